@@ -1,0 +1,116 @@
+"""Findings: what went wrong, where, and the cure. Passes build them and `report` formats them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Code(StrEnum):
+    """The stable name of a cause."""
+
+    ATTENTION_BIAS_DTYPE = "attention-bias-dtype"
+    NORM_PARAMETER_DTYPE = "norm-parameter-dtype"
+    OPERAND_DTYPE = "operand-dtype"
+    SCALAR_OUT_OF_RANGE = "scalar-out-of-range"
+    NO_HALF_KERNEL = "no-half-kernel"
+    GRAPH_CHANGED = "graph-changed"
+    CRASH = "crash"
+    NON_FINITE = "non-finite"
+    INACCURATE = "inaccurate"
+
+    ORIGINAL_CRASHES = "original-crashes"
+    ORIGINAL_NON_FINITE = "original-non-finite"
+    NO_SIGNAL = "no-signal"
+    SIZE_FIXED = "size-fixed"
+
+    MISSING_FILE = "missing-file"
+    MALFORMED = "malformed"
+    REFUSED = "refused"
+    UNKNOWN_FUNCTION = "unknown-function"
+    UNSUPPORTED_FRAMEWORK = "unsupported-framework"
+    LIMIT_EXCEEDED = "limit-exceeded"
+    OUT_OF_MEMORY = "out-of-memory"
+    DEVICE_ERROR = "device-error"
+    TIMEOUT = "timeout"
+    WORKER_DIED = "worker-died"
+    INTERNAL_ERROR = "internal-error"
+
+
+_RECONVERT = "or let `graphnet convert` convert the original"
+CURES = {
+    Code.ATTENTION_BIAS_DTYPE: f"make the mask in the query's dtype, or as bool; {_RECONVERT}",
+    Code.NORM_PARAMETER_DTYPE: f"store the parameters in the input's dtype, or cast the input to theirs; {_RECONVERT}",
+    Code.OPERAND_DTYPE: f"cast the operands to one dtype; {_RECONVERT}",
+    Code.SCALAR_OUT_OF_RANGE: f"use a value that fits, such as half the dtype's largest; {_RECONVERT}",
+    Code.NO_HALF_KERNEL: f"cast the operands of this call to float32; {_RECONVERT}",
+    Code.GRAPH_CHANGED: f"only casts and mask constants may differ: restore this line, {_RECONVERT}",
+    Code.CRASH: "keep this function in float32 by listing it under fp32_only_functions in a --rules file",
+    Code.NON_FINITE: "keep this node and its users in float32 (convert does, without --no-repair), or use bf16",
+    Code.INACCURATE: "see where the error grows with `graphnet explain`, and keep those nodes in float32 with "
+    "`overrides` in a --rules file; or raise --tolerance",
+    Code.ORIGINAL_CRASHES: "mend the original sample: it does not run before conversion either",
+    Code.ORIGINAL_NON_FINITE: "check the statistics in the original's meta files, or try another --seed",
+    Code.NO_SIGNAL: "give the original's meta files statistics that are not zero, and check that the device computes",
+    Code.SIZE_FIXED: "drop --dim, or capture the model again with `graphnet capture --dynamic`",
+    Code.MISSING_FILE: "restore the file; a sample needs model.py, weight_meta.py and graph_net.json",
+    Code.MALFORMED: "restore the file, or write the sample again with `graphnet capture`",
+    Code.REFUSED: "remove it: a sample holds only literals and straight-line tensor operations",
+    Code.UNKNOWN_FUNCTION: "check the spelling, or install the torch that the sample was captured with",
+    Code.UNSUPPORTED_FRAMEWORK: "leave the sample out with --list; only torch samples are converted",
+    Code.LIMIT_EXCEEDED: "cut the graph into smaller samples",
+    Code.OUT_OF_MEMORY: "lower --jobs, use a larger device, or use --check static",
+    Code.DEVICE_ERROR: "rerun this sample with --device cpu, whose errors say more",
+    Code.TIMEOUT: "raise --timeout, or use --check static",
+    Code.WORKER_DIED: "run again, which retries it; if it was killed for memory, lower --jobs",
+    Code.INTERNAL_ERROR: "this is a bug in graphnet: report it with the sample",
+}
+
+
+class Location(NamedTuple):
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: Code
+    message: str
+    location: Location | None = None
+    op: str | None = None
+    source: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+class SampleError(Exception):
+    """This sample cannot be handled; the batch goes on."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding)
+        self.finding = finding
+
+    def __str__(self) -> str:
+        where = f"{self.finding.location}: " if self.finding.location else ""
+        return where + self.finding.message
+
+
+def sample_error(code: Code, message: str, file: str, line: int | None = None) -> SampleError:
+    return SampleError(Finding(code, message, Location(file, line)))
+
+
+class UsageError(Exception):
+    """The options, rules or paths are wrong; nothing can run."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    close = get_close_matches(word, sorted(choices), n=1)
+    return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def first_line(problem: BaseException) -> str:
+    """The headline of an exception; torch's go on for pages."""
+    return (str(problem).strip() or type(problem).__name__).splitlines()[0][:300]

@@ -1,0 +1,40 @@
+"""The options that decide a sample's result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from graphnet_cli.diagnostics import UsageError
+
+DEFAULT_TOLERANCE = {"bfloat16": 0.05, "float16": 0.01}
+HALF_NAMES = tuple(DEFAULT_TOLERANCE)
+_SHORT_NAMES = {"bf16": "bfloat16", "fp16": "float16", "f16": "float16", "half": "float16", "fp32": "float32"}
+
+
+def dtype_name(spelling: object) -> str:
+    """`bfloat16` for `BF16`, `torch.bfloat16` and the like."""
+    name = str(spelling).strip().lower().removeprefix("torch.")
+    return _SHORT_NAMES.get(name, name)
+
+
+def half_name(spelling: object) -> str:
+    name = dtype_name(spelling)
+    if name not in HALF_NAMES:
+        raise UsageError(f"{str(spelling)!r} is not a half dtype; use bf16 or fp16")
+    return name
+
+
+@dataclass(frozen=True)
+class Options:
+    check: Literal["run", "static"] = "run"
+    repair: bool = True
+    keep_io_types: bool = False
+    tolerance: float | None = None
+    seed: int = 0
+    dims: Mapping[str, int] = field(default_factory=dict)
+    strict: bool = False
+
+    def tolerance_for(self, dtype: str) -> float:
+        if self.tolerance is not None:
+            return self.tolerance
+        return DEFAULT_TOLERANCE.get(dtype, min(DEFAULT_TOLERANCE.values()))
