@@ -1,0 +1,1 @@
+"""The on-disk format: discover, read and write samples, as data."""

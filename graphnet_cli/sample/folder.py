@@ -1,0 +1,85 @@
+"""A sample's files as bytes: what workers are sent and send back."""
+
+import hashlib
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from graphnet_cli.diagnostics import Code, sample_error
+from graphnet_cli.sample import limits
+
+MODEL = "model.py"
+WEIGHTS = "weight_meta.py"
+INPUTS = "input_meta.py"
+INFO = "graph_net.json"
+CONSTRAINTS = "input_tensor_constraints.py"
+HASH = "graph_hash.txt"
+REQUIRED = (MODEL, WEIGHTS, INFO)
+_PARSED = (*REQUIRED, INPUTS, CONSTRAINTS)
+
+Files = dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: str
+    files: Files
+
+    def path_of(self, name: str) -> str:
+        return str(Path(self.path, name))
+
+    def text(self, name: str) -> str:
+        """The text of a file; empty if an optional one is absent."""
+        if name in REQUIRED and name not in self.files:
+            raise sample_error(Code.MISSING_FILE, f"{name} is missing", self.path_of(name))
+        try:
+            return decode(self.files.get(name, b""))
+        except UnicodeError as problem:
+            raise sample_error(Code.MALFORMED, f"{name} is not UTF-8 text", self.path_of(name)) from problem
+
+
+def decode(content: bytes) -> str:
+    """Text as editors save it: UTF-8 or marked UTF-16, with any line ending."""
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def is_sample(path: Path) -> bool:
+    """One required file is enough, so that a damaged sample is reported and not skipped."""
+    return any((path / name).exists() for name in REQUIRED)
+
+
+def read_folder(path: Path) -> Folder:
+    files, total = {}, 0
+    try:
+        for entry in sorted(path.iterdir()):
+            if entry.is_dir():
+                continue
+            # Other files are copied unread, so a link could carry any file of this machine into the output.
+            if entry.is_symlink() and entry.name not in _PARSED and entry.name != HASH:
+                raise sample_error(Code.REFUSED, f"{entry.name} is a symbolic link", str(entry))
+            status = entry.stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise sample_error(Code.REFUSED, f"{entry.name} is not a regular file", str(entry))
+            total += status.st_size
+            limits.enforce(status.st_size, limits.FILE_BYTES, "bytes in a file", str(entry))
+            limits.enforce(total, limits.FOLDER_BYTES, "bytes in a sample", str(entry))
+            files[entry.name] = entry.read_bytes()
+    except OSError as problem:
+        file = str(problem.filename or path)
+        raise sample_error(Code.MISSING_FILE, f"cannot read {file}: {problem.strerror}", file) from problem
+    return Folder(str(path), files)
+
+
+def write_folder(path: Path, files: Files) -> None:
+    path.mkdir(parents=True)
+    for name, content in files.items():
+        (path / name).write_bytes(content)
+
+
+def digest(files: Files) -> str:
+    total = hashlib.sha256()
+    for name, content in sorted(files.items()):
+        total.update(f"{name!a} {len(content)}\n".encode())
+        total.update(content)
+    return total.hexdigest()

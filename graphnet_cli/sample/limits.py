@@ -1,0 +1,16 @@
+"""Limits on what a sample may ask of the machine, each well above the dataset's largest."""
+
+from graphnet_cli.diagnostics import Code, sample_error
+
+FILE_BYTES = 64 * 2**20
+FOLDER_BYTES = 256 * 2**20
+PUNCTUATION = 3_000_000  # bounds the size of a syntax tree before it is built
+OPERATIONS = 200_000
+NESTING = 32
+RANK = 32
+TENSOR_ELEMENTS = 2**34
+
+
+def enforce(amount: int, limit: int, what: str, file: str, line: int | None = None) -> None:
+    if amount > limit:
+        raise sample_error(Code.LIMIT_EXCEEDED, f"more than the limit of {limit:,} {what}", file, line)

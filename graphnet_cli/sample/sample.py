@@ -1,0 +1,114 @@
+"""A whole sample: parsed from its files, and printed back to them."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+
+from graphnet_cli.diagnostics import Code, sample_error
+from graphnet_cli.options import dtype_name
+from graphnet_cli.sample.constraints import Constraints, read_constraints
+from graphnet_cli.sample.folder import CONSTRAINTS, HASH, INFO, INPUTS, MODEL, WEIGHTS, Files, Folder
+from graphnet_cli.sample.model_reader import read_graph
+from graphnet_cli.sample.records import Record, print_records, read_records
+
+_TARGET = "dtype_generalization_target_dtype"
+_PRECISION = "dtype_generalization_precision"
+_GENERATED = "dtype_generalization_generated"
+_UNVERIFIED = "dtype_generalization_unverified"
+
+
+@dataclass(frozen=True)
+class Sample:
+    folder: Folder
+    graph: Graph
+    records: dict[str, Record]
+    meta_files: dict[str, list[str]]  # file -> the tensors it records, in order
+    info: dict[str, Any]
+    constraints: Constraints
+
+    @property
+    def converted_to(self) -> str | None:
+        return dtype_name(self.info.get(_TARGET)) if self.info.get(_GENERATED) is True else None
+
+
+def arguments_of(graph: Graph) -> list[Node]:
+    return list(graph.find_nodes(op="placeholder"))
+
+
+def is_size(argument: Node) -> bool:
+    return argument.meta.get("spelling") == "torch.SymInt"
+
+
+def is_weight(argument: Node) -> bool:
+    """The format's own marks of a weight: Dynamo's prefix for a module's state, or the annotation."""
+    annotation = argument.meta.get("spelling") or ""
+    return str(argument.target).lower().startswith("l_self_") or annotation.endswith("Parameter")
+
+
+def parse_sample(folder: Folder) -> Sample:
+    info = _read_info(folder)
+    graph = read_graph(folder.text(MODEL), folder.path_of(MODEL))
+    records: dict[str, Record] = {}
+    meta_files: dict[str, list[str]] = {WEIGHTS: [], INPUTS: []}
+    for file, names in meta_files.items():
+        for record in read_records(folder.text(file), folder.path_of(file)):
+            first = records.setdefault(record.name, record)
+            if first is not record and first.fields != record.fields:
+                raise sample_error(Code.MALFORMED, f"{record.name} has two records that differ", folder.path_of(file))
+            names.append(record.name)
+    for argument in arguments_of(graph):
+        if argument.target not in records:
+            message = f"{argument.target} has no record in {WEIGHTS} or {INPUTS}"
+            raise sample_error(Code.MALFORMED, message, *argument.meta["location"])
+        if is_size(argument) and records[str(argument.target)].shape:
+            message = f"{argument.target} is a size, but its record has a shape"
+            raise sample_error(Code.MALFORMED, message, *argument.meta["location"])
+    constraints = read_constraints(folder.text(CONSTRAINTS), folder.path_of(CONSTRAINTS))
+    return Sample(folder, graph, records, meta_files, info, constraints)
+
+
+def converted_files(
+    original: Sample, model: str, records: Mapping[str, Record], dtype: torch.dtype, unverified: str | None
+) -> Files:
+    """All the files of a converted sample. `unverified` is the code of why it could not be compared."""
+    info = original.info | {_TARGET: dtype_name(dtype), _PRECISION: dtype_name(dtype), _GENERATED: True}
+    info.pop(_UNVERIFIED, None)
+    if unverified:
+        info[_UNVERIFIED] = unverified
+    texts = {file: print_records(records[name] for name in names) for file, names in original.meta_files.items()}
+    return {CONSTRAINTS: b""} | original.folder.files | encode_files(model, info, texts)
+
+
+def encode_files(model: str, info: Mapping[str, Any], others: Mapping[str, str]) -> Files:
+    texts = {MODEL: model, HASH: hashlib.sha256(model.encode()).hexdigest(), INFO: json.dumps(info, indent=4) + "\n"}
+    return {name: text.encode() for name, text in (texts | dict(others)).items()}
+
+
+def _read_info(folder: Folder) -> dict[str, Any]:
+    file = folder.path_of(INFO)
+
+    def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in mapping:
+                raise sample_error(Code.MALFORMED, f"the key {key!r} is given twice", file)
+            mapping[key] = value
+        return mapping
+
+    try:
+        info = json.loads(folder.text(INFO), object_pairs_hook=without_duplicates)
+    except json.JSONDecodeError as problem:
+        raise sample_error(Code.MALFORMED, f"not valid JSON: {problem.msg}", file, problem.lineno) from problem
+    except (RecursionError, ValueError) as problem:
+        raise sample_error(Code.LIMIT_EXCEEDED, "a value is too deep or too long", file) from problem
+    if not isinstance(info, dict):
+        raise sample_error(Code.MALFORMED, "expected a JSON object", file)
+    framework = info.get("framework", "torch")
+    if str(framework).strip().lower() not in ("torch", "pytorch"):
+        raise sample_error(Code.UNSUPPORTED_FRAMEWORK, f"the framework is {framework!r}, not 'torch'", file)
+    return info

@@ -1,0 +1,105 @@
+"""Python syntax read and written as data: trees, dotted names and literals."""
+
+import ast
+import math
+import warnings
+from typing import Any
+
+from graphnet_cli.diagnostics import Code, Finding, Location, SampleError, sample_error
+from graphnet_cli.sample import limits
+
+_NON_FINITE = {"inf", "+inf", "-inf", "nan", "-nan", "infinity", "-infinity"}
+
+
+def parse(text: str, file: str) -> list[ast.stmt]:
+    marks = sum(map(text.count, ",=([.+-*/%&|^<>@~;\n"))
+    limits.enforce(marks, limits.PUNCTUATION, "operators, separators and lines in a file", file)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return without_prose(ast.parse(text).body)
+    except SyntaxError as problem:
+        code = Code.LIMIT_EXCEEDED if "too many" in problem.msg else Code.MALFORMED
+        raise sample_error(code, f"syntax error: {problem.msg}", file, problem.lineno) from problem
+    except ValueError as problem:
+        raise sample_error(Code.MALFORMED, f"syntax error: {problem}", file) from problem
+    except (RecursionError, MemoryError) as problem:
+        raise sample_error(Code.LIMIT_EXCEEDED, "an expression is nested too deeply", file) from problem
+
+
+def without_prose(body: list[ast.stmt]) -> list[ast.stmt]:
+    """The statements that do something: no docstring, no `pass`."""
+    return [
+        statement
+        for statement in body
+        if not isinstance(statement, ast.Pass)
+        and not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
+    ]
+
+
+def refuse(tree: ast.stmt | ast.expr, message: str, file: str, code: Code = Code.REFUSED) -> SampleError:
+    try:
+        source = ast.unparse(tree).partition("\n")[0][:200]
+    except (RecursionError, ValueError):
+        source = None
+    return SampleError(Finding(code, message, Location(file, tree.lineno), source=source))
+
+
+def dotted(tree: ast.expr) -> list[str] | None:
+    """["a", "b"] for `a.b`; None for any other kind of expression."""
+    parts = []
+    while isinstance(tree, ast.Attribute):
+        parts.append(tree.attr)
+        tree = tree.value
+    return [tree.id, *reversed(parts)] if isinstance(tree, ast.Name) else None
+
+
+def assignment(statement: ast.stmt) -> tuple[str, ast.expr] | None:
+    match statement:
+        case ast.Assign(targets=[ast.Name(id=name)], value=value):
+            return name, value
+    return None
+
+
+def constant(tree: ast.Constant, file: str) -> Any:
+    if isinstance(tree.value, int):
+        limits.enforce(tree.value.bit_length(), 128, "bits in an integer", file, tree.lineno)
+    return tree.value
+
+
+def literal(tree: ast.expr, file: str, depth: int = 0) -> Any:
+    """Like `ast.literal_eval`, with `float("nan")` and its kin, and a limit on depth."""
+    if isinstance(tree, ast.Constant):
+        return constant(tree, file)
+    limits.enforce(depth, limits.NESTING, "levels of nesting", file, tree.lineno)
+    match tree:
+        case ast.List(elts=items):
+            return [literal(item, file, depth + 1) for item in items]
+        case ast.Tuple(elts=items):
+            return tuple(literal(item, file, depth + 1) for item in items)
+        case ast.Dict(keys=keys, values=values) if all(isinstance(key, ast.Constant) for key in keys):
+            pairs = zip(keys, values, strict=True)
+            return {literal(key, file): literal(value, file, depth + 1) for key, value in pairs if key}
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
+            number = literal(operand, file, depth + 1)
+            if isinstance(number, int | float):
+                return -number if isinstance(sign, ast.USub) else number
+        case ast.Call(func=ast.Name(id="float"), args=[ast.Constant(value=str(text))], keywords=[]):
+            if text.lower() in _NON_FINITE:
+                return float(text)
+    raise refuse(tree, "only a literal can stand here", file)
+
+
+def print_literal(value: Any) -> str:
+    match value:
+        case float() if not math.isfinite(value):
+            return f'float("{value}")'
+        case str():
+            text = repr(value)
+            return text if '"' in value or "'" in value else f'"{text[1:-1]}"'
+        case list():
+            return f"[{', '.join(map(print_literal, value))}]"
+        case tuple():
+            return f"({', '.join(map(print_literal, value))}{',' * (len(value) == 1)})"
+        case dict():
+            return "{" + ", ".join(f"{print_literal(k)}: {print_literal(v)}" for k, v in value.items()) + "}"
+    return repr(value)
