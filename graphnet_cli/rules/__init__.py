@@ -1,0 +1,1 @@
+"""Rules files: YAML to a checked rule set."""

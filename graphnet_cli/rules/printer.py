@@ -1,0 +1,37 @@
+"""A rule set as one YAML file, each rule with where it came from."""
+
+import sys
+from typing import Any
+
+import yaml
+
+from graphnet_cli.diagnostics import Location
+from graphnet_cli.rules.ruleset import Override, RuleSet
+
+
+def print_rules(rules: RuleSet) -> str:
+    preserved: list[tuple[Any, Location]] = [
+        ({"function": rule.function, "arguments": list(rule.arguments)}, rule.origin)
+        for rule in rules.preserved_arguments
+    ]
+    preserved += [({"name": rule.pattern}, rule.origin) for rule in rules.preserved_names]
+    sections: dict[str, list[tuple[Any, Location]]] = {
+        "fp32_only_functions": [(rule.function, rule.origin) for rule in rules.functions if rule.wide],
+        "low_precision_functions": [(rule.function, rule.origin) for rule in rules.functions if not rule.wide],
+        "preserved_parameters": preserved,
+        "overrides": [(_override(rule), rule.origin) for rule in rules.overrides],
+    }
+    lines = ["version: 1"]
+    for key, entries in sections.items():
+        lines.append(f"{key}:" if entries else f"{key}: []")
+        lines += [f"  - {_inline(entry)}  # {origin}" for entry, origin in entries]
+    return "\n".join(lines)
+
+
+def _override(rule: Override) -> dict[str, Any]:
+    dtype = {"dtype": rule.dtype} if rule.dtype else {}
+    return {"sample": rule.sample, **dtype, "node": list(rule.nodes), "precision": "float32" if rule.wide else "low"}
+
+
+def _inline(entry: Any) -> str:
+    return yaml.safe_dump([entry], default_flow_style=True, sort_keys=False, width=sys.maxsize).strip()[1:-1]
