@@ -1,0 +1,1 @@
+"""What is known of each function: its name, signature, family and kernel contracts."""

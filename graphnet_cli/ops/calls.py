@@ -1,0 +1,106 @@
+"""A node seen as a call: its function's one name, its arguments by parameter, and its types."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.ops import families
+from graphnet_cli.ops.signatures import Signature
+
+HALF_DTYPES = (torch.float16, torch.bfloat16)
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+    @property
+    def numel(self) -> int:
+        return torch.Size(self.shape).numel()
+
+    @property
+    def nbytes(self) -> int:
+        return self.numel * self.dtype.itemsize
+
+
+class _Unknown:
+    """The type of a value that could not be inferred."""
+
+
+UNKNOWN = _Unknown()
+
+
+@dataclass(slots=True)
+class Call:
+    node: Node
+    name: str
+    signature: Signature
+    arguments: dict[str, Any]  # as written, with nodes
+    types: dict[str, Any]  # the same, with a TensorType or a Python value for each node
+    floats: dict[Node, torch.dtype]  # the float operands whose values are read
+    result: Any = UNKNOWN
+    dtype: torch.dtype | None = None  # of the float result, if there is one
+    view_of: Node | None = None  # the operand whose memory the result may share
+    writes: Node | None = None
+    flops: int = 0
+
+    def value(self, parameter: str) -> Any:
+        """The argument given for `parameter`, or its default."""
+        if parameter in self.types:
+            return self.types[parameter]
+        return dict(self.signature.defaults).get(parameter)
+
+    def numbers(self) -> Iterator[float]:
+        """The Python numbers that enter the computation as values."""
+        for parameter in self.types:
+            if parameter in families.VALUE_PARAMETERS:
+                yield from (leaf for leaf in leaves(self.types[parameter]) if type(leaf) in (int, float))
+
+    @property
+    def is_view(self) -> bool:
+        return self.view_of is not None and self.writes is None and not self.is_cast
+
+    @property
+    def is_cast(self) -> bool:
+        """True if the call names its result's dtype. `x.to(device)` does not."""
+        if self.name not in ("to", "to_copy"):
+            return self.name in families.CASTS
+        return any(isinstance(value, torch.dtype | TensorType) for value in list(self.types.values())[1:])
+
+    @property
+    def is_random(self) -> bool:
+        if self.name in families.DROPOUTS:
+            return bool(self.value("training") or self.value("train")) and self.value("p") != 0
+        return self.name in families.RANDOM or (self.name in families.ATTENTION and bool(self.value("dropout_p")))
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from leaves(item)
+    elif isinstance(value, slice):
+        yield from leaves((value.start, value.stop, value.step))
+    else:
+        yield value
+
+
+def map_leaves(value: Any, function: Callable[[Any], Any]) -> Any:
+    """For results and literals. Unlike fx's `map_aggregate`, it keeps torch's named tuples and plain lists."""
+    if isinstance(value, list):
+        return [map_leaves(item, function) for item in value]
+    if isinstance(value, tuple):
+        return type(value)([map_leaves(item, function) for item in value])
+    return function(value)
+
+
+def float_dtype(inferred: Any) -> torch.dtype | None:
+    """The dtype of the first float tensor in a value's type."""
+    if isinstance(inferred, TensorType):
+        return inferred.dtype if inferred.dtype.is_floating_point else None
+    if isinstance(inferred, list | tuple):
+        return next(filter(None, map(float_dtype, inferred)), None)
+    return None
