@@ -1,0 +1,165 @@
+"""Check that a converted graph is the original but for casts and mask constants, whoever converted it.
+
+Both graphs are value-numbered with one table: a value's number stands for its function, its arguments and the
+last write to each operand's memory. So names, spellings, the order of independent lines and dead code do not matter.
+"""
+
+import math
+import operator
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.diagnostics import Code, Finding
+from graphnet_cli.ops import families
+from graphnet_cli.ops.calls import UNKNOWN, Call, leaves
+from graphnet_cli.ops.invoke import is_device
+from graphnet_cli.passes.findings import finding_at, line_of
+from graphnet_cli.passes.infer import Typed
+from graphnet_cli.passes.masks import may_be_replaced
+from graphnet_cli.sample.model_printer import print_statement
+
+_HUGE, _TINY = 1e4, 1e-6
+_WITHOUT_BEARING = families.names("dtype device layout pin_memory requires_grad inplace _stacklevel")
+_NOT_COMPUTATION = families.INERT | families.ASSERTIONS | families.TYPE_QUERIES | families.SCOPES
+
+
+@dataclass
+class Match:
+    """`partners` maps each original node to its converted one; casts have none."""
+
+    partners: dict[Node, Node] = field(default_factory=dict)
+    difference: Finding | None = None
+
+
+def match_graphs(original: Typed, converted: Typed) -> Match:
+    table: dict[Hashable, int] = {}
+    before, after = _number(original, table), _number(converted, table)
+    unclaimed: dict[int, deque[Node]] = defaultdict(deque)
+    for node, number in before.items():
+        unclaimed[number].append(node)
+    match = Match()
+    for node, number in after.items():
+        call = converted.calls[node]
+        if not unclaimed[number]:
+            if call.name in _NOT_COMPUTATION:
+                continue
+            match.difference = _difference(call, match, before, original)
+            break
+        twin = original.calls[unclaimed[number].popleft()]
+        match.partners[twin.node] = node
+        for old, new in zip(_extremes(twin), _extremes(call), strict=True):
+            if old != new and abs(old) >= _HUGE and not may_be_replaced(twin, old):
+                match.difference = finding_at(call, Code.GRAPH_CHANGED, f"the constant {old:g} has become {new:g}")
+                return match
+    return match
+
+
+def operands_in_order(call: Call) -> list[Node]:
+    """A call's operands, in an order that is the same for its partner however that is spelled."""
+    return [leaf for leaf in leaves([value for _, value in _bearing_arguments(call)]) if isinstance(leaf, Node)]
+
+
+def _is_transparent(call: Call) -> bool:
+    """True for a cast between float types, or a move between devices."""
+    if call.is_cast:
+        return bool(call.floats and call.dtype) or (call.result is UNKNOWN and call.name in ("to", "float", "half"))
+    return call.name in ("to", "cpu", "cuda")
+
+
+def _number(typed: Typed, table: dict[Hashable, int]) -> dict[Node, int]:
+    numbers: dict[Node, int] = {}
+    values: dict[Node, tuple[int, int | None]] = {}  # a number, and the last write that the value had seen
+    last_write: dict[Node, Node] = {}
+    draws: Counter[Hashable] = Counter()
+
+    def read(node: Node) -> tuple[int, int | None]:
+        writer = last_write.get(typed.root[node])
+        if writer and typed.index[writer] > typed.index[node]:
+            return values[node][0], values[writer][0]
+        return values[node]
+
+    def describe(value: Any) -> Hashable:
+        if isinstance(value, Node):
+            return "value", *read(value)
+        if isinstance(value, list | tuple):
+            return describe(value[0]) if len(value) == 1 else tuple(map(describe, value))
+        if isinstance(value, slice):
+            return "slice", describe((value.start, value.stop, value.step))
+        if type(value) in (int, float) and (_is_extreme(value) or math.isnan(value)):
+            return "nan" if math.isnan(value) else (abs(value) >= _HUGE, value > 0, "extreme")
+        if is_device(value) or (isinstance(value, torch.dtype) and value.is_floating_point):
+            return None
+        return value  # type: ignore[no-any-return]
+
+    for node, call in typed.calls.items():
+        if _is_transparent(call):
+            values[node] = read(node.all_input_nodes[0])
+            continue
+        key: Hashable
+        if node.op == "placeholder":
+            key = node.target
+        else:
+            exact = None if call.dtype else getattr(call.result, "dtype", None)
+            arguments = tuple((name, describe(value)) for name, value in _bearing_arguments(call))
+            key = ("to" if call.is_cast else call.name, exact, arguments)
+        if call.is_random:
+            draws[key] += 1
+            key = key, draws[key]
+        numbers[node] = table.setdefault(key, len(table))
+        values[node] = numbers[node], None
+        if call.writes:
+            last_write[typed.root[node]] = node
+    return numbers
+
+
+def _bearing_arguments(call: Call) -> list[tuple[str, Any]]:
+    """The arguments that bear on the result's values, by name, without those that repeat a default."""
+    if call.is_cast:
+        return [("input", call.node.args[0])]
+    defaults = dict(call.signature.defaults)
+    return sorted(
+        (
+            (name, value)
+            for name, value in call.arguments.items()
+            if name not in _WITHOUT_BEARING and value is not None and not _is_default(value, defaults.get(name))
+        ),
+        key=operator.itemgetter(0),
+    )
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    if isinstance(value, list | tuple) and isinstance(default, list | tuple):
+        return list(value) == list(default)
+    return default is not None and bool(value == default)
+
+
+def _is_extreme(number: float) -> bool:
+    return abs(number) >= _HUGE or 0 < abs(number) < _TINY
+
+
+def _extremes(call: Call) -> list[float]:
+    if call.node.op == "placeholder":
+        return []
+    arguments = leaves([value for _, value in _bearing_arguments(call)])
+    return [leaf for leaf in arguments if type(leaf) in (int, float) and _is_extreme(leaf)]
+
+
+def _difference(call: Call, match: Match, before: dict[Node, int], original: Typed) -> Finding:
+    if call.node.op == "placeholder":
+        return finding_at(call, Code.GRAPH_CHANGED, f"the original has no argument {call.node.target}")
+    latest = max((original.index[node] for node in match.partners), default=-1)
+    following = (original.calls[node] for node in before if original.index[node] > latest)
+    expected = next(
+        (twin for twin in following if twin.node.users or twin.writes), original.calls[original.graph.output_node()]
+    )
+    if expected.name == call.name:
+        message = f"{call.name} has other arguments than in the original"
+    else:
+        message = f"{call.name} stands where the original has {expected.name}"
+    note = f"the original, at {line_of(expected.node)}: {print_statement(expected.node)}"
+    return finding_at(call, Code.GRAPH_CHANGED, message, note)
