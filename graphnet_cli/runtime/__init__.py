@@ -1,0 +1,1 @@
+"""Make tensors, run graphs side by side, compare and repair."""

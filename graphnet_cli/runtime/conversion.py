@@ -1,0 +1,84 @@
+"""Convert one sample to some dtypes: plan, check, rerun, repair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+
+from graphnet_cli.diagnostics import Code, Finding
+from graphnet_cli.options import Options
+from graphnet_cli.passes.check import failure_of
+from graphnet_cli.passes.pins import Request
+from graphnet_cli.passes.policy import Policy
+from graphnet_cli.results import Result, Verdict
+from graphnet_cli.runtime.candidate import Candidate, build_candidate
+from graphnet_cli.runtime.examiner import Assessment, Examiner
+from graphnet_cli.runtime.repair import Attempt, repair
+from graphnet_cli.runtime.subject import Subject, prepare_as_recorded, resize
+from graphnet_cli.sample.folder import Files
+from graphnet_cli.sample.sample import Sample, arguments_of, converted_files, is_weight
+
+
+@dataclass(frozen=True)
+class Conversion:
+    result: Result
+    original: Subject
+    candidate: Candidate
+    assessment: Assessment | None = None
+
+    def files(self) -> Files | None:
+        """The converted sample, if its verdict lets it be written."""
+        if not self.result.verdict.is_written:
+            return None
+        candidate = self.candidate
+        records = candidate.side.subject.sample.records
+        return converted_files(
+            self.original.sample, candidate.model, records, candidate.request.target, self.result.code
+        )
+
+
+def convert_sample(
+    name: str, sample: Sample, dtypes: Sequence[str], policy: Policy, options: Options, device: torch.device
+) -> list[Conversion]:
+    recorded = prepare_as_recorded(sample)
+    original, unrunnable = runnable_at(recorded, options)
+    build = partial(build_candidate, recorded, original)
+    inputs = frozenset(node for node in arguments_of(sample.graph) if options.keep_io_types and not is_weight(node))
+
+    conversions: dict[str, Conversion] = {}
+    for dtype in dtypes:
+        candidate = build(Request(getattr(torch, dtype), policy.for_sample(name, dtype), inputs, options.keep_io_types))
+        verdict = Verdict.FAILED if candidate.finding else Verdict.UNVERIFIED if unrunnable else Verdict.PASSED
+        figures = {"low_flops": candidate.low_flops, "casts": candidate.casts}
+        result = Result.of(name, dtype, verdict, candidate.finding or unrunnable, original.notes, **figures)
+        conversions[dtype] = Conversion(result, original, candidate)
+
+    sound = [dtype for dtype in dtypes if conversions[dtype].result.verdict is Verdict.PASSED]
+    if options.check == "run" and sound:
+        examiner = Examiner(original, options, device)
+        assessments = examiner.examine([(conversions[dtype].candidate.side, dtype) for dtype in sound])
+        for dtype, assessment in zip(sound, assessments, strict=True):
+            attempt = Attempt(conversions[dtype].candidate, assessment)
+            attempt = repair(attempt, examiner, build) if options.repair else attempt
+            result = replace(
+                result_of(name, dtype, attempt.assessment, original, device),
+                low_flops=attempt.candidate.low_flops,
+                casts=attempt.candidate.casts,
+                repairs=attempt.repairs,
+            )
+            conversions[dtype] = Conversion(result, original, attempt.candidate, attempt.assessment)
+    return list(conversions.values())
+
+
+def runnable_at(recorded: Subject, options: Options) -> tuple[Subject, Finding | None]:
+    """The original at the sizes asked for, with the reason if inference shows that it cannot run."""
+    original, size_finding = resize(recorded, options.dims)
+    return original, failure_of(recorded.typed, Code.ORIGINAL_CRASHES, "the original raises: ") or size_finding
+
+
+def result_of(name: str, dtype: str, assessment: Assessment, original: Subject, device: torch.device) -> Result:
+    notes = original.notes + assessment.notes
+    return Result.of(
+        name, dtype, assessment.verdict, assessment.finding, notes, evidence=device.type, error=assessment.error
+    )

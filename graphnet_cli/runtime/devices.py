@@ -1,0 +1,97 @@
+"""The devices that graphs run on: which there are, and how their kernels are made to behave."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.ops.calls import HALF_DTYPES, map_leaves
+
+_aten = torch.ops.aten
+_ACCUMULATING = {
+    *(_aten.convolution, _aten.mm, _aten.addmm, _aten.bmm, _aten.baddbmm, _aten.addbmm, _aten.mv, _aten.addmv),
+    *(_aten.dot, _aten._native_multi_head_attention, _aten._scaled_dot_product_flash_attention_for_cpu),
+}
+_FIRST_BFLOAT16_CAPABILITY = (8, 0)
+
+
+def resolve_devices(asked: str, dtypes: tuple[str, ...]) -> dict[str, str]:
+    """The devices that `--device` means, each with a description for the report."""
+    parts = [part.strip() for part in asked.lower().split(",")]
+    if parts == ["cpu"] or (parts == ["auto"] and not torch.cuda.is_available()):
+        return {"cpu": "cpu"}
+    if parts != ["auto"] and not all(re.fullmatch(r"cuda(:\d+)?", part) for part in parts):
+        raise UsageError(f"--device {asked}: expected auto, cpu, cuda, or a list such as cuda:0,cuda:1")
+    if not torch.cuda.is_available():
+        why = "sees no GPU" if torch.backends.cuda.is_built() else "was built without CUDA"
+        raise UsageError(f"--device {asked}: torch {torch.__version__} {why}; use --device cpu")
+    count = torch.cuda.device_count()
+    devices = {}
+    for index in range(count) if parts == ["auto"] else (int(part[5:] or 0) for part in parts):
+        if index >= count:
+            raise UsageError(f"--device {asked}: there is no cuda:{index}; torch sees {count} GPU(s)")
+        card, capability = torch.cuda.get_device_name(index), torch.cuda.get_device_capability(index)
+        if "bfloat16" in dtypes and capability < _FIRST_BFLOAT16_CAPABILITY:
+            raise UsageError(
+                f"cuda:{index} ({card}) has compute capability {capability[0]}.{capability[1]}, and bfloat16 "
+                "needs 8.0; use --dtype fp16, or --device cpu"
+            )
+        devices[f"cuda:{index}"] = f"cuda:{index} ({card})"
+    return devices
+
+
+def is_device_error(problem: BaseException) -> bool:
+    """True for a CUDA error, after which the process's context cannot be trusted."""
+    return isinstance(problem, torch.AcceleratorError) or "CUDA error" in str(problem)
+
+
+@contextmanager
+def exact_cuda_kernels() -> Iterator[None]:
+    """For the reference: no TF32, and no half accumulation in half matmuls."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    settings: list[tuple[Any, str, Any]] = [
+        (matmul, "fp32_precision", "ieee"),
+        (cudnn.conv, "fp32_precision", "ieee"),  # type: ignore[attr-defined, unused-ignore]
+        (cudnn.rnn, "fp32_precision", "ieee"),  # type: ignore[attr-defined, unused-ignore]
+        (matmul, "allow_fp16_reduced_precision_reduction", False),
+        (matmul, "allow_bf16_reduced_precision_reduction", False),
+    ]
+    earlier = [getattr(owner, name) for owner, name, _ in settings]
+    try:
+        for owner, name, value in settings:
+            setattr(owner, name, value)
+        yield
+    finally:
+        for (owner, name, _), value in zip(settings, earlier, strict=True):
+            setattr(owner, name, value)
+
+
+class WideAccumulation(TorchDispatchMode):
+    """Run half matmuls and convolutions on a CPU as a GPU does: accumulate in float32, round once.
+
+    A CPU's own half kernels can be a hundred times slower, and differ from one processor to the next.
+    """
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        dtypes = {value.dtype for value in (*args, *kwargs.values()) if _is_float(value)}
+        if func.overloadpacket not in _ACCUMULATING or len(dtypes) != 1 or "out" in kwargs:
+            return func(*args, **kwargs)  # a mix is the kernel's to refuse
+        (dtype,) = dtypes
+        if dtype not in HALF_DTYPES:
+            return func(*args, **kwargs)
+        wide = {name: _converted(value, torch.float32) for name, value in kwargs.items()}
+        result = func(*(_converted(value, torch.float32) for value in args), **wide)
+        return map_leaves(result, lambda value: _converted(value, dtype))
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_floating_point()
+
+
+def _converted(value: Any, dtype: torch.dtype) -> Any:
+    return value.to(dtype) if _is_float(value) else value

@@ -1,0 +1,149 @@
+"""Run converted graphs beside their original, node by node on the same values, and measure as they go.
+
+Every measurement is keyed by the original's node.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.ops.calls import Call, TensorType, leaves
+from graphnet_cli.passes.masks import fill_thresholds
+from graphnet_cli.runtime.interpreter import Crash, Interpreter
+from graphnet_cli.runtime.signal import ANY_FILL, Signal, is_continuous, share_that_differs
+from graphnet_cli.runtime.subject import Subject
+from graphnet_cli.runtime.values import Values
+
+# An output with a smaller norm has died out, and its error is taken against this one.
+FAINTEST_OUTPUT = 1e-3
+
+
+@dataclass(frozen=True)
+class Side:
+    """A graph to run beside the original. `rounding` names arguments to round to a dtype and widen again."""
+
+    subject: Subject
+    partners: dict[Node, Node]
+    rounding: dict[str, torch.dtype] = field(default_factory=dict)
+
+
+@dataclass
+class Reference:
+    """What the original did."""
+
+    peaks: dict[Node, float] = field(default_factory=dict)
+    rms: dict[Node, float] = field(default_factory=dict)
+    crash: Crash | None = None
+    first_non_finite: Node | None = None
+    outputs_are_nan: bool = False
+    outputs_are_infinite: bool = False  # upwards: minus infinity may be a mask
+    output_peak: float = 0.0
+    output_is_faint: bool = False
+
+
+@dataclass
+class Comparison:
+    """How one side differed. A node's error includes all that came before it."""
+
+    errors: dict[Node, float] = field(default_factory=dict)
+    crash: Crash | None = None
+    output_error: float = 0.0
+
+
+class Arguments:
+    """Draws each of the original's tensors once for all sides, and holds it only until the step ends."""
+
+    def __init__(self, original: Subject, values: Values, device: torch.device) -> None:
+        self.original, self.values, self.device = original, values, device
+        self.drawn: dict[str, torch.Tensor] = {}
+
+    def interpreter_for(self, side: Side | None = None) -> Interpreter:
+        subject, rounding = (side.subject, side.rounding) if side else (self.original, {})
+
+        def fetch(node: Node) -> Any:
+            name = str(node.target)
+            if name in subject.inputs.sizes:
+                return subject.inputs.sizes[name]
+            record = subject.inputs.records[name]
+            if record.fields.get("data") is not None:
+                return self._placed(subject.inputs.draw(name, self.values))
+            if name not in self.drawn:
+                self.drawn[name] = self._placed(self.original.inputs.draw(name, self.values))
+            tensor = self.drawn[name].to(rounding[name]) if name in rounding else self.drawn[name]
+            return tensor.to(record.dtype, copy=subject.typed.is_written_after(node))
+
+        return Interpreter(subject.typed, fetch, self.device, self.values.seed, is_reference=subject is self.original)
+
+    def _placed(self, tensor: torch.Tensor) -> torch.Tensor:
+        # A 0-dim tensor is a size or an eps, whose value is read on the host.
+        return tensor.to(self.device) if tensor.dim() else tensor
+
+
+def run_beside(
+    original: Subject, sides: Sequence[Side], values: Values, device: torch.device
+) -> tuple[Reference, list[Comparison]]:
+    arguments = Arguments(original, values, device)
+    leader, followers = arguments.interpreter_for(), [arguments.interpreter_for(side) for side in sides]
+    reference, comparisons = Reference(), [Comparison() for _ in sides]
+    fills = fill_thresholds(original.typed)
+    for node, call in original.typed.calls.items():
+        if node.op == "placeholder":
+            continue
+        try:
+            expected = leader.run_to(node)
+        except Crash as crash:
+            reference.crash = crash
+            break
+        signal = None
+        if is_continuous(expected) and not leader.vmaps and is_worth_measuring(call, original):
+            signal = Signal.of(expected, fills.get(node, ANY_FILL))
+            reference.peaks[node], reference.rms[node] = signal.peak, signal.rms
+            if reference.first_non_finite is None and (signal.has_nan or signal.overflows):
+                reference.first_non_finite = node
+        outputs = _outputs(expected, fills.get(node, ANY_FILL), reference) if node.op == "output" else None
+        leader.release()
+        for side, follower, comparison in zip(sides, followers, comparisons, strict=True):
+            if comparison.crash or node not in side.partners:
+                continue
+            try:
+                actual = follower.run_to(side.partners[node])
+            except Crash as crash:
+                comparison.crash = crash
+                continue
+            if outputs is not None:
+                comparison.output_error = max(map(_output_error, outputs, leaves(actual)), default=0.0)
+            elif signal and is_continuous(actual) and actual.shape == expected.shape:
+                comparison.errors[node] = signal.error_of(actual)
+            follower.release()
+        arguments.drawn.clear()
+    return reference, comparisons
+
+
+def is_worth_measuring(call: Call, subject: Subject) -> bool:
+    """False for a view of a tensor, which holds nothing new."""
+    return not (call.is_view and call.view_of and isinstance(subject.typed.calls[call.view_of].result, TensorType))
+
+
+def _outputs(value: Any, fill: float, reference: Reference) -> list[Any]:
+    outputs = [Signal.of(leaf, fill) if is_continuous(leaf) else leaf for leaf in leaves(value)]
+    signals = [output for output in outputs if isinstance(output, Signal) and output.values.numel()]
+    reference.outputs_are_nan = any(signal.has_nan for signal in signals)
+    reference.outputs_are_infinite = any(signal.overflows for signal in signals)
+    reference.output_peak = max((signal.peak for signal in signals), default=0.0)
+    reference.output_is_faint = any(signal.norm < FAINTEST_OUTPUT and signal.is_value is None for signal in signals)
+    return outputs
+
+
+def _output_error(expected: Any, actual: Any) -> float:
+    if isinstance(expected, float):
+        return Signal.of(torch.tensor(expected)).error_of(torch.tensor(actual), FAINTEST_OUTPUT)
+    if isinstance(expected, Signal):
+        # A top k that picks other elements can change a shape; that is an error, not an overflow.
+        same_shape = actual.numel() * (1 + actual.is_complex()) == expected.values.numel()
+        return expected.error_of(actual, FAINTEST_OUTPUT) if same_shape else 1.0
+    if isinstance(expected, torch.Tensor):
+        return share_that_differs(expected, actual)
+    return float(expected != actual and not isinstance(expected, torch.dtype))

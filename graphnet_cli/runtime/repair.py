@@ -1,0 +1,166 @@
+"""Widen what a rerun shows to need it, until the conversion holds or the budget is spent.
+
+- Overflow and underflow are local. The rerun has measured every value's range, so one step widens all of them.
+- Drift is spread out. Each step widens the nodes where the error grows most, and may spend more FLOPs than the last.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.diagnostics import Code
+from graphnet_cli.ops import families
+from graphnet_cli.options import dtype_name
+from graphnet_cli.passes.masks import fill_thresholds
+from graphnet_cli.passes.pins import Request
+from graphnet_cli.results import Repair, Verdict
+from graphnet_cli.runtime.candidate import Candidate
+from graphnet_cli.runtime.examiner import ROUNDING_FACTOR, Assessment, Examiner
+from graphnet_cli.runtime.growth import carried, error_growth
+from graphnet_cli.sample.model_printer import variable
+
+MOST_RERUNS = 8
+LEAST_LOW_SHARE = 0.5
+# Other weights give other figures, so a result that only just holds is repaired too.
+_RANGE_MARGIN = 4.0
+_ERROR_MARGIN = 0.7
+_DRIFT_BUDGETS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.49)  # of the FLOPs, and twice that of the growth
+
+
+@dataclass(frozen=True)
+class Attempt:
+    candidate: Candidate
+    assessment: Assessment
+    repairs: tuple[Repair, ...] = ()
+
+
+def repair(first: Attempt, examiner: Examiner, build: Callable[[Request], Candidate]) -> Attempt:
+    """The last attempt that passed; if none did, the first, with a note."""
+    dtype = dtype_name(first.candidate.request.target)
+    budgets = iter(_DRIFT_BUDGETS)
+    latest, best, reruns = first, first, 0
+    while reruns < MOST_RERUNS:
+        for reason, nodes in _Remedies(latest, examiner).in_order(budgets):
+            request = latest.candidate.request
+            candidate = build(replace(request, widened=request.widened | nodes))
+            if not candidate.finding and _stays_low(candidate, first.candidate):
+                step = Repair(reason, tuple(variable(node) for node in examiner.original.typed.calls if node in nodes))
+                break
+        else:
+            break
+        (assessment,) = examiner.examine([(candidate.side, dtype)])
+        latest, reruns = Attempt(candidate, assessment, (*latest.repairs, step)), reruns + 1
+        if assessment.verdict is Verdict.PASSED:
+            best = latest
+    if best.assessment.verdict is not Verdict.FAILED:
+        return best
+    note = f"repair found no cure that keeps half of the FLOPs and weights in {dtype}, in {reruns} rerun(s)"
+    return replace(first, assessment=replace(first.assessment, notes=(*first.assessment.notes, note)))
+
+
+def _stays_low(candidate: Candidate, first: Candidate) -> bool:
+    """A share that the rules had already put under the floor may stay there, but not fall."""
+    weights = sum(torch.Size(record.shape).numel() for record in candidate.side.subject.inputs.records.values())
+    return candidate.low_flops >= min(LEAST_LOW_SHARE, first.low_flops) and (
+        weights < 1e6 or candidate.low_weights >= min(LEAST_LOW_SHARE, first.low_weights)
+    )
+
+
+class _Remedies:
+    def __init__(self, attempt: Attempt, examiner: Examiner) -> None:
+        self.candidate, self.assessment, self.examiner = attempt.candidate, attempt.assessment, examiner
+        self.typed, self.target = examiner.original.typed, attempt.candidate.request.target
+        self.dtype = dtype_name(self.target)
+
+    def in_order(self, budgets: Iterator[float]) -> Iterator[tuple[str, frozenset[Node]]]:
+        """Sets of nodes worth widening, with the reason; none if the attempt is good as it is."""
+        for reason, nodes in self._suggestions(budgets):
+            nodes -= self.candidate.request.widened
+            if any(self._is_low(node) for node in nodes):
+                yield reason, frozenset(node for node in nodes if node in self.candidate.plan and node.op != "output")
+
+    def _suggestions(self, budgets: Iterator[float]) -> Iterator[tuple[str, set[Node]]]:
+        assessment, limits = self.assessment, torch.finfo(self.target)
+        code = assessment.finding.code if assessment.finding else None
+        if assessment.verdict is Verdict.UNVERIFIED or code is Code.CRASH:
+            return
+        peaks = carried(self.typed, assessment.reference.peaks)
+        highest = max(peaks.values())
+        for limit in (limits.max / _RANGE_MARGIN, limits.max) if code else (limits.max / _RANGE_MARGIN,):
+            large = self._with_users({node for node, peak in peaks.items() if peak > limit})
+            yield f"values reach {highest:.3g}, and {self.dtype} ends at {limits.max:g}", self._with_masks(large)
+        if code:
+            rms = assessment.reference.rms
+            faint = self._with_users({node for node in rms if 0 < rms[node] < limits.tiny})
+            yield f"values fall below {limits.tiny:.3g}, where {self.dtype} loses digits", faint
+        if assessment.culprit and assessment.finding:
+            yield assessment.finding.message, self._with_masks(self._with_sources(assessment.culprit))
+        elif code or self._only_just_holds():
+            reason = f"the error grows most here, to {assessment.comparison.output_error:.2g} at the outputs"
+            for budget in budgets:
+                yield reason, self._drifting(budget)
+
+    def _is_low(self, node: Node) -> bool:
+        return node in self.candidate.plan and self.candidate.plan[node].dtype == self.target
+
+    def _only_just_holds(self) -> bool:
+        error, tolerance = self.assessment.comparison.output_error, self.examiner.options.tolerance_for(self.dtype)
+        if not _ERROR_MARGIN * tolerance < error <= tolerance:
+            return False
+        return error > _ERROR_MARGIN * ROUNDING_FACTOR * self.examiner.sensitivity(self.candidate.side, self.dtype)
+
+    def _with_users(self, values: set[Node]) -> set[Node]:
+        """A value that leaves the range cannot be cast low for its users either."""
+        found = set(values)
+        for node, call in self.typed.calls.items():
+            if not values.isdisjoint(call.floats):
+                found.add(node)
+                if call.is_view or call.is_cast:
+                    values.add(node)
+        return found
+
+    def _with_masks(self, nodes: set[Node]) -> set[Node]:
+        """A mask of half the dtype's range cannot hide scores beyond it."""
+        masked = fill_thresholds(self.typed) if nodes else {}
+        pending = [node for node in nodes if node in masked]
+        while pending:
+            node = pending.pop()
+            for source in (*self.typed.calls[node].floats, *self.typed.writers.get(self.typed.root[node], ())):
+                if source in masked and source not in nodes:
+                    nodes.add(source)
+                    pending.append(source)
+        return nodes
+
+    def _with_sources(self, node: Node) -> set[Node]:
+        """A node magnifies its operands' errors, so it is widened with them, back to the nearest matmul."""
+        found, frontier = {node}, [node]
+        for _ in range(8):
+            frontier = [
+                operand
+                for member in frontier
+                if member is node or self.typed.calls[member].name not in families.HEAVY
+                for operand in self.typed.calls[member].floats
+                if operand not in found and operand.op != "placeholder"
+            ]
+            found.update(frontier)
+        return found
+
+    def _drifting(self, budget: float) -> set[Node]:
+        calls, errors = self.typed.calls, self.assessment.comparison.errors
+        growth = error_growth(self.typed, errors)
+        total = sum(call.flops for call in calls.values())
+        flops_left = budget * total - (1 - self.candidate.low_flops) * total
+        # By ratio: an early error is small, but everything after it magnifies it.
+        ranks = {node: amount / errors[node] for node, amount in growth.items()}
+        growth_left = 2 * budget * sum(ranks.values())
+        chosen: set[Node] = set()
+        for node in sorted(ranks, key=ranks.__getitem__, reverse=True):
+            group = {member for member in self._with_sources(node) - chosen if self._is_low(member)}
+            cost = sum(calls[member].flops for member in group)
+            if group and cost <= flops_left and growth_left > 0:
+                chosen |= group
+                flops_left -= cost
+                growth_left -= sum(ranks.get(member, 0) for member in group)
+        return chosen
