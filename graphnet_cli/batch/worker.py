@@ -1,0 +1,119 @@
+"""The worker's side: one job, end to end. Only this module of the folder imports torch."""
+
+import gc
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from graphnet_cli.batch.job import Job, Outcome, Platform, Task, errors_for
+from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
+from graphnet_cli.options import Options
+from graphnet_cli.passes.policy import check_rules
+from graphnet_cli.results import Explanation
+from graphnet_cli.rules.ruleset import RuleSet
+from graphnet_cli.runtime.conversion import convert_sample
+from graphnet_cli.runtime.devices import is_device_error, resolve_devices
+from graphnet_cli.runtime.explanation import explain
+from graphnet_cli.runtime.validation import validate_sample
+from graphnet_cli.runtime.values import is_out_of_memory
+from graphnet_cli.sample.folder import Folder
+from graphnet_cli.sample.sample import parse_sample
+
+
+def warm_up() -> None:
+    """Set up a process that does nothing but jobs."""
+    # More threads would change the order of sums, and with it the bytes, from one --jobs to another.
+    torch.set_num_threads(1)
+    # The first meta kernel imports Dynamo and sympy. Those seconds are no sample's to pay from its --timeout.
+    torch.empty(1, device="meta").add(1)
+    gc.freeze()
+
+
+def probe(task: Task, device: str) -> Platform:
+    """Raises `UsageError` for rules or a device that this machine cannot serve."""
+    check_rules(task.rules)
+    is_static = task.options.check == "static"
+    return Platform(str(torch.__version__), {} if is_static else resolve_devices(device, task.dtypes))
+
+
+def run_job(job: Job, device: str) -> list[Outcome]:
+    try:
+        return execute(job, device)
+    except SampleError as problem:
+        return errors_for(job.name, job.task, problem.finding)
+    except Exception as problem:
+        return errors_for(job.name, job.task, _unexpected(problem))
+
+
+def execute(job: Job, device_name: str) -> list[Outcome]:
+    task, device = job.task, torch.device(device_name)
+    on_cuda = device.type == "cuda" and task.options.check == "run"
+    with inference_session(), torch.cuda.device(device) if on_cuda else nullcontext():
+        if on_cuda:
+            torch.cuda.reset_peak_memory_stats()
+        outcomes = _validate(job, device) if task.command == "validate" else _convert(job, device)
+        if on_cuda:
+            peak = torch.cuda.max_memory_allocated()
+            outcomes = [replace(outcome, result=replace(outcome.result, peak_memory=peak)) for outcome in outcomes]
+            torch.cuda.empty_cache()
+    return outcomes
+
+
+def explain_folder(folder: Folder, dtype: str, rules: RuleSet, options: Options, device: str) -> Explanation:
+    """A sample given by its own path has no name below a PATH, so overrides may match any ending of that path."""
+    policy, parts = check_rules(rules), Path(folder.path).resolve().parts
+    names = ["/".join(parts[-count:]) for count in range(1, len(parts))]
+    name = max(names, key=lambda name: len(policy.for_sample(name, dtype).overrides))
+    where = torch.device(first_device(device, (dtype,), options))
+    with inference_session():
+        (conversion,) = convert_sample(name, parse_sample(folder), [dtype], policy, options, where)
+        return explain(conversion)
+
+
+def first_device(asked: str, dtypes: tuple[str, ...], options: Options) -> str:
+    return "cpu" if options.check == "static" else next(iter(resolve_devices(asked, dtypes)))
+
+
+@contextmanager
+def inference_session() -> Iterator[None]:
+    """No gradients, no warnings of the sample's, and no collector: it makes parsing five times slower."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _validate(job: Job, device: torch.device) -> list[Outcome]:
+    original = parse_sample(job.original) if job.original else None
+    return [Outcome(validate_sample(job.name, parse_sample(job.folder), original, job.task.options, device))]
+
+
+def _convert(job: Job, device: torch.device) -> list[Outcome]:
+    task, sample = job.task, parse_sample(job.folder)
+    dtypes = [dtype for dtype in task.dtypes if dtype != sample.converted_to]
+    conversions = convert_sample(job.name, sample, dtypes, check_rules(task.rules), task.options, device)
+    outcomes = [Outcome(conversion.result, conversion.files()) for conversion in conversions]
+    if sample.converted_to in task.dtypes:
+        result = validate_sample(job.name, sample, None, task.options, device)
+        result = replace(result, notes=("already converted, so copied unchanged", *result.notes))
+        outcomes.append(Outcome(result, job.folder.files if result.verdict.is_written else None))
+    return outcomes
+
+
+def _unexpected(problem: Exception) -> Finding:
+    if is_out_of_memory(problem):
+        return Finding(Code.OUT_OF_MEMORY, first_line(problem))
+    if is_device_error(problem):
+        return Finding(Code.DEVICE_ERROR, first_line(problem))
+    frames = traceback.extract_tb(problem.__traceback__)[-3:]
+    notes = tuple(f"in {frame.name}, {Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+    return Finding(Code.INTERNAL_ERROR, f"{type(problem).__name__}: {first_line(problem)}", notes=notes)
