@@ -1,0 +1,1 @@
+"""A thin file per command. None imports torch until it runs."""

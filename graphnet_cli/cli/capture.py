@@ -1,0 +1,18 @@
+from pathlib import Path
+
+import click
+
+
+@click.command(short_help="Save your own model as a sample. Runs your file.")
+@click.argument("model", metavar="FILE.py:FUNCTION")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The sample's folder.")
+@click.option("--dynamic", is_flag=True, help="Keep the inputs' free dimensions symbolic, as S0, S1, ...")
+def capture(model: str, out: Path, dynamic: bool) -> None:
+    """Save a model as a sample. FUNCTION takes no arguments and returns (module, inputs).
+
+    Unlike the other commands, this one runs FILE.py as Python, so give it only files that you trust.
+    """
+    from graphnet_cli.live.capture import capture_to_folder
+
+    capture_to_folder(model, out, dynamic)
+    click.echo(f"Saved {out}")

@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from graphnet_cli.batch.job import Task
+from graphnet_cli.cli import parameters
+from graphnet_cli.cli.running import run_task
+from graphnet_cli.cli.status import Status
+from graphnet_cli.rules.loader import load_rules
+
+
+@click.command(short_help="Convert samples, rerun them and report.")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=parameters.FOLDER)
+@click.option("--dtype", type=parameters.DTYPE, multiple=True, required=True, help="The target. Repeats.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="graphnet-out",
+    help="Samples are written to DIRECTORY/<dtype>/<path below PATH>.",
+)
+@click.option("--force", is_flag=True, help="Also redo what an earlier run has done.")
+@parameters.pass_options
+@parameters.check_options
+@parameters.batch_options
+@parameters.report_options
+def convert(paths: tuple[Path, ...], dtype: tuple[str, ...], rules: str, **flags: Any) -> Status:
+    """Convert the samples below each PATH, rerun them beside their originals, and report."""
+    task = Task("convert", tuple(sorted(set(dtype))), parameters.options_from(flags), load_rules(rules))
+    return run_task(task, paths, flags)

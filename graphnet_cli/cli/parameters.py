@@ -1,0 +1,132 @@
+"""The options that several commands share."""
+
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from click.shell_completion import CompletionItem
+
+from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.options import Options, half_name
+from graphnet_cli.rules.loader import PRESETS
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+class Parsed(click.ParamType):
+    """A value that a function reads, raising `ValueError` or `UsageError` with a message for the user."""
+
+    def __init__(self, name: str, parse: Callable[[str], Any], choices: tuple[str, ...] = ()) -> None:
+        self.name, self.parse, self.choices = name, parse, choices
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self.parse(value) if isinstance(value, str) else value
+        except (ValueError, UsageError) as problem:
+            self.fail(str(problem), param, ctx)
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
+        matches = [CompletionItem(choice) for choice in self.choices if choice.startswith(incomplete)]
+        return matches or ([CompletionItem(incomplete, type="file")] if self.name.startswith("FILE") else [])
+
+
+def _dim(text: str) -> tuple[str, int]:
+    if not (found := re.fullmatch(r"\s*(\w+)\s*=\s*([1-9]\d*)\s*", text)):
+        raise ValueError(f"{text!r} is not a symbol and a positive size, such as S0=4")
+    return found[1], int(found[2])
+
+
+def _shard(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(\d+)/(\d+)", text)) or not 1 <= int(found[1]) <= int(found[2]):
+        raise ValueError(f"{text!r} is not I/N with I from 1 to N, such as 1/4")
+    return int(found[1]), int(found[2])
+
+
+def _positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError(f"{text} is not a positive number")
+    return float(text)
+
+
+def _device(text: str) -> str:
+    name = text.lower().replace(" ", "")
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?(,cuda:\d+)*", name):
+        raise ValueError(f"{text!r} is not auto, cpu, cuda, or a list such as cuda:0,cuda:1")
+    return name
+
+
+DTYPE = Parsed("bf16|fp16", half_name, ("bf16", "fp16"))
+RULES = Parsed("FILE|PRESET", str, PRESETS)
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+pass_options = _together(
+    click.option("--rules", type=RULES, default="default", help=f"A rules file, or one of {', '.join(PRESETS)}."),
+    click.option("--no-repair", is_flag=True, help="Report overflow and drift instead of widening nodes to cure them."),
+    click.option("--keep-io-types", is_flag=True, help="Inputs and outputs keep their dtypes; only weights change."),
+)
+check_options = _together(
+    click.option(
+        "--check",
+        type=click.Choice(["run", "static"], case_sensitive=False),
+        default="run",
+        help="run compares values; static checks dtypes and kernel contracts, with no real tensors.",
+    ),
+    click.option(
+        "--device",
+        type=Parsed("DEVICE", _device, ("auto", "cpu", "cuda")),
+        default="auto",
+        help="auto (CUDA if there is one, else the CPU), cpu, cuda, or a list such as cuda:0,cuda:1.",
+    ),
+    click.option(
+        "--tolerance",
+        type=Parsed("X", _positive),
+        help="Relative L2 error per output.  [default: bf16 0.05, fp16 0.01]",
+    ),
+    click.option("--seed", type=click.IntRange(0, 2**62), metavar="N", default=0, help="Seed of the rerun's values."),
+    click.option("--dim", type=Parsed("S0=4", _dim), multiple=True, help="Rerun with a symbol at this size. Repeats."),
+    click.option(
+        "--strict", is_flag=True, help="Fail on unverified too, and require finite results on GraphNet's replay values."
+    ),
+)
+batch_options = _together(
+    click.option("--list", "list_file", type=FILE, help="Only these samples: a path below PATH per line."),
+    click.option(
+        "--jobs", type=click.IntRange(1), metavar="N", help="Workers.  [default: from cores, memory and GPUs]"
+    ),
+    click.option("--timeout", type=Parsed("SECONDS", _positive), default=1800, help="Time limit for one sample."),
+    click.option("--shard", type=Parsed("I/N", _shard), help="Only the I-th of N parts, counting from 1."),
+    click.option("--ray", metavar="ADDRESS", help="Run the workers on this Ray cluster."),
+)
+report_options = _together(
+    click.option("--json", type=NEW_FILE, help="Write the report as JSON."),
+    click.option("--junit", type=NEW_FILE, help="Write the report as JUnit XML."),
+    click.option("--markdown", type=NEW_FILE, help="Write the report as Markdown, fit for a job summary."),
+    click.option("--baseline", type=FILE, help="An earlier JSON report: fail only on what got worse since."),
+)
+
+
+def options_from(flags: dict[str, Any]) -> Options:
+    return Options(
+        check=flags["check"],
+        repair=not flags.get("no_repair"),
+        keep_io_types=flags.get("keep_io_types", False),
+        tolerance=flags["tolerance"],
+        seed=flags["seed"],
+        dims=dict(flags["dim"]),
+        strict=flags["strict"],
+    )

@@ -1,0 +1,53 @@
+"""The end of every run: print the report, write its files, and choose the exit status."""
+
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from graphnet_cli.cli.status import Status
+from graphnet_cli.diagnostics import Code, UsageError
+from graphnet_cli.report.baseline import compare, failing
+from graphnet_cli.report.json_format import read_report, to_json
+from graphnet_cli.report.junit import to_junit
+from graphnet_cli.report.markdown import to_markdown
+from graphnet_cli.report.terminal import print_report
+from graphnet_cli.results import Report
+
+
+class Reporter:
+    """Made before the run, so that a bad baseline or destination does not cost one."""
+
+    def __init__(self, flags: dict[str, Any]) -> None:
+        self.baseline = read_report(flags["baseline"]) if flags["baseline"] else None
+        self.paths: dict[str, Path] = {kind: flags[kind] for kind in ("json", "junit", "markdown") if flags[kind]}
+        self.console = Console(highlight=False)
+        for path in self.paths.values():
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            except OSError as problem:
+                raise UsageError(f"cannot write {path}: {problem.strerror}") from problem
+
+    def deliver(self, report: Report, everything: bool = False) -> Status:
+        changes = compare(report, self.baseline) if self.baseline else None
+        formats = {
+            "json": lambda: to_json(report),
+            "junit": lambda: to_junit(report, changes),
+            "markdown": lambda: to_markdown(report, changes),
+        }
+        try:
+            for kind, path in self.paths.items():
+                _write(path, formats[kind]())
+        finally:
+            print_report(self.console, report, changes, everything)
+        failures = failing(report, changes)
+        if any(result.code == Code.INTERNAL_ERROR for result in failures):
+            return Status.BUG
+        return Status.FAILURES if failures or not report.complete else Status.OK
+
+
+def _write(path: Path, content: str) -> None:
+    try:
+        path.write_text(content, encoding="utf-8")
+    except OSError as problem:
+        raise UsageError(f"cannot write {path}: {problem.strerror}") from problem

@@ -1,0 +1,1 @@
+"""Users' own models, through Dynamo: capture, and the torch.compile backend."""

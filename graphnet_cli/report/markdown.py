@@ -1,0 +1,65 @@
+"""Markdown for a CI job's summary, which GitHub cuts off at 1 MiB: so long lists are capped."""
+
+import re
+from collections.abc import Sequence
+
+from graphnet_cli.report import text
+from graphnet_cli.report.baseline import Changes
+from graphnet_cli.results import Report
+
+_MOST_ITEMS = 20
+_MOST_CAUSES = 50
+
+
+def to_markdown(report: Report, changes: Changes | None) -> str:
+    header = text.TOTALS_HEADER
+    lines = ["## graphnet", "", _row(header), _row(["---", *["---:"] * (len(header) - 1)])]
+    lines += [_row([_escaped(cell) for cell in row]) for row in text.totals(report.samples)]
+    lines += ["", _escaped(text.evidence(report))]
+    if not report.complete:
+        lines += ["", "**The run was cut short, so this report is partial.**"]
+    for title, moved in (("Worse", changes.worse), ("Better", changes.better)) if changes else ():
+        lines += ["", f"### {title} than the baseline: {len(moved)}", ""]
+        lines += _bullets([f"{_code(text.label(change.result))}: {change}" for change in moved])
+    groups = text.causes(report.samples)
+    for group in groups[:_MOST_CAUSES]:
+        first = group[0]
+        operation = f" in {_code(first.op)}" if first.op else ""
+        lines += ["", f"### {first.verdict}: {_code(first.code or '')}{operation} ({len(group)})", ""]
+        lines += [*_block(text.diagnosis(first), "text"), ""]
+        lines += _bullets([_code(text.label(result)) for result in group])
+    if len(groups) > _MOST_CAUSES:
+        lines += ["", f"And {len(groups) - _MOST_CAUSES} more causes, in the JSON report."]
+    if repaired := [result for result in report.samples if result.repairs]:
+        lines += ["", f"### Repaired: {len(repaired)}", ""]
+        lines += _bullets([f"{_code(text.label(result))}: {_escaped(result.repairs[0].reason)}" for result in repaired])
+    return "\n".join(lines) + "\n"
+
+
+def _row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _bullets(items: list[str]) -> list[str]:
+    rest = [f"and {len(items) - _MOST_ITEMS} more"] if len(items) > _MOST_ITEMS else []
+    return [f"- {item}" for item in items[:_MOST_ITEMS] + rest]
+
+
+def _escaped(plain: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~!#@$])", r"\\\1", text.printable(plain))
+
+
+def _fence(content: str, least: int) -> str:
+    """More backticks than the content has in a row, so that it cannot end the span."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", content))])
+
+
+def _code(plain: str) -> str:
+    content = text.printable(plain)
+    fence, pad = _fence(content, 1), " " * ("`" in content)
+    return f"{fence}{pad}{content}{pad}{fence}"
+
+
+def _block(content: str, language: str) -> list[str]:
+    fence = _fence(content, 3)
+    return [fence + language, content, fence]
