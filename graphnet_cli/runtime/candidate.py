@@ -1,4 +1,4 @@
-"""One conversion of a sample: planned, rewritten, printed, read back and checked without being run."""
+"""One conversion of a sample: planned, rewritten, printed and checked without being run."""
 
 from dataclasses import dataclass, replace
 
@@ -45,16 +45,18 @@ class Candidate:
         return sum(map(len, self.rewritten.casts.values()))
 
 
-def build_candidate(recorded: Subject, resized: Subject, request: Request) -> Candidate:
+def build_candidate(recorded: Subject, resized: Subject, request: Request, will_run: bool) -> Candidate:
     """The plan is made at the recorded sizes, so that `--dim` changes the files only through repair."""
     sample = recorded.sample
     decisions = plan(recorded.typed, request)
     rewritten = rewrite(recorded.typed, decisions, request.target)
     model = print_model(rewritten.graph)
-    # What is checked and run is the text that will be written, not the graph that it was printed from.
-    graph = read_graph(model, sample.folder.path_of(MODEL))
-    for printed, source in zip(graph.nodes, rewritten.graph.nodes, strict=True):
-        printed.meta["location"] = source.meta["location"]
+    graph = rewritten.graph
+    if will_run:
+        # What is run is the text that will be written, not the graph that it was printed from.
+        graph = read_graph(model, sample.folder.path_of(MODEL))
+        for printed, source in zip(graph.nodes, rewritten.graph.nodes, strict=True):
+            printed.meta["location"] = source.meta["location"]
     records = dict(sample.records)
     for node in arguments_of(sample.graph):
         if node in decisions:

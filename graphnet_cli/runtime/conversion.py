@@ -43,7 +43,7 @@ def convert_sample(
 ) -> list[Conversion]:
     recorded = prepare_as_recorded(sample)
     original, unrunnable = runnable_at(recorded, options)
-    build = partial(build_candidate, recorded, original)
+    build = partial(build_candidate, recorded, original, will_run=options.check == "run")
     inputs = frozenset(node for node in arguments_of(sample.graph) if options.keep_io_types and not is_weight(node))
 
     conversions: dict[str, Conversion] = {}

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+# To choose a build of torch: make test TORCH=torch==2.13.0
+TORCH ?= torch
+BIN := $(VENV)/bin
+STATIC_MODELS := batch_norm_cnn masked_encoder rotary_decoder mask_decoder fourier_mixer graph_convolution \
+	loud_feed_forward
+
+.PHONY: demo test test-gpu lint samples
+
+demo: $(VENV)/installed
+	$(BIN)/graphnet convert samples/ --dtype bf16 --dtype fp16
+
+test: lint
+	$(BIN)/pytest -m "not cuda"
+
+test-gpu: $(VENV)/installed-dev
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU')"
+	$(BIN)/pytest -m cuda
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+samples: $(VENV)/installed
+	for model in $(STATIC_MODELS); do $(BIN)/graphnet capture examples/models.py:$$model --out samples/$$model || exit; done
+	$(BIN)/graphnet capture examples/models.py:dynamic_decoder --out samples/dynamic_decoder --dynamic
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet "$(TORCH)" --editable .
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable ".[dev,ray]"
+	touch $@

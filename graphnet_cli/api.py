@@ -1,0 +1,86 @@
+"""The Python API: load a sample, convert it, validate it. The names in `__all__` are the public ones.
+
+Keyword arguments mean what the flags of the same names do. Everything runs in the calling process.
+"""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from graphnet_cli.batch.job import Job, Task
+from graphnet_cli.batch.selection import require_known, symbols_of
+from graphnet_cli.batch.worker import execute, first_device, inference_session
+from graphnet_cli.diagnostics import SampleError, UsageError
+from graphnet_cli.options import Options, half_name
+from graphnet_cli.results import Result, Verdict
+from graphnet_cli.rules.loader import load_rules
+from graphnet_cli.sample.folder import Folder, read_folder, write_folder
+from graphnet_cli.sample.sample import parse_sample
+
+__all__ = ["Result", "Sample", "SampleError", "UsageError", "Verdict", "convert", "load", "validate"]
+
+
+class Sample:
+    """A sample's files, held in memory. `load` and `convert` make one."""
+
+    def __init__(self, name: str, folder: Folder) -> None:
+        self.name = name
+        self._folder = folder
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the sample to a new folder. Raises `FileExistsError` rather than overwrite one."""
+        write_folder(Path(path), self._folder.files)
+
+
+def load(path: str | PathLike[str]) -> Sample:
+    """Read the sample in a folder, as data. Raises `SampleError` if it is damaged or refused."""
+    folder = read_folder(Path(path))
+    with inference_session():
+        parse_sample(folder)
+    return Sample(Path(path).resolve().name, folder)
+
+
+def convert(
+    sample: Sample,
+    dtype: object,
+    *,
+    rules: str | PathLike[str] = "default",
+    repair: bool = True,
+    keep_io_types: bool = False,
+    check: Literal["run", "static"] = "run",
+    device: str = "auto",
+    tolerance: float | None = None,
+    seed: int = 0,
+    dims: Mapping[str, int] | None = None,
+    strict: bool = False,
+) -> tuple[Sample | None, Result]:
+    """Convert to `dtype` (`"bf16"`, `torch.float16`, ...) and prove the result. The sample is None if that failed."""
+    options = Options(check, repair, keep_io_types, tolerance, seed, dims or {}, strict)
+    task = Task("convert", (half_name(dtype),), options, load_rules(str(rules)))
+    return _execute(Job(task, sample.name, sample._folder), device)
+
+
+def validate(
+    sample: Sample,
+    *,
+    against: Sample | None = None,
+    check: Literal["run", "static"] = "run",
+    device: str = "auto",
+    tolerance: float | None = None,
+    seed: int = 0,
+    dims: Mapping[str, int] | None = None,
+    strict: bool = False,
+) -> Result:
+    """Check a sample as it is; with `against`, compare it with that original too."""
+    task = Task("validate", (), Options(check, tolerance=tolerance, seed=seed, dims=dims or {}, strict=strict))
+    return _execute(Job(task, sample.name, sample._folder, against._folder if against else None), device)[1]
+
+
+def _execute(job: Job, device: str) -> tuple[Sample | None, Result]:
+    options = job.task.options
+    if options.check not in ("run", "static"):
+        raise UsageError(f"check is {options.check!r}, not 'run' or 'static'")
+    require_known(options.dims, symbols_of(job.original or job.folder))
+    (outcome,) = execute(job, first_device(device, job.task.dtypes, options))
+    return Sample(job.name, Folder(job.name, outcome.files)) if outcome.files else None, outcome.result
