@@ -47,6 +47,18 @@ def is_own_upcast(call: Call, typed: Typed) -> bool:
     )
 
 
+def upcast_residual(upcast: Call, typed: Typed) -> Node | None:
+    """The sum that an upcast reads, if it was wide in the original and can stay so for free.
+
+    Adding a low branch to a wide stream promotes without a cast, so this saves the upcast in every layer.
+    """
+    for source, dtype in upcast.floats.items():
+        is_free = all(user is upcast or user.name in families.PROMOTING for user in readers(source, typed))
+        if upcast.is_cast and dtype == upcast.dtype and typed.calls[source].name == "add" and is_free:
+            return None if typed.is_written_after(source) else source
+    return None
+
+
 def readers(node: Node, typed: Typed) -> Iterator[Call]:
     """The calls that read a value, directly or through views."""
     pending = [node]

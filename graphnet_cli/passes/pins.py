@@ -170,6 +170,8 @@ def _numerics(typed: Typed, target: torch.dtype) -> Pins:
     for call in _float_calls(typed):
         if guards.is_own_upcast(call, typed):
             yield call.node, Pin(Precision.WIDE, "the sample's own upcast")
+            if residual := guards.upcast_residual(call, typed):
+                yield residual, Pin(Precision.WIDE, f"a sum that the sample upcasts at {line_of(call.node)}")
         is_scalar = type(call.result) is TensorType and not call.result.shape and call.dtype not in (None, *HALF_DTYPES)
         if is_scalar and scalars.issuperset(call.floats):
             scalars.add(call.node)

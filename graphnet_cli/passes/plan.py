@@ -151,7 +151,7 @@ class _Planner:
             # A low cast of a wide value would hand its wide users a rounded one.
             rounds = call.is_cast and any(self.decisions[item].value_dtype != self.target for item in call.floats)
             was_half = node.op == "placeholder" and call.dtype in HALF_DTYPES
-            if wide and not was_half and (rounds or self.target not in wanted):
+            if (wide and not was_half and self.target not in wanted) or (rounds and (wide or not node.users)):
                 decision.dtype, decision.reason = _widened(_original_dtype(call)), "its users need it wide"
         elif call.is_view and wanted == {self.target} and decision.dtype != self.target:
             base = self.typed.calls[call.view_of or node]

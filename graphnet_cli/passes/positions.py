@@ -69,7 +69,7 @@ def _kind(call: Call, operands: set[_Kind | None]) -> _Kind | None:
 def _computes_with_integers(call: Call) -> bool:
     if call.name in families.REARRANGING - {"cat", "stack", "copy"}:
         return call.name == "setitem" and _is_integer(call.value("value"))
-    if call.is_cast:
+    if call.is_cast or call.name == "div":  # a divisor is a count
         return _is_integer(call.value("input"))
     return call.name in families.ARITHMETIC and any(map(_is_integer, call.types.values()))
 

@@ -23,8 +23,6 @@ from graphnet_cli.runtime.values import Values, find_variances
 # Random weights make some networks explode. The recorded std is tried first, since it keeps the signal alive.
 SCALES = (1.0, 0.5, 0.2)
 _ORDINARY_OUTPUT = 1e4
-# Rounding activations adds to the error of rounding weights, but by no more than this factor in a sound graph.
-ROUNDING_FACTOR = 4.0
 _LOST = 0.5  # an error at which a value has little left in common with the original's
 
 
@@ -142,7 +140,7 @@ class Examiner:
         error, tolerance = comparison.output_error, self.options.tolerance_for(dtype)
         if error > tolerance:
             unavoidable = self.sensitivity(side, dtype)
-            if unavoidable <= tolerance or error > ROUNDING_FACTOR * unavoidable:
+            if unavoidable <= tolerance:
                 return self._drifted(side, passed, tolerance, unavoidable)
             why = f"rounding its weights alone moves the outputs by {unavoidable:.2g}"
         elif reference.output_is_faint:

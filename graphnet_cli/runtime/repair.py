@@ -4,6 +4,7 @@
 - Drift is spread out. Each step widens the nodes where the error grows most, and may spend more FLOPs than the last.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -17,7 +18,7 @@ from graphnet_cli.passes.masks import fill_thresholds
 from graphnet_cli.passes.pins import Request
 from graphnet_cli.results import Repair, Verdict
 from graphnet_cli.runtime.candidate import Candidate
-from graphnet_cli.runtime.examiner import ROUNDING_FACTOR, Assessment, Examiner
+from graphnet_cli.runtime.examiner import Assessment, Examiner
 from graphnet_cli.runtime.growth import carried, error_growth
 from graphnet_cli.sample.model_printer import variable
 
@@ -26,7 +27,9 @@ LEAST_LOW_SHARE = 0.5
 # Other weights give other figures, so a result that only just holds is repaired too.
 _RANGE_MARGIN = 4.0
 _ERROR_MARGIN = 0.7
-_DRIFT_BUDGETS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.49)  # of the FLOPs, and twice that of the growth
+_ROUNDING_FACTOR = 3.0  # an error within this many times that of rounding the weights is not worth a cast
+_DRIFT_BUDGETS = (0.02, 0.1, 0.2, 0.3, 0.4, 0.49, 0.49)  # shares of the FLOPs
+_GROWTH_PER_BUDGET = 4  # a step stops early once it covers this many times its budget of the growth
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,7 @@ class _Remedies:
         error, tolerance = self.assessment.comparison.output_error, self.examiner.options.tolerance_for(self.dtype)
         if not _ERROR_MARGIN * tolerance < error <= tolerance:
             return False
-        return error > _ERROR_MARGIN * ROUNDING_FACTOR * self.examiner.sensitivity(self.candidate.side, self.dtype)
+        return error > _ROUNDING_FACTOR * self.examiner.sensitivity(self.candidate.side, self.dtype)
 
     def _with_users(self, values: set[Node]) -> set[Node]:
         """A value that leaves the range cannot be cast low for its users either."""
@@ -152,15 +155,17 @@ class _Remedies:
         growth = error_growth(self.typed, errors)
         total = sum(call.flops for call in calls.values())
         flops_left = budget * total - (1 - self.candidate.low_flops) * total
-        # By ratio: an early error is small, but everything after it magnifies it.
-        ranks = {node: amount / errors[node] for node, amount in growth.items()}
-        growth_left = 2 * budget * sum(ranks.values())
+        # Between the amount and the ratio: an early error is small, but everything after it magnifies it.
+        ranks = {node: amount / math.sqrt(errors[node]) for node, amount in growth.items()}
+        growth_left = _GROWTH_PER_BUDGET * budget * sum(ranks.values())
         chosen: set[Node] = set()
         for node in sorted(ranks, key=ranks.__getitem__, reverse=True):
+            if growth_left <= 0:
+                break
             group = {member for member in self._with_sources(node) - chosen if self._is_low(member)}
-            cost = sum(calls[member].flops for member in group)
-            if group and cost <= flops_left and growth_left > 0:
-                chosen |= group
-                flops_left -= cost
-                growth_left -= sum(ranks.get(member, 0) for member in group)
+            if sum(calls[member].flops for member in group) > flops_left:
+                group = {member for member in group if not calls[member].flops}
+            chosen |= group
+            flops_left -= sum(calls[member].flops for member in group)
+            growth_left -= sum(ranks.get(member, 0) for member in group)
         return chosen

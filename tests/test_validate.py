@@ -1,0 +1,109 @@
+"""Judging other converters' output: contracts without a GPU, and planted faults."""
+
+import pytest
+from builders import BF16, FIRST_LINE, FP16, FP32, OVERFLOWING, PLAIN, W, X, converted, edited, files, tensor, validate
+
+ATTENTION = "y = F.scaled_dot_product_attention(q, q, q, attn_mask=mask)\nreturn (y,)"
+
+
+@pytest.mark.parametrize("check", ["static", "run"])
+@pytest.mark.parametrize("half", [BF16, FP16])
+def test_a_float32_mask_with_a_half_query_fails(half, check):
+    sample = files(
+        "full = torch.full((4, 4), -1.0)\nmask = full.triu(1)\n" + ATTENTION, q=tensor(1, 2, 4, 8, dtype=half)
+    )
+    result = validate(sample, check=check)
+    assert (result.verdict, result.code, result.dtype) == ("failed", "attention-bias-dtype", half)
+    assert (result.op, result.line) == ("scaled_dot_product_attention", FIRST_LINE + 2)
+    assert result.message == f"attn_mask is float32 but query is {half}"
+    assert result.notes[0] == f"mask is float32 since line {FIRST_LINE} (torch.full)"
+
+
+def test_a_bool_mask_is_fine():
+    sample = files("mask = torch.ones(4, 4, dtype=torch.bool)\n" + ATTENTION, q=tensor(1, 2, 4, 8, dtype=BF16))
+    assert validate(sample).verdict == "passed"
+
+
+@pytest.mark.parametrize(("given", "weight"), [(BF16, FP32), (FP32, BF16), (FP16, FP32), (FP32, FP16)])
+def test_a_layer_norm_of_two_dtypes_fails(given, weight):
+    result = validate(
+        files("return (F.layer_norm(x, (16,), g),)", x=tensor(4, 16, dtype=given), g=tensor(16, dtype=weight))
+    )
+    assert (result.code, result.op, result.line) == ("norm-parameter-dtype", "layer_norm", FIRST_LINE)
+    assert result.message == f"weight is {weight} but input is {given}"
+
+
+def test_without_an_original_an_overflow_still_fails():
+    half = {name: text.replace(b"float32", b"float16") for name, text in OVERFLOWING.items()}
+    result = validate(edited(half, "std = 100.0", "std = 9000.0", "weight_meta.py"))
+    assert (result.verdict, result.code) == ("failed", "non-finite")
+
+
+ORIGINAL = files(
+    """
+    h = F.linear(x, w)
+    a = F.relu(h)
+    d = a - h
+    s = 10000 ** (d * 0.125)
+    h += 1
+    q = (s / 100).view(1, 1, 4, 16)
+    mask = torch.full((4, 4), -1e9).triu(1)
+    y = F.scaled_dot_product_attention(q, q, q, attn_mask=mask)
+    return (y, h)
+    """
+)
+FAULTS = {
+    "changed activation": ("functional.relu(h)", "functional.silu(h)", "silu"),
+    "swapped operands": ("a - h", "h - a", "sub"),
+    "changed constant": ("0.125", "0.126", "mul"),
+    "changed large constant": ("10000 **", "20000 **", "pow"),
+    "dropped keyword": (", attn_mask=mask", "", "scaled_dot_product_attention"),
+    "dropped call": ("torch.nn.functional.relu(h)", "h", "sub"),
+    "mask of the other sign": ("-32752.0", "32752.0", "full"),
+    "write made a copy": ("iadd = h;  iadd += 1", "iadd = h;  other = h + 1", "return"),
+    "call made in place": ("functional.relu(h)", "functional.relu(h, inplace=True)", "sub"),
+    "swapped outputs": ("return (y, iadd)", "return (iadd, y)", "return"),
+}
+
+
+@pytest.mark.parametrize("check", ["static", "run"])
+@pytest.mark.parametrize(("old", "new", "op"), FAULTS.values(), ids=FAULTS)
+def test_a_planted_fault_is_caught_at_its_line(old, new, op, check):
+    faulty = edited(converted(ORIGINAL, FP16).files(), old, new)
+    result = validate(faulty, ORIGINAL, check=check)
+    assert (result.verdict, result.code, result.op) == ("failed", "graph-changed", op)
+    assert result.source.split()[0] in faulty["model.py"].decode().splitlines()[result.line - 1]
+
+
+@pytest.mark.parametrize(("old", "new"), [("shape = [4, 16]", "shape = [2, 16]"), ("std = 1.0", "std = 2.0")])
+def test_a_changed_record_is_caught(old, new):
+    assert validate(edited(converted(PLAIN).files(), old, new, "weight_meta.py"), PLAIN).code == "graph-changed"
+
+
+def test_names_spellings_order_casts_and_dead_code_are_free():
+    original = files(
+        """
+        dead = x.exp()
+        h = torch._C._nn.linear(x, w, None)
+        g = torch._C._nn.pad(x, (0, 0), "constant", None)
+        s = torch.nn.functional.softmax(h + g, dim=-1)
+        return (s.view((2, 32)),)
+        """
+    )
+    theirs = files(
+        """
+        padded = F.pad(x.to(torch.bfloat16), [0, 0])
+        projected = F.linear(x.bfloat16(), weight=w.type(torch.bfloat16))
+        out = torch.add(projected, padded).float().softmax(-1)
+        return (out.view(2, 32),)
+        """
+    )
+    result = validate(theirs, original)
+    assert (result.verdict, result.dtype) == ("passed", BF16)
+    assert 0 < result.error < 0.02
+
+
+def test_a_cast_that_loses_a_write_is_caught():
+    body = "h = x @ w\npart = h[:, :8]\npart.exp_()\nreturn (h,)"
+    half = {"x": X | {"dtype": "torch.bfloat16"}, "w": W | {"dtype": "torch.bfloat16"}}
+    assert validate(files(body.replace("part.exp_", "part.float().exp_"), **half), files(body)).code == "graph-changed"
