@@ -40,6 +40,7 @@ class Result:
     error: float | None = None
     low_flops: float | None = None
     casts: int | None = None
+    device: str | None = None
     peak_memory: int | None = None
     code: str | None = None
     message: str | None = None

@@ -36,11 +36,13 @@ CONSTRUCTS = {
     "i = torch.arange(2)\nreturn (torch.ops.aten.index(y, [i]), torch.ops.aten.add.Tensor(y, h))",
     "unpacking": "a, b = (x @ w).chunk(2)\nreturn (a * b,)",
     "named results": "top = torch.max(x @ w, 1)\nreturn (top.values, top[0])",
-    "scalars leave tensors": "e = torch.tensor(0.5)\nn = torch.ops.aten._local_scalar_dense(e)\nreturn (x * n * e.item(),)",
+    "scalars leave tensors": "e = torch.tensor(0.5)\nn = torch.ops.aten._local_scalar_dense(e)\n"
+    "return (x * n * e.item(),)",
     "shapes from data": "kept = x[torch.arange(4) > 1]\nn = torch.ops.aten.sym_size.int(kept, 0)\n"
     "torch._check(n >= 0)\ntorch.ops.aten._assert_scalar.default(n <= 4, 'n')\n"
     "return (kept @ w, torch.ones((torch.sym_sum([1, n]),)))",
-    "harmless calls": "a = torch._C._log_api_usage_once('x')\nb = torch.autograd.function.FunctionCtx()\nreturn (x @ w,)",
+    "harmless calls": "a = torch._C._log_api_usage_once('x')\nb = torch.autograd.function.FunctionCtx()\n"
+    "return (x @ w,)",
     "autocast": "c = torch.amp.autocast_mode._enter_autocast('cpu', None, False, None)\nh = x @ w\n"
     "d = torch.amp.autocast_mode._exit_autocast(c)\nreturn (h,)",
     "vmap": "a = torch._functorch.predispatch._vmap_increment_nesting(4, 'error')\n"

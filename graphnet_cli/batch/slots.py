@@ -48,8 +48,8 @@ class LocalSlot:
         with self.lock:
             if self.is_closed:
                 raise CancelledError
-            self.pool = self.pool or ProcessPool(1, initializer=_start_worker, context=self.context)  # type: ignore[arg-type]
-            self.future = future = self.pool.schedule(call_worker, [function, *args], timeout=timeout)  # type: ignore[arg-type]
+            self.pool = self.pool or ProcessPool(1, initializer=_start_worker, context=self.context)
+            self.future = future = self.pool.schedule(call_worker, [function, *args], timeout=timeout)
         try:
             return future.result()
         except ProcessExpired as problem:

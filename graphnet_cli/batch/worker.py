@@ -59,7 +59,10 @@ def execute(job: Job, device_name: str) -> list[Outcome]:
         outcomes = _validate(job, device) if task.command == "validate" else _convert(job, device)
         if on_cuda:
             peak = torch.cuda.max_memory_allocated()
-            outcomes = [replace(outcome, result=replace(outcome.result, peak_memory=peak)) for outcome in outcomes]
+            outcomes = [
+                replace(outcome, result=replace(outcome.result, device=device_name, peak_memory=peak))
+                for outcome in outcomes
+            ]
             torch.cuda.empty_cache()
     return outcomes
 

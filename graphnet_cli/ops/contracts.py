@@ -61,10 +61,10 @@ def _has_tensor_index(call: Call) -> bool:
     return indexed and bool(getattr(call.value("value"), "shape", ()))
 
 
-_FFTS = {f"fft_{kind}{rank}" for kind in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft") for rank in ("", "2", "n")}
+_FFTS = {f"fft_{kind}{rank}" for kind in names("fft ifft rfft irfft hfft ihfft") for rank in ("", "2", "n")}
 _LINEAR_ALGEBRA = names(
-    "cholesky cholesky_ex det eig eigh eigvals eigvalsh inv inv_ex lstsq lu lu_factor matrix_rank pinv qr slogdet "
-    "solve solve_triangular svd svdvals"
+    "cholesky cholesky_ex det eig eigh eigvals eigvalsh inv inv_ex lstsq lu lu_factor lu_factor_ex matrix_rank "
+    "pinv qr slogdet solve solve_triangular svd svdvals"
 )
 _BOTH = "CUDA and a CPU both refuse it"
 
@@ -207,7 +207,7 @@ def _breaches(contract: Contract, call: Call) -> Iterator[Breach]:
             wide = [operand for operand in rest if operand.dtype == torch.float32]
             yield from differing(rest, wide[0] if wide and first.dtype in HALF_DTYPES else first)
         case Demand.SCALARS_FIT:
-            dtype = call.value("dtype") or call.dtype or float_dtype(call.value("input"))
+            dtype: Any = call.value("dtype") or call.dtype or float_dtype(call.value("input"))
             for number in call.numbers() if dtype in HALF_DTYPES else ():
                 if not fits(number, dtype):
                     yield Breach(contract, f"{number:g} does not fit {dtype_name(dtype)}")

@@ -15,7 +15,8 @@ MATMULS = names(
 )
 CONVOLUTIONS = each_rank("conv{}d", "conv_transpose{}d") | names("convolution conv_tbc")
 ATTENTION = names(
-    "scaled_dot_product_attention multi_head_attention_forward native_multi_head_attention transformer_encoder_layer_fwd"
+    "scaled_dot_product_attention multi_head_attention_forward native_multi_head_attention "
+    "transformer_encoder_layer_fwd"
 )
 RECURRENT = names("lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell")
 HEAVY = MATMULS | CONVOLUTIONS | ATTENTION | RECURRENT
@@ -46,7 +47,8 @@ PROMOTING = COMPARISONS | names(
 PERIODIC = names("sin cos tan")
 ROUNDING = names("floor ceil round trunc frac floor_divide remainder fmod bucketize searchsorted item tolist")
 REDUCTIONS = names(
-    "sum nansum mean nanmean prod cumsum cumprod var std var_mean std_mean logsumexp norm linalg_norm linalg_vector_norm"
+    "sum nansum mean nanmean prod cumsum cumprod var std var_mean std_mean logsumexp norm linalg_norm "
+    "linalg_vector_norm"
 )
 SQUARES = names("pow square")
 

@@ -23,7 +23,7 @@ def invoke(node: Node, args: tuple[Any, ...], kwargs: dict[str, Any], device: to
         if not isinstance(args[0], torch.Tensor | torch.Size):
             raise TypeError(f"{target}() needs a tensor, not {type(args[0]).__name__}")
         if target in ("cpu", "cuda"):
-            return args[0].to(device)
+            target, args, kwargs = "to", (args[0], device), {}
         if target == "to":
             args = tuple(device if is_device(argument) else argument for argument in args)
         return getattr(args[0], target)(*args[1:], **kwargs)

@@ -88,7 +88,7 @@ def _describe(node: Node, types: dict[Node, Any]) -> Call:
         name, signature = "return", Signature(("outputs",))
     else:
         name = str(node.args[1]) if node.target is getattr else function_name(node.target)
-        signature = signature_for(node.target, tuple([type(arg) is TensorType for arg in args]), tuple(kwargs))
+        signature = signature_for(node.target, tuple([isinstance(arg, TensorType) for arg in args]), tuple(kwargs))
     floats = {operand: dtype for operand in _read_operands(node, name) if (dtype := float_dtype(types[operand]))}
     return Call(node, name, signature, signature.bind(node.args, node.kwargs), signature.bind(args, kwargs), floats)
 

@@ -66,5 +66,5 @@ def _resolve(spelling: str, origin: Location) -> Any:
     paths = (f"{home}.{member}" for home in _MODULES for member in vars(callables.look_up(home)))
     choices = [path for path in paths if callables.tensor_function(path)]
     same_name = [path for path in choices if path.endswith(f".{name}")]
-    hint = did_you_mean(f"{homes[-1]}.{name}", same_name or choices)
+    hint = f"; did you mean {same_name[0]!r}?" if same_name else did_you_mean(f"{homes[-1]}.{name}", choices)
     raise rules_error(origin, f"torch {torch.__version__} has no tensor function {spelling!r}{hint}")

@@ -82,4 +82,4 @@ def _choices(
     elif len(declared) == len(recorded):
         ways = [tuple(declared.values())]
     # Last axes first: lengths and image sizes vary more often than channels do.
-    yield from sorted(reversed(ways), key=lambda way: (way not in as_recorded, -sum(axis in symbols for axis in way)))
+    yield from sorted(ways[::-1], key=lambda way: (way not in as_recorded, -sum(axis in symbols for axis in way)))

@@ -20,7 +20,8 @@ _SHORT = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32", "float64": "
 
 def print_explanation(console: Console, explanation: Explanation, tolerance: float, everything: bool) -> None:
     result, steps = explanation.result, explanation.steps
-    figures = f"error {text.figure(result.error)}, {text.share(result.low_flops)} of FLOPs low, {text.plural(result.casts or 0, 'cast')} added"
+    casts = text.plural(result.casts or 0, "cast")
+    figures = f"error {text.figure(result.error)}, {text.share(result.low_flops)} of FLOPs low, {casts} added"
     console.print(Text.assemble((text.label(result), "bold"), ": ", (result.verdict, COLOURS[result.verdict])))
     print_wrapped(console, "", f"{figures}; evidence: {result.evidence}")
     for size in explanation.sizes:

@@ -10,7 +10,7 @@ from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.results import Report, Result
 
 SCHEMA = 1
-_TEXT_FIELDS = ("code", "message", "op", "file", "source", "help")
+_TEXT_FIELDS = ("code", "message", "op", "file", "source", "help", "device")
 _NUMBER_FIELDS = ("error", "low_flops", "casts", "peak_memory", "line")
 
 

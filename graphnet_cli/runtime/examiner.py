@@ -175,7 +175,8 @@ class Examiner:
         worst = sorted(growth, key=growth.__getitem__, reverse=True)[:3] or [self.original.typed.graph.output_node()]
         twins = [side.subject.typed.calls[side.partners[node]] for node in worst]
         notes = [
-            f"it grows from {errors[node] - growth[node]:.2g} to {errors[node]:.2g} at {line_of(twin.node)} ({twin.name})"
+            f"it grows from {errors[node] - growth[node]:.2g} to {errors[node]:.2g} "
+            f"at {line_of(twin.node)} ({twin.name})"
             for node, twin in zip(worst, twins, strict=True)
             if node in growth
         ]

@@ -113,4 +113,4 @@ class Interpreter:
             if on_cuda and self.is_reference:
                 scopes.enter_context(exact_cuda_kernels())
             elif not on_cuda and (call.dtype in HALF_DTYPES or self.autocasts):
-                scopes.enter_context(WideAccumulation())
+                scopes.enter_context(WideAccumulation())  # type: ignore[no-untyped-call, unused-ignore]

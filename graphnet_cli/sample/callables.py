@@ -19,7 +19,8 @@ _VMAP_CALLS = ("_vmap_increment_nesting", "_vmap_decrement_nesting", "_add_batch
 
 # What Dynamo prints beside tensor operators: constructors, arithmetic and checks on sizes, and scopes.
 _GRAPH_SUPPORT = (
-    *("torch.tensor", "torch.as_tensor", "torch.numel", "torch.is_tensor"),
+    *("torch.tensor", "torch.as_tensor", "torch.asarray", "torch.numel", "torch.is_tensor"),
+    *(f"torch.{kind}Tensor" for kind in ("", "Float", "Double", "Long", "Int", "Bool", "Byte")),
     *(f"torch.sym_{name}" for name in ("sum", "int", "float", "max", "min", "not", "ite", "sqrt")),
     *(f"math.{name}" for name in ("floor", "ceil", "trunc", "sqrt")),
     *("torch._sym_sqrt", "torch._check", "torch._check_is_size", "torch._assert"),
@@ -34,7 +35,8 @@ _ASSERTIONS = {"_assert_scalar", "_assert_async", "sym_constrain_range", "sym_co
 # Methods that exist only in Python's bindings, and so have no operator to be judged by.
 _BINDING_METHODS = {
     *("float", "double", "half", "bfloat16", "long", "int", "short", "char", "byte", "bool", "type", "cpu", "cuda"),
-    *("tolist", "dim", "ndimension", "numel", "nelement", "new_tensor", "unique", "is_contiguous", "element_size"),
+    *("tolist", "dim", "ndimension", "numel", "nelement", "is_contiguous", "element_size"),
+    *("new", "new_tensor", "unique", "cfloat", "cdouble"),
     *(f"__{side}{name}__" for side in ("", "r", "i") for name in ("add", "sub", "mul", "truediv", "floordiv", "mod")),
     *(f"__{side}{name}__" for side in ("", "r", "i") for name in ("pow", "matmul", "and", "or", "xor")),
     *(f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "abs", "invert", "getitem", "setitem")),
@@ -53,9 +55,12 @@ def look_up(path: str) -> Any:
         return getattr(packet, parts[3]) if parts[3] in packet.overloads() else None
     found: Any = {"torch": torch, "math": math}.get(root)
     for part in parts:
-        if not isinstance(found, ModuleType) or part.startswith("__"):
+        if part.startswith("__"):
             return None
-        found = vars(found).get(part)
+        if found is torch._VF or found is torch._C._VariableFunctions:
+            found = getattr(torch._C._VariableFunctions, part, None)
+        else:
+            found = vars(found).get(part) if isinstance(found, ModuleType) else None
     return found
 
 

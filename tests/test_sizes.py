@@ -1,0 +1,70 @@
+"""Size arguments and --dim."""
+
+import pytest
+from builders import FIRST_LINE, FP16, W, constraints, convert, converted, files, parse, size, tensor
+
+from graphnet_cli.runtime.subject import prepare_as_recorded
+
+IMAGE = files(
+    "last = torch.sym_sum([-1, s1])\ny = x.reshape(-1, 3, s1 * s1)[:, :, :last] * layers\nreturn (y,)",
+    constraints({"S0": 1, "S1": 24}, x="S0, 3, S1, S1"),
+    s1=size(4),
+    x=tensor(1, 3, 24, 24),
+    layers=size(2),
+)
+
+
+def test_a_size_is_bound_from_its_tensor_and_follows_dim():
+    assert converted(IMAGE).original.inputs.sizes == {"s1": 24, "layers": 2}
+    resized = converted(IMAGE, dims={"S1": 32, "S7": 2})
+    assert resized.original.describe_sizes() == (
+        "s1 = 32, dimension 2 of x",
+        "layers = 2, as recorded: it stands for no dimension",
+    )
+    assert resized.files() == converted(IMAGE).files()
+
+
+def test_a_true_recorded_value_settles_the_binding():
+    subject = prepare_as_recorded(parse(files("return (x * s0,)", s0=size(8), x=tensor(2, 8, 16))))
+    assert (subject.binding, subject.notes) == ({"s0": ("x", 1)}, ())
+
+
+def test_an_ambiguous_binding_is_tried_against_the_graph_and_mentioned():
+    conversion = converted(files("return (x.view(2 * s0, 16) @ w,)", s0=size(4), x=tensor(2, 7, 16), w=W))
+    assert conversion.original.inputs.sizes == {"s0": 7}
+    assert "more than one dimension" in conversion.result.notes[0]
+    assert converted(files("return (x @ w,)", s0=size(4), x=tensor(2, 7, 16), w=W)).result.notes == ()
+
+
+def test_data_and_ranges_are_extended():
+    sample = files(
+        "return (x[picks] * keep[0] * positions[0],)",
+        constraints({"S0": 4}, x="2 * S0, S0", positions="1, S0", keep="1, S0", picks="2 * S0"),
+        x=tensor(8, 4),
+        positions=tensor(1, 4, dtype="int64", data=[0, 1, 2, 3]),
+        keep=tensor(1, 4, dtype="int64", data=[1, 1, 1, 0]),
+        picks=tensor(8, dtype="int64", min_val=0, max_val=7),
+    )
+    records = converted(sample, dims={"S0": 6}).original.inputs.records
+    assert records["x"].shape == (12, 6)
+    assert records["positions"].data == [0, 1, 2, 3, 4, 5]
+    assert records["keep"].data == [1, 1, 1, 0, 1, 1]
+    assert records["picks"].number("max_val") == 11
+
+
+def test_a_size_written_into_the_graph_is_unverified_with_its_line():
+    sample = files("h = x @ w\nreturn (h.view(4, 2, 8),)", constraints({"S0": 4}, x="S0, 16"))
+    result = convert(sample, dims={"S0": 5}).result
+    assert (result.verdict, result.code, result.line) == ("unverified", "size-fixed", FIRST_LINE + 1)
+
+
+@pytest.mark.parametrize(("rows", "verdict"), [(6, "passed"), (5, "unverified")])
+def test_relations_are_kept(rows, verdict):
+    sample = files("return (x @ w,)", constraints({"S0": 4}, "Eq(S0 % 2, 0), S0 >= 2", x="S0, 16"))
+    assert convert(sample, dims={"S0": rows}).result.verdict == verdict
+
+
+def test_repair_works_at_the_size_asked_for():
+    sample = files("h = x @ w\nreturn (h / (h.abs().sum() / 1000),)", constraints({"S0": 4}, x="S0, 16"))
+    assert convert(sample, FP16).result.repairs == ()
+    assert convert(sample, FP16, dims={"S0": 8000}).result.repairs
