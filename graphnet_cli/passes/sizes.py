@@ -82,4 +82,5 @@ def _choices(
     elif len(declared) == len(recorded):
         ways = [tuple(declared.values())]
     # Last axes first: lengths and image sizes vary more often than channels do.
-    yield from sorted(ways[::-1], key=lambda way: (way not in as_recorded, -sum(axis in symbols for axis in way)))
+    ways.reverse()
+    yield from sorted(ways, key=lambda way: (way not in as_recorded, -sum(axis in symbols for axis in way)))

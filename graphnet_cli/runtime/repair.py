@@ -14,6 +14,7 @@ from torch.fx import Node
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.ops import families
 from graphnet_cli.options import dtype_name
+from graphnet_cli.passes.infer import Typed
 from graphnet_cli.passes.masks import fill_thresholds
 from graphnet_cli.passes.pins import Request
 from graphnet_cli.results import Repair, Verdict
@@ -24,11 +25,12 @@ from graphnet_cli.sample.model_printer import variable
 
 MOST_RERUNS = 8
 LEAST_LOW_SHARE = 0.5
+_FEW_WEIGHTS = 1e6  # in a smaller sample, how they are stored hardly matters
 # Other weights give other figures, so a result that only just holds is repaired too.
 _RANGE_MARGIN = 4.0
 _ERROR_MARGIN = 0.7
 _ROUNDING_FACTOR = 3.0  # an error within this many times that of rounding the weights is not worth a cast
-_DRIFT_BUDGETS = (0.02, 0.1, 0.2, 0.3, 0.4, 0.49, 0.49)  # shares of the FLOPs
+_DRIFT_BUDGETS = (0.02, 0.1, 0.2, 0.3, 0.4, 0.49, 0.49)  # shares of the FLOPs, and of the weights
 _GROWTH_PER_BUDGET = 4  # a step stops early once it covers this many times its budget of the growth
 
 
@@ -67,7 +69,7 @@ def _stays_low(candidate: Candidate, first: Candidate) -> bool:
     """A share that the rules had already put under the floor may stay there, but not fall."""
     weights = sum(torch.Size(record.shape).numel() for record in candidate.side.subject.inputs.records.values())
     return candidate.low_flops >= min(LEAST_LOW_SHARE, first.low_flops) and (
-        weights < 1e6 or candidate.low_weights >= min(LEAST_LOW_SHARE, first.low_weights)
+        weights < _FEW_WEIGHTS or candidate.low_weights >= min(LEAST_LOW_SHARE, first.low_weights)
     )
 
 
@@ -151,21 +153,37 @@ class _Remedies:
         return found
 
     def _drifting(self, budget: float) -> set[Node]:
-        calls, errors = self.typed.calls, self.assessment.comparison.errors
-        growth = error_growth(self.typed, errors)
-        total = sum(call.flops for call in calls.values())
-        flops_left = budget * total - (1 - self.candidate.low_flops) * total
+        errors = self.assessment.comparison.errors
+        growth, costs = error_growth(self.typed, errors), _costs(self.typed)
         # Between the amount and the ratio: an early error is small, but everything after it magnifies it.
         ranks = {node: amount / math.sqrt(errors[node]) for node, amount in growth.items()}
         growth_left = _GROWTH_PER_BUDGET * budget * sum(ranks.values())
+        flops_left = budget - (1 - self.candidate.low_flops)
+        weights_left = budget - math.fsum(cost[1] for node, cost in costs.items() if not self._is_low(node))
         chosen: set[Node] = set()
         for node in sorted(ranks, key=ranks.__getitem__, reverse=True):
             if growth_left <= 0:
                 break
             group = {member for member in self._with_sources(node) - chosen if self._is_low(member)}
-            if sum(calls[member].flops for member in group) > flops_left:
-                group = {member for member in group if not calls[member].flops}
+            flops, weights = (math.fsum(costs.get(member, (0, 0))[kind] for member in group) for kind in (0, 1))
+            if flops <= flops_left and weights <= weights_left:
+                flops_left, weights_left = flops_left - flops, weights_left - weights
+            else:
+                group -= costs.keys()
             chosen |= group
-            flops_left -= sum(calls[member].flops for member in group)
-            growth_left -= sum(ranks.get(member, 0) for member in group)
+            growth_left -= math.fsum(ranks.get(member, 0) for member in group)
         return chosen
+
+
+def _costs(typed: Typed) -> dict[Node, tuple[float, float]]:
+    """The shares of the FLOPs and of the weights that widening a node takes, for the nodes where they count."""
+    sizes = {node: call.result.numel for node, call in typed.calls.items() if node.op == "placeholder" and call.dtype}
+    all_flops, all_weights = sum(call.flops for call in typed.calls.values()), max(sum(sizes.values()), _FEW_WEIGHTS)
+    return {
+        node: (
+            call.flops / max(all_flops, 1),
+            sum(sizes.get(typed.root[item], 0) for item in call.floats) / all_weights,
+        )
+        for node, call in typed.calls.items()
+        if call.flops or call.name == "embedding"
+    }
