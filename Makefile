@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 STATIC_MODELS := batch_norm_cnn masked_encoder rotary_decoder mask_decoder fourier_mixer graph_convolution \
 	loud_feed_forward
 
-.PHONY: demo test test-gpu lint samples
+.PHONY: demo test test-gpu lint samples picture
 
 demo: $(VENV)/installed
 	$(BIN)/graphnet convert samples/ --dtype bf16 --dtype fp16
@@ -27,6 +27,9 @@ lint: $(VENV)/installed-dev
 samples: $(VENV)/installed
 	for model in $(STATIC_MODELS); do $(BIN)/graphnet capture examples/models.py:$$model --out samples/$$model || exit; done
 	$(BIN)/graphnet capture examples/models.py:dynamic_decoder --out samples/dynamic_decoder --dynamic
+
+picture: $(VENV)/installed
+	$(BIN)/python docs/picture.py
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -179,3 +179,16 @@ def test_a_sample_that_cannot_fit_is_told_so_before_it_is_tried(monkeypatch):
     with pytest.raises(SampleError, match=r"needs about 100\.0 GB"):
         convert(huge)
     assert convert(huge, check="static").result.verdict == "passed"
+
+
+@pytest.mark.parametrize("fill", ["-inf", "-1e9"])
+def test_a_mask_that_moves_with_rounding_is_no_overflow(fill):
+    body = f"h = x @ w\nmask = torch.zeros_like(h).masked_fill_(h.sigmoid() < 0.3, {fill})\n"
+    conversion = converted(files(body + "return ((h + mask).softmax(-1),)", x=tensor(2000, 16), w=W))
+    assert 0 < {node.name: error for node, error in conversion.assessment.comparison.errors.items()}["mask"] < 0.01
+
+
+def test_an_error_that_is_mostly_the_rounding_of_weights_is_judged_node_by_node():
+    sample = files("return (x @ w @ w,)", x=tensor(64, 16), w=W)
+    result = converted(sample, tolerance=0.99 * converted(sample).result.error).result
+    assert "own error" in result.notes[0]

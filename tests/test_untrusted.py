@@ -76,6 +76,7 @@ BAD = {f"call {at}": (with_line(line), "refused") for at, line in enumerate(REFU
     "call in meta": (edited(PLAIN, "std = 1.0", f"std = {MARK}", "weight_meta.py"), "refused"),
     "statement in meta": (PLAIN | {"input_meta.py": MARK.encode()}, "refused"),
     "call in constraints": (files("return (x @ w,)", constraints({"S0": 4}, x=f"{MARK}, 16")), "refused"),
+    "other encoding": (PLAIN | {"input_tensor_constraints.py": b"# coding: utf-7\n#+AAo-exit()"}, "refused"),
     "no model": ({name: text for name, text in PLAIN.items() if name != "model.py"}, "missing-file"),
     "no weights": ({name: text for name, text in PLAIN.items() if name != "weight_meta.py"}, "missing-file"),
     "cut model": (PLAIN | {"model.py": PLAIN["model.py"].partition(b"        return")[0]}, "malformed"),

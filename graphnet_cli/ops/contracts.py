@@ -63,7 +63,7 @@ def _has_tensor_index(call: Call) -> bool:
 
 _FFTS = {f"fft_{kind}{rank}" for kind in names("fft ifft rfft irfft hfft ihfft") for rank in ("", "2", "n")}
 _LINEAR_ALGEBRA = names(
-    "cholesky cholesky_ex det eig eigh eigvals eigvalsh inv inv_ex lstsq lu lu_factor lu_factor_ex matrix_rank "
+    "cholesky cholesky_ex det eig eigh eigvals eigvalsh inv inv_ex lstsq lu lu_factor matrix_rank "
     "pinv qr slogdet solve solve_triangular svd svdvals"
 )
 _BOTH = "CUDA and a CPU both refuse it"
@@ -108,7 +108,7 @@ CONTRACTS = (
     ),
     Contract(
         "Fourier transform", frozenset(_FFTS) | names("stft istft"), Demand.NO_HALF, Code.NO_HALF_KERNEL,
-        "a CPU refuses it; CUDA takes only float16, at powers of two",
+        "a CPU refuses it; CUDA takes float16 only at powers of two, and bfloat16 only in some releases",
     ),
     Contract(
         "linear algebra",
@@ -121,7 +121,7 @@ CONTRACTS = (
     ),
     Contract(
         "complex", names("polar complex view_as_complex"), Demand.NO_HALF, Code.NO_HALF_KERNEL,
-        "bfloat16 has no complex type, and few kernels take float16's",
+        "most releases refuse it, and few kernels take a half complex result",
     ),
     Contract(
         "CPU-only half", names("histc igamma angle"), Demand.NO_HALF, Code.NO_HALF_KERNEL,

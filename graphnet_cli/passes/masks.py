@@ -78,14 +78,11 @@ def fill_thresholds(typed: Typed) -> dict[Node, float]:
     replacements = find_replacements(typed, torch.float16)
     thresholds: dict[Node, float] = {}
     for node, call in typed.calls.items():
-        if call.name in families.HEAVY or call.name in _UNMASKING:
+        if not (call.dtype or call.floats) or call.name in families.HEAVY or call.name in _UNMASKING:
             continue
-        own = (
-            typed.known[node].flatten().tolist()
-            if node.op == "placeholder" and call.dtype and node in typed.known
-            else []
-        )
-        masks = [*replacements.get(node, ()), *filter(is_surely_mask, own)]
+        is_literal = node.op == "placeholder" and call.dtype and node in typed.known
+        own = typed.known[node].flatten().tolist() if is_literal else call.numbers()
+        masks = [*replacements.get(node, ()), *(x for x in own if is_surely_mask(x) or x == -math.inf)]
         inherited = [thresholds.get(item) or thresholds.get(typed.root[item]) for item in call.floats]
         if found := [abs(mask) / 2 for mask in masks] + list(filter(None, inherited)):
             thresholds[node] = min(found)

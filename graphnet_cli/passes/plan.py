@@ -178,11 +178,13 @@ class _Planner:
         dtype, needs = self.decisions[call.node].dtype, self._needs(call)
         have = {operand: self.decisions[operand].value_dtype for operand in needs}
         if call.name in families.PROMOTING and "out" not in call.arguments:
-            # Promotion widens for free, and an in-place call rounds for free.
-            if call.writes or (
-                dtype not in HALF_DTYPES and dtype in have.values() and torch.float64 not in have.values()
-            ):
+            # An in-place call rounds for free, and one wide operand promotes the others for free.
+            promotes = (
+                dtype not in HALF_DTYPES and torch.float64 not in have.values() and set(needs.values()) == {dtype}
+            )
+            if call.writes or (promotes and dtype in have.values()):
                 return {}
+            needs = dict(list(needs.items())[:1]) if promotes else needs
         elif dtype not in HALF_DTYPES and call.name in families.REDUCTIONS and call.types.get("dtype"):
             return {}
         return {

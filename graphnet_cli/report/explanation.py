@@ -71,7 +71,7 @@ def _print_table(console: Console, steps: Sequence[Step], target: str) -> None:
 def _print_summary(console: Console, steps: Sequence[Step], target: str) -> None:
     groups = defaultdict(list)
     for step in steps:
-        groups[step.dtype, re.sub(r"line \d+", "a line", step.reason)].append(step)
+        groups[step.dtype, re.sub(r"line \d+", "another value", re.sub(r" at line \d+", "", step.reason))].append(step)
     table = plain_table("dtype", "why", "such as", "nodes", left=3)
     for (dtype, reason), members in sorted(groups.items(), key=lambda item: -len(item[1])):
         operations = ", ".join(list(dict.fromkeys(step.op for step in members))[:3])

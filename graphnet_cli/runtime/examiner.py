@@ -23,6 +23,8 @@ from graphnet_cli.runtime.values import Values, find_variances
 # Random weights make some networks explode. The recorded std is tried first, since it keeps the signal alive.
 SCALES = (1.0, 0.5, 0.2)
 _ORDINARY_OUTPUT = 1e4
+# Rounding activations too multiplies the error of rounding the weights by up to this, in a sound conversion.
+ROUNDING_FACTOR = 3.0
 _LOST = 0.5  # an error at which a value has little left in common with the original's
 
 
@@ -140,7 +142,8 @@ class Examiner:
         error, tolerance = comparison.output_error, self.options.tolerance_for(dtype)
         if error > tolerance:
             unavoidable = self.sensitivity(side, dtype)
-            if unavoidable <= tolerance:
+            is_mostly_rounding = unavoidable > tolerance / 2 and error <= ROUNDING_FACTOR * unavoidable
+            if unavoidable <= tolerance and not is_mostly_rounding:
                 return self._drifted(side, passed, tolerance, unavoidable)
             why = f"rounding its weights alone moves the outputs by {unavoidable:.2g}"
         elif reference.output_is_faint:

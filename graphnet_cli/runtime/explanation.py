@@ -16,9 +16,8 @@ def explain(conversion: Conversion) -> Explanation:
 def _step(node: Node, conversion: Conversion) -> Step:
     plan, call = conversion.candidate.plan, conversion.original.typed.calls[node]
     decision = plan[node]
-    casts = [f"{variable(operand)} to {dtype_name(dtype)}" for operand, dtype in decision.casts.items()]
-    if decision.held_as:
-        casts.append(f"its result to {dtype_name(decision.held_as)}")
+    added = conversion.candidate.rewritten.casts.get(node, [])
+    casts = [f"{variable(cast.all_input_nodes[0])} to {dtype_name(cast.args[1])}" for cast in added]
     return Step(
         node=variable(node),
         op=call.name,

@@ -13,7 +13,7 @@ from torch.fx import Node
 from graphnet_cli.ops.calls import Call, TensorType, leaves
 from graphnet_cli.passes.masks import fill_thresholds
 from graphnet_cli.runtime.interpreter import Crash, Interpreter
-from graphnet_cli.runtime.signal import ANY_FILL, Signal, is_continuous, share_that_differs
+from graphnet_cli.runtime.signal import ANY_FILL, Signal, error_where_masks_agree, is_continuous, share_that_differs
 from graphnet_cli.runtime.subject import Subject
 from graphnet_cli.runtime.values import Values
 
@@ -116,7 +116,9 @@ def run_beside(
             if outputs is not None:
                 comparison.output_error = max(map(_output_error, outputs, leaves(actual)), default=0.0)
             elif signal and is_continuous(actual) and actual.shape == expected.shape:
-                comparison.errors[node] = signal.error_of(actual)
+                comparison.errors[node] = (
+                    error_where_masks_agree(signal, actual) if node in fills else signal.error_of(actual)
+                )
             follower.release()
         arguments.drawn.clear()
     return reference, comparisons

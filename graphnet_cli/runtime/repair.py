@@ -7,29 +7,29 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code
-from graphnet_cli.ops import families
 from graphnet_cli.options import dtype_name
 from graphnet_cli.passes.infer import Typed
 from graphnet_cli.passes.masks import fill_thresholds
 from graphnet_cli.passes.pins import Request
 from graphnet_cli.results import Repair, Verdict
 from graphnet_cli.runtime.candidate import Candidate
-from graphnet_cli.runtime.examiner import Assessment, Examiner
+from graphnet_cli.runtime.examiner import ROUNDING_FACTOR, Assessment, Examiner
 from graphnet_cli.runtime.growth import carried, error_growth
 from graphnet_cli.sample.model_printer import variable
 
 MOST_RERUNS = 8
 LEAST_LOW_SHARE = 0.5
 _FEW_WEIGHTS = 1e6  # in a smaller sample, how they are stored hardly matters
+_NEGLIGIBLE_SHARE = 1e-4
 # Other weights give other figures, so a result that only just holds is repaired too.
 _RANGE_MARGIN = 4.0
 _ERROR_MARGIN = 0.7
-_ROUNDING_FACTOR = 3.0  # an error within this many times that of rounding the weights is not worth a cast
 _DRIFT_BUDGETS = (0.02, 0.1, 0.2, 0.3, 0.4, 0.49, 0.49)  # shares of the FLOPs, and of the weights
 _GROWTH_PER_BUDGET = 4  # a step stops early once it covers this many times its budget of the growth
 
@@ -114,7 +114,7 @@ class _Remedies:
         error, tolerance = self.assessment.comparison.output_error, self.examiner.options.tolerance_for(self.dtype)
         if not _ERROR_MARGIN * tolerance < error <= tolerance:
             return False
-        return error > _ROUNDING_FACTOR * self.examiner.sensitivity(self.candidate.side, self.dtype)
+        return error > ROUNDING_FACTOR * self.examiner.sensitivity(self.candidate.side, self.dtype)
 
     def _with_users(self, values: set[Node]) -> set[Node]:
         """A value that leaves the range cannot be cast low for its users either."""
@@ -138,16 +138,25 @@ class _Remedies:
                     pending.append(source)
         return nodes
 
+    @cached_property
+    def _activations(self) -> set[Node]:
+        """The values that have passed through a matmul, as against weights and what is made of them."""
+        found: set[Node] = set()
+        for node, call in self.typed.calls.items():
+            if call.flops or not found.isdisjoint(call.floats):
+                found.add(node)
+        return found
+
     def _with_sources(self, node: Node) -> set[Node]:
-        """A node magnifies its operands' errors, so it is widened with them, back to the nearest matmul."""
+        """A node magnifies its operands' errors, so it is widened with them: the nearest matmul and its weights."""
         found, frontier = {node}, [node]
         for _ in range(8):
             frontier = [
                 operand
                 for member in frontier
-                if member is node or self.typed.calls[member].name not in families.HEAVY
                 for operand in self.typed.calls[member].floats
                 if operand not in found and operand.op != "placeholder"
+                if member is node or not self.typed.calls[member].flops or operand not in self._activations
             ]
             found.update(frontier)
         return found
@@ -164,7 +173,8 @@ class _Remedies:
         for node in sorted(ranks, key=ranks.__getitem__, reverse=True):
             if growth_left <= 0:
                 break
-            group = {member for member in self._with_sources(node) - chosen if self._is_low(member)}
+            members = self._with_sources(node) - chosen
+            group = {member for member in members if self._is_low(member) and not self.typed.calls[member].is_view}
             flops, weights = (math.fsum(costs.get(member, (0, 0))[kind] for member in group) for kind in (0, 1))
             if flops <= flops_left and weights <= weights_left:
                 flops_left, weights_left = flops_left - flops, weights_left - weights
@@ -179,11 +189,13 @@ def _costs(typed: Typed) -> dict[Node, tuple[float, float]]:
     """The shares of the FLOPs and of the weights that widening a node takes, for the nodes where they count."""
     sizes = {node: call.result.numel for node, call in typed.calls.items() if node.op == "placeholder" and call.dtype}
     all_flops, all_weights = sum(call.flops for call in typed.calls.values()), max(sum(sizes.values()), _FEW_WEIGHTS)
-    return {
-        node: (
-            call.flops / max(all_flops, 1),
-            sum(sizes.get(typed.root[item], 0) for item in call.floats) / all_weights,
-        )
+    weights = {
+        node: sum(sizes.get(typed.root[operand], 0) for operand in call.floats) / all_weights
         for node, call in typed.calls.items()
-        if call.flops or call.name == "embedding"
+        if not call.is_view
+    }
+    return {
+        node: (typed.calls[node].flops / max(all_flops, 1), share)
+        for node, share in weights.items()
+        if typed.calls[node].flops or share > _NEGLIGIBLE_SHARE
     }

@@ -61,6 +61,15 @@ class Signal:
         return error if math.isfinite(error) else math.inf
 
 
+def error_where_masks_agree(signal: Signal, other: torch.Tensor) -> float:
+    """For a value with mask fill. A mask made by a threshold moves with rounding, which is an error, not an overflow."""
+    values, other = signal.values, other.to(signal.values)
+    gained = (other <= -_SMALLEST_FILL) & (values > -_SMALLEST_FILL / 2)
+    lost = (values <= -_SMALLEST_FILL) & (other > -_SMALLEST_FILL / 2) & other.isfinite()
+    moved = gained | lost
+    return max(signal.error_of(other.where(~moved, values)), float(moved.sum()) / max(moved.numel(), 1))
+
+
 def share_that_differs(expected: torch.Tensor, actual: torch.Tensor) -> float:
     """The error of an integer or boolean value."""
     if expected.shape != actual.shape:

@@ -2,18 +2,24 @@
 
 import ast
 import math
+import re
 import warnings
 from typing import Any
 
 from graphnet_cli.diagnostics import Code, Finding, Location, SampleError, sample_error
 from graphnet_cli.sample import limits
 
+_ENCODING = re.compile(r"\s*#.*?coding[:=]\s*([-\w.]+)")
 _NON_FINITE = {"inf", "+inf", "-inf", "nan", "-nan", "infinity", "-infinity"}
 
 
 def parse(text: str, file: str) -> list[ast.stmt]:
     marks = sum(map(text.count, ",=([.+-*/%&|^<>@~;\n"))
     limits.enforce(marks, limits.PUNCTUATION, "operators, separators and lines in a file", file)
+    # Some files are copied as they are, and under another encoding Python would find code in a comment.
+    for line in text.split("\n", 2)[:2]:
+        if (declared := _ENCODING.match(line)) and not re.fullmatch(r"(?i)utf[-_]?8(-sig)?|ascii", declared[1]):
+            raise sample_error(Code.REFUSED, f"the file declares the encoding {declared[1]}; save it as UTF-8", file, 1)
     try:
         with warnings.catch_warnings(action="ignore"):
             return without_prose(ast.parse(text).body)

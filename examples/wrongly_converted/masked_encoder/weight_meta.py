@@ -1,0 +1,192 @@
+class Program_weight_tensor_meta_L_keep_:
+    name = "L_keep_"
+    shape = [2, 12]
+    dtype = "torch.int64"
+    device = "cpu"
+    mean = None
+    std = None
+    data = [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0]
+
+
+class Program_weight_tensor_meta_L_self_modules_embedding_parameters_weight_:
+    name = "L_self_modules_embedding_parameters_weight_"
+    shape = [500, 64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = -0.01338
+    std = 1.0
+    data = None
+
+
+class Program_weight_tensor_meta_L_ids_:
+    name = "L_ids_"
+    shape = [2, 12]
+    dtype = "torch.int64"
+    device = "cpu"
+    mean = None
+    std = None
+    data = [450, 282, 1, 181, 70, 103, 384, 424, 110, 149, 69, 330, 270, 294, 451, 438, 464, 438, 100, 121, 331, 230, 378, 415]
+
+
+class Program_weight_tensor_meta_L_self_modules_attention_modules_query_parameters_weight_:
+    name = "L_self_modules_attention_modules_query_parameters_weight_"
+    shape = [64, 64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = -0.0006396
+    std = 0.07192
+    data = None
+
+
+class Program_weight_tensor_meta_L_self_modules_attention_modules_query_parameters_bias_:
+    name = "L_self_modules_attention_modules_query_parameters_bias_"
+    shape = [64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = 0.001589
+    std = 0.06568
+    data = None
+
+
+class Program_weight_tensor_meta_L_self_modules_attention_modules_key_parameters_weight_:
+    name = "L_self_modules_attention_modules_key_parameters_weight_"
+    shape = [64, 64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = 1.307e-05
+    std = 0.07219
+    data = None
+
+
+class Program_weight_tensor_meta_L_self_modules_attention_modules_key_parameters_bias_:
+    name = "L_self_modules_attention_modules_key_parameters_bias_"
+    shape = [64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = 0.001705
+    std = 0.07949
+    data = None
+
+
+class Program_weight_tensor_meta_L_self_modules_attention_modules_value_parameters_weight_:
+    name = "L_self_modules_attention_modules_value_parameters_weight_"
+    shape = [64, 64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = -0.0002556
+    std = 0.07179
+    data = None
+
+
+class Program_weight_tensor_meta_L_self_modules_attention_modules_value_parameters_bias_:
+    name = "L_self_modules_attention_modules_value_parameters_bias_"
+    shape = [64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = 0.000377
+    std = 0.06872
+    data = None
+
+
+class Program_weight_tensor_meta_L_self_modules_attention_modules_out_parameters_weight_:
+    name = "L_self_modules_attention_modules_out_parameters_weight_"
+    shape = [64, 64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = -0.001944
+    std = 0.07216
+    data = None
+
+
+class Program_weight_tensor_meta_L_self_modules_attention_modules_out_parameters_bias_:
+    name = "L_self_modules_attention_modules_out_parameters_bias_"
+    shape = [64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = -0.01777
+    std = 0.07178
+    data = None
+
+
+class Program_weight_tensor_meta_L_self_modules_first_norm_parameters_weight_:
+    name = "L_self_modules_first_norm_parameters_weight_"
+    shape = [64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = 1.0
+    std = 0.0
+    data = None
+    min_val = 0
+
+
+class Program_weight_tensor_meta_L_self_modules_first_norm_parameters_bias_:
+    name = "L_self_modules_first_norm_parameters_bias_"
+    shape = [64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = 0.0
+    std = 0.0
+    data = None
+    min_val = 0
+
+
+class Program_weight_tensor_meta_L_self_modules_mlp_modules_0_parameters_weight_:
+    name = "L_self_modules_mlp_modules_0_parameters_weight_"
+    shape = [128, 64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = 0.0009106
+    std = 0.07185
+    data = None
+
+
+class Program_weight_tensor_meta_L_self_modules_mlp_modules_0_parameters_bias_:
+    name = "L_self_modules_mlp_modules_0_parameters_bias_"
+    shape = [128]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = -0.008374
+    std = 0.07198
+    data = None
+
+
+class Program_weight_tensor_meta_L_self_modules_mlp_modules_2_parameters_weight_:
+    name = "L_self_modules_mlp_modules_2_parameters_weight_"
+    shape = [64, 128]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = -0.000769
+    std = 0.05081
+    data = None
+
+
+class Program_weight_tensor_meta_L_self_modules_mlp_modules_2_parameters_bias_:
+    name = "L_self_modules_mlp_modules_2_parameters_bias_"
+    shape = [64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = 0.006519
+    std = 0.04207
+    data = None
+
+
+class Program_weight_tensor_meta_L_self_modules_second_norm_parameters_weight_:
+    name = "L_self_modules_second_norm_parameters_weight_"
+    shape = [64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = 1.0
+    std = 0.0
+    data = None
+    min_val = 0
+
+
+class Program_weight_tensor_meta_L_self_modules_second_norm_parameters_bias_:
+    name = "L_self_modules_second_norm_parameters_bias_"
+    shape = [64]
+    dtype = "torch.bfloat16"
+    device = "cpu"
+    mean = 0.0
+    std = 0.0
+    data = None
+    min_val = 0
