@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -12,12 +12,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from graphnet_cli.diagnostics import SampleError
 from graphnet_cli.ops import families
-from graphnet_cli.ops.calls import TensorType, leaves, map_leaves
+from graphnet_cli.ops.calls import HALF_DTYPES, TensorType, float_dtype, leaves, map_leaves
 from graphnet_cli.ops.invoke import invoke
 
 META = torch.device("meta")
 CPU = torch.device("cpu")
 _LARGEST_STAND_IN = 2**26
+_FOLLOWING = families.FOLLOWING | families.HEAVY
 _CACHE_ENTRIES = 200_000
 
 
@@ -40,7 +41,7 @@ def evaluate(node: Node, name: str, types: dict[Node, Any], known: dict[Node, to
     operands = node.all_input_nodes
     if name in _BATCHING:
         return Effect(_BATCHING[name](*map_arg(node.args, types.__getitem__)), aliased=0)
-    key = (node.target, _key(node.args, operands, types), _key(tuple(node.kwargs.items()), operands, types))
+    key = _call_key(node, types)
     if effect := _effects.get(key):
         return effect
 
@@ -52,7 +53,7 @@ def evaluate(node: Node, name: str, types: dict[Node, Any], known: dict[Node, to
         return _observe(node, name, values, device)
 
     try:
-        effect = attempt(META, torch.empty, {})
+        effect = _as_in_float32(node, name, types) or attempt(META, torch.empty, {})
     except SampleError:
         raise
     except Exception as problem:
@@ -61,6 +62,22 @@ def evaluate(node: Node, name: str, types: dict[Node, Any], known: dict[Node, to
         _effects.clear()
     _effects[key] = effect
     return effect
+
+
+def _as_in_float32(node: Node, name: str, types: dict[Node, Any]) -> Effect | None:
+    """A call on one half type does what the original's did in float32, if the function just follows its operands."""
+    operands = {operand: types[operand] for operand in node.all_input_nodes}
+    dtypes = {float_dtype(value) for value in operands.values()} - {None}
+    literals = leaves((node.args, tuple(node.kwargs.values())))
+    if name not in _FOLLOWING or len(dtypes) != 1 or any(isinstance(leaf, torch.dtype) for leaf in literals):
+        return None
+    for operand, value in operands.items():
+        if isinstance(value, TensorType) and value.dtype in HALF_DTYPES:
+            operands[operand] = TensorType(value.shape, torch.float32)
+    wide = _effects.get(_call_key(node, operands))
+    if wide and isinstance(wide.result, TensorType) and wide.result.dtype == torch.float32:
+        return replace(wide, result=TensorType(wide.result.shape, dtypes.pop() or torch.float32))
+    return None
 
 
 def _evaluate_on_values(
@@ -103,6 +120,11 @@ def _observe(node: Node, name: str, values: dict[Node, Any], device: torch.devic
 
 def type_of(value: Any) -> Any:
     return TensorType(tuple(value.shape), value.dtype) if isinstance(value, torch.Tensor) else value
+
+
+def _call_key(node: Node, types: dict[Node, Any]) -> Any:
+    operands = node.all_input_nodes
+    return node.target, _key(node.args, operands, types), _key(tuple(node.kwargs.items()), operands, types)
 
 
 def _key(value: Any, operands: list[Node], types: dict[Node, Any]) -> Any:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import torch
+from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.passes.check import check_contracts, failure_of
@@ -28,6 +29,9 @@ class Candidate:
     model: str
     side: Side
     finding: Finding | None
+
+    def is_low(self, node: Node) -> bool:
+        return node in self.plan and self.plan[node].dtype == self.request.target
 
     @property
     def low_flops(self) -> float:

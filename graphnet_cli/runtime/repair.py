@@ -4,34 +4,29 @@
 - Drift is spread out. Each step widens the nodes where the error grows most, and may spend more FLOPs than the last.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import torch
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.options import dtype_name
-from graphnet_cli.passes.infer import Typed
 from graphnet_cli.passes.masks import fill_thresholds
 from graphnet_cli.passes.pins import Request
 from graphnet_cli.results import Repair, Verdict
 from graphnet_cli.runtime.candidate import Candidate
+from graphnet_cli.runtime.drift import FEW_WEIGHTS, Drift
 from graphnet_cli.runtime.examiner import ROUNDING_FACTOR, Assessment, Examiner
-from graphnet_cli.runtime.growth import carried, error_growth
+from graphnet_cli.runtime.growth import carried
 from graphnet_cli.sample.model_printer import variable
 
 MOST_RERUNS = 8
 LEAST_LOW_SHARE = 0.5
-_FEW_WEIGHTS = 1e6  # in a smaller sample, how they are stored hardly matters
-_NEGLIGIBLE_SHARE = 1e-4
 # Other weights give other figures, so a result that only just holds is repaired too.
 _RANGE_MARGIN = 4.0
 _ERROR_MARGIN = 0.7
 _DRIFT_BUDGETS = (0.02, 0.1, 0.2, 0.3, 0.4, 0.49, 0.49)  # shares of the FLOPs, and of the weights
-_GROWTH_PER_BUDGET = 4  # a step stops early once it covers this many times its budget of the growth
 
 
 @dataclass(frozen=True)
@@ -69,7 +64,7 @@ def _stays_low(candidate: Candidate, first: Candidate) -> bool:
     """A share that the rules had already put under the floor may stay there, but not fall."""
     weights = sum(torch.Size(record.shape).numel() for record in candidate.side.subject.inputs.records.values())
     return candidate.low_flops >= min(LEAST_LOW_SHARE, first.low_flops) and (
-        weights < _FEW_WEIGHTS or candidate.low_weights >= min(LEAST_LOW_SHARE, first.low_weights)
+        weights < FEW_WEIGHTS or candidate.low_weights >= min(LEAST_LOW_SHARE, first.low_weights)
     )
 
 
@@ -83,7 +78,7 @@ class _Remedies:
         """Sets of nodes worth widening, with the reason; none if the attempt is good as it is."""
         for reason, nodes in self._suggestions(budgets):
             nodes -= self.candidate.request.widened
-            if any(self._is_low(node) for node in nodes):
+            if any(map(self.candidate.is_low, nodes)):
                 yield reason, frozenset(node for node in nodes if node in self.candidate.plan and node.op != "output")
 
     def _suggestions(self, budgets: Iterator[float]) -> Iterator[tuple[str, set[Node]]]:
@@ -101,14 +96,15 @@ class _Remedies:
             faint = self._with_users({node for node in rms if 0 < rms[node] < limits.tiny})
             yield f"values fall below {limits.tiny:.3g}, where {self.dtype} loses digits", faint
         if assessment.culprit and assessment.finding:
-            yield assessment.finding.message, self._with_masks(self._with_sources(assessment.culprit))
+            yield (
+                assessment.finding.message,
+                self._with_masks(Drift(self.typed, self.candidate).with_sources(assessment.culprit)),
+            )
         elif code or self._only_just_holds():
             reason = f"the error grows most here, to {assessment.comparison.output_error:.2g} at the outputs"
+            drift = Drift(self.typed, self.candidate)
             for budget in budgets:
-                yield reason, self._drifting(budget)
-
-    def _is_low(self, node: Node) -> bool:
-        return node in self.candidate.plan and self.candidate.plan[node].dtype == self.target
+                yield reason, drift.choose(assessment.comparison.errors, budget)
 
     def _only_just_holds(self) -> bool:
         error, tolerance = self.assessment.comparison.output_error, self.examiner.options.tolerance_for(self.dtype)
@@ -137,65 +133,3 @@ class _Remedies:
                     nodes.add(source)
                     pending.append(source)
         return nodes
-
-    @cached_property
-    def _activations(self) -> set[Node]:
-        """The values that have passed through a matmul, as against weights and what is made of them."""
-        found: set[Node] = set()
-        for node, call in self.typed.calls.items():
-            if call.flops or not found.isdisjoint(call.floats):
-                found.add(node)
-        return found
-
-    def _with_sources(self, node: Node) -> set[Node]:
-        """A node magnifies its operands' errors, so it is widened with them: the nearest matmul and its weights."""
-        found, frontier = {node}, [node]
-        for _ in range(8):
-            frontier = [
-                operand
-                for member in frontier
-                for operand in self.typed.calls[member].floats
-                if operand not in found and operand.op != "placeholder"
-                if member is node or not self.typed.calls[member].flops or operand not in self._activations
-            ]
-            found.update(frontier)
-        return found
-
-    def _drifting(self, budget: float) -> set[Node]:
-        errors = self.assessment.comparison.errors
-        growth, costs = error_growth(self.typed, errors), _costs(self.typed)
-        # Between the amount and the ratio: an early error is small, but everything after it magnifies it.
-        ranks = {node: amount / math.sqrt(errors[node]) for node, amount in growth.items()}
-        growth_left = _GROWTH_PER_BUDGET * budget * sum(ranks.values())
-        flops_left = budget - (1 - self.candidate.low_flops)
-        weights_left = budget - math.fsum(cost[1] for node, cost in costs.items() if not self._is_low(node))
-        chosen: set[Node] = set()
-        for node in sorted(ranks, key=ranks.__getitem__, reverse=True):
-            if growth_left <= 0:
-                break
-            members = self._with_sources(node) - chosen
-            group = {member for member in members if self._is_low(member) and not self.typed.calls[member].is_view}
-            flops, weights = (math.fsum(costs.get(member, (0, 0))[kind] for member in group) for kind in (0, 1))
-            if flops <= flops_left and weights <= weights_left:
-                flops_left, weights_left = flops_left - flops, weights_left - weights
-            else:
-                group -= costs.keys()
-            chosen |= group
-            growth_left -= math.fsum(ranks.get(member, 0) for member in group)
-        return chosen
-
-
-def _costs(typed: Typed) -> dict[Node, tuple[float, float]]:
-    """The shares of the FLOPs and of the weights that widening a node takes, for the nodes where they count."""
-    sizes = {node: call.result.numel for node, call in typed.calls.items() if node.op == "placeholder" and call.dtype}
-    all_flops, all_weights = sum(call.flops for call in typed.calls.values()), max(sum(sizes.values()), _FEW_WEIGHTS)
-    weights = {
-        node: sum(sizes.get(typed.root[operand], 0) for operand in call.floats) / all_weights
-        for node, call in typed.calls.items()
-        if not call.is_view
-    }
-    return {
-        node: (typed.calls[node].flops / max(all_flops, 1), share)
-        for node, share in weights.items()
-        if typed.calls[node].flops or share > _NEGLIGIBLE_SHARE
-    }

@@ -62,7 +62,7 @@ class Signal:
 
 
 def error_where_masks_agree(signal: Signal, other: torch.Tensor) -> float:
-    """For a value with mask fill. A mask made by a threshold moves with rounding, which is an error, not an overflow."""
+    """A mask made by a threshold moves with rounding, which is an error but no overflow."""
     values, other = signal.values, other.to(signal.values)
     gained = (other <= -_SMALLEST_FILL) & (values > -_SMALLEST_FILL / 2)
     lost = (values <= -_SMALLEST_FILL) & (other > -_SMALLEST_FILL / 2) & other.isfinite()

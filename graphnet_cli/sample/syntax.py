@@ -60,9 +60,8 @@ def dotted(tree: ast.expr) -> list[str] | None:
 
 
 def assignment(statement: ast.stmt) -> tuple[str, ast.expr] | None:
-    match statement:
-        case ast.Assign(targets=[ast.Name(id=name)], value=value):
-            return name, value
+    if type(statement) is ast.Assign and len(statement.targets) == 1 and type(statement.targets[0]) is ast.Name:
+        return statement.targets[0].id, statement.value
     return None
 
 
