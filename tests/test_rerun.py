@@ -192,3 +192,10 @@ def test_an_error_that_is_mostly_the_rounding_of_weights_is_judged_node_by_node(
     sample = files("return (x @ w @ w,)", x=tensor(64, 16), w=W)
     result = converted(sample, tolerance=0.99 * converted(sample).result.error).result
     assert "own error" in result.notes[0]
+
+
+@pytest.mark.parametrize("dtype", [BF16, FP16])
+def test_a_float_mask_that_is_not_quite_binary_is_no_overflow(dtype):
+    body = "bias = (1.0 - keep) * -3.4028234663852886e38\nreturn ((x @ w + bias).softmax(-1),)"
+    sample = files(body, x=X, w=W, keep=tensor(16, mean=0.9, std=0.2))
+    assert convert(sample, dtype, repair=False).result.verdict == "passed"

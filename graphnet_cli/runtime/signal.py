@@ -64,10 +64,12 @@ class Signal:
 def error_where_masks_agree(signal: Signal, other: torch.Tensor) -> float:
     """A mask made by a threshold moves with rounding, which is an error but no overflow."""
     values, other = signal.values, other.to(signal.values)
-    gained = (other <= -_SMALLEST_FILL) & (values > -_SMALLEST_FILL / 2)
-    lost = (values <= -_SMALLEST_FILL) & (other > -_SMALLEST_FILL / 2) & other.isfinite()
-    moved = gained | lost
-    return max(signal.error_of(other.where(~moved, values)), float(moved.sum()) / max(moved.numel(), 1))
+    is_number = other.isfinite() | other.isneginf()
+    is_fill = torch.zeros_like(is_number) if signal.is_value is None else ~signal.is_value
+    gained = (other.abs() >= _SMALLEST_FILL) & (values.abs() < _SMALLEST_FILL / 2)
+    moved = gained | (is_fill & (other.sign() != values.sign()))
+    agreed = torch.where((moved | is_fill) & is_number, values, other)
+    return max(signal.error_of(agreed), float(moved.sum()) / max(moved.numel(), 1))
 
 
 def share_that_differs(expected: torch.Tensor, actual: torch.Tensor) -> float:
