@@ -74,8 +74,7 @@ def test_a_write_through_a_view_reaches_its_base():
 
 
 def test_a_cast_that_copied_still_copies():
-    half = {"x": tensor(4, 16, dtype=FP16), "w": W | {"dtype": "torch.float16"}}
-    conversion = converted(files("h = x @ w\nc = h.float()\nc += 5\nreturn (h, c)", **half))
+    conversion = converted(files("h = x @ w\nc = h.half()\nc += 5\nreturn (h, c)"))
     assert "copy=True" in conversion.candidate.model
 
 
@@ -110,7 +109,16 @@ def test_a_scalar_argument_keeps_its_precision():
 def test_the_other_half_type_is_retargeted(saved, target):
     body = f"h = (x @ w).softmax(-1, dtype=torch.float32)\ng = h.to(torch.{saved})\nreturn (g.type_as(x) @ w,)"
     sample = files(body, x=X | {"dtype": f"torch.{saved}"}, w=W | {"dtype": f"torch.{saved}"})
-    assert set(dtypes(converted(sample, target, tolerance=0.05)).values()) == {target}
+    assert dtypes(converted(sample, target, tolerance=0.05)) == dict.fromkeys(
+        ["x", "w", "matmul", "g", "type_as", "matmul_1"], target
+    ) | {"h": FP32}
+
+
+@pytest.mark.parametrize("dtype", [BF16, FP16])
+def test_converting_a_sample_to_its_own_dtype_does_not_move_its_outputs(dtype):
+    body = "h = (x @ w).float() * (1.0 + g.float())\nturned = h.type_as(x).sin() + (g * 3).cos()\nreturn (turned @ w,)"
+    half = {"dtype": f"torch.{dtype}"}
+    assert converted(files(body, x=X | half, w=W | half, g=GAIN | half), dtype).result.error == 0
 
 
 @pytest.mark.parametrize(("dtype", "limit"), [(FP16, "-32752.0"), (BF16, "-1.6947656946257677e+38")])
@@ -252,3 +260,16 @@ def test_a_residual_stream_that_is_upcast_in_every_layer_stays_wide():
     three, four = (files("".join(map(layer.format, range(n))) + "return (x,)", x=X, w=W, g=GAIN) for n in (3, 4))
     assert len(casts(converted(four))) == len(casts(converted(three))) + 1
     assert "add" in wide(converted(files("x = x @ w\nadd = x + x\nreturn (add.float().pow(2),)")))
+
+
+@pytest.mark.parametrize("number", [-1e5, -1e9, LOWEST])
+def test_a_fill_value_held_in_a_tensor_fits_or_widens_its_call(number):
+    body = f"h = x @ w\nreturn (h.masked_fill(torch.arange(16) > 7, torch.tensor({number})).softmax(-1),)"
+    assert converted(files(body), FP16).result.error < 0.01
+
+
+def test_an_override_that_names_no_node_is_mentioned(tmp_path):
+    rules = rules_file(tmp_path, "overrides: [{sample: sample, node: [h, typo], precision: float32}]")
+    assert converted(PLAIN, rules=rules).result.notes == (
+        f"no node is named typo, as the override at {rules}:3 has it",
+    )

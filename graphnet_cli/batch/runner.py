@@ -71,7 +71,7 @@ def _slots(task: Task, batch: Batch, samples: int) -> Iterator[tuple[list[Slot],
             make, device = partial(ray_slots.RaySlot, needs_gpu), "cuda" if needs_gpu else "cpu"
         slots = [make()]
         stack.callback(_close, slots)
-        platform: Platform = slots[0].call("probe", task, device)
+        platform = _probe(slots[0], task, device)
         jobs = (
             min(batch.jobs or room, room)
             if room
@@ -79,6 +79,16 @@ def _slots(task: Task, batch: Batch, samples: int) -> Iterator[tuple[list[Slot],
         )
         slots += [make() for _ in range(min(jobs, samples) - 1)]
         yield slots, replace(platform, devices=dict(list(platform.devices.items())[: len(slots)]))
+
+
+def _probe(slot: Slot, task: Task, device: str) -> Platform:
+    """A worker that dies here has no sample to blame, so it gets a second chance."""
+    try:
+        platform: Platform = slot.call("probe", task, device)
+    except WorkerDied:
+        slot.restart()
+        platform = slot.call("probe", task, device)
+    return platform
 
 
 def _close(slots: list[Slot]) -> None:

@@ -5,8 +5,10 @@ import multiprocessing
 import os
 import signal
 import threading
-from concurrent.futures import CancelledError
+from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import suppress
+from functools import cache
+from multiprocessing import forkserver
 from multiprocessing.connection import wait
 from typing import Any, Protocol
 
@@ -24,7 +26,7 @@ class WorkerDied(Exception):
 
 class Slot(Protocol):
     def call(self, function: str, *args: Any, timeout: float | None = None) -> Any:
-        """Call a function of the worker module. Raises `TimeoutError` or `WorkerDied`, and recovers from both."""
+        """Call a function of the worker module. After `TimeoutError` or `WorkerDied`, call `restart`."""
 
     def restart(self) -> None:
         """Give the next call a fresh process."""
@@ -35,12 +37,9 @@ class Slot(Protocol):
 
 class LocalSlot:
     def __init__(self) -> None:
-        # Large tensors are made and freed all the time; on huge pages that costs a fraction of the page faults.
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-        # The server imports torch once and never touches CUDA, so every worker is a cheap, clean fork of it.
-        self.context = multiprocessing.get_context("forkserver")
-        self.context.set_forkserver_preload([WORKER_MODULE])
+        self.context = _fork_server()
         self.pool: ProcessPool | None = None
+        self.pending: Future[Any] = Future()
         self.lock = threading.Lock()
         self.is_closed = False
 
@@ -49,18 +48,23 @@ class LocalSlot:
             if self.is_closed:
                 raise CancelledError
             self.pool = self.pool or ProcessPool(1, initializer=_start_worker, context=self.context)
-            self.future = future = self.pool.schedule(call_worker, [function, *args], timeout=timeout)
+            try:
+                self.pending = self.pool.schedule(call_worker, [function, *args], timeout=timeout)
+            except RuntimeError as problem:
+                raise WorkerDied("ended while it was idle") from problem
         try:
-            return future.result()
+            return self.pending.result()
         except ProcessExpired as problem:
             raise WorkerDied(_describe_exit(problem.exitcode)) from problem
+        except BrokenExecutor as problem:
+            raise WorkerDied("ended as it was handed the sample") from problem
 
     def restart(self) -> None:
         with self.lock:
             if self.pool:
                 self.pool.stop()
                 self.pool.join()
-                self.future.cancel()
+                self.pending.cancel()
             self.pool = None
 
     def close(self) -> None:
@@ -77,6 +81,22 @@ def default_jobs(gpus: int) -> int:
 def call_worker(function: str, *args: Any) -> Any:
     """Functions go by name, since the parent would have to import torch to refer to one."""
     return getattr(importlib.import_module(WORKER_MODULE), function)(*args)
+
+
+@cache
+def _fork_server() -> Any:
+    """It imports torch once and never touches CUDA, so every worker is a cheap, clean fork of it."""
+    # Large tensors are made and freed all the time; on huge pages that costs a fraction of the page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([WORKER_MODULE])
+    # Ctrl-C is the parent's to handle, and a signal that is ignored stays so in a child.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    return context
 
 
 def _start_worker() -> None:

@@ -47,6 +47,21 @@ def is_own_upcast(call: Call, typed: Typed) -> bool:
     )
 
 
+def deliberately_wide(typed: Typed) -> set[Node]:
+    """In a sample saved in a half type: what it upcasts, and computes from that until it casts down again."""
+    found: set[Node] = set()
+    for node, call in typed.calls.items():
+        if call.dtype is None or call.dtype in HALF_DTYPES:
+            continue
+        others = [
+            operand for operand, dtype in call.floats.items() if dtype not in HALF_DTYPES and operand not in found
+        ]
+        is_layer = call.name in families.HEAVY or any(typed.root[operand].op == "placeholder" for operand in others)
+        if len(others) < len(call.floats) and not (others and is_layer):
+            found.add(node)
+    return found
+
+
 def upcast_residual(upcast: Call, typed: Typed) -> Node | None:
     """The sum that an upcast reads, if it was wide in the original and can stay so for free.
 

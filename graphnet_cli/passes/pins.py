@@ -58,6 +58,7 @@ def find_pins(typed: Typed, request: Request, masks: Mapping[Node, Replacements]
         _out_of_range(typed, request.target, masks),
         _preserved(typed, request.policy),
         _listed(typed, request.policy, wide=True),
+        _saved_in_half(typed, request.target),
         _numerics(typed, request.target),
         _listed(typed, request.policy, wide=False),
         _by_family(typed),
@@ -116,6 +117,8 @@ def _out_of_range(typed: Typed, target: torch.dtype, masks: Mapping[Node, Replac
             numbers = [value for value in map(call.value, ("start", "end")) if isinstance(value, int | float)]
         else:
             numbers = [number for number in call.numbers() if number not in masks.get(node, ())]
+            scalars = [typed.known[item] for item in call.floats if item in typed.known and not typed.known[item].dim()]
+            numbers += [replaced_data(float(scalar), target) for scalar in scalars]
         if large := [number for number in numbers if not fits(number, target)]:
             yield node, Pin(Precision.WIDE, f"{large[0]:g} does not fit {dtype_name(target)}")
 
@@ -159,6 +162,16 @@ def _listed(typed: Typed, policy: Policy, wide: bool) -> Pins:
     for call in _float_calls(typed):
         if (rule := policy.functions.get(call.name)) and rule.wide == wide:
             yield call.node, Pin(precision, f"{label} function, by {rule.origin}")
+
+
+def _saved_in_half(typed: Typed, target: torch.dtype) -> Pins:
+    """Such a sample has made its own choices, and converting it to its own dtype should not move its outputs."""
+    wide = guards.deliberately_wide(typed)
+    for call in _float_calls(typed):
+        if call.node in wide:
+            yield call.node, Pin(Precision.WIDE, "the sample widens this from a half type")
+        elif call.dtype == target and (call.is_cast or all(dtype == target for dtype in call.floats.values())):
+            yield call.node, Pin(Precision.LOW, f"already {dtype_name(target)}")
 
 
 def _numerics(typed: Typed, target: torch.dtype) -> Pins:

@@ -21,6 +21,9 @@ from graphnet_cli.passes.infer import Typed
 from graphnet_cli.passes.masks import Replacements, find_replacements, is_surely_mask
 from graphnet_cli.passes.pins import Precision, Request, find_pins
 
+# Given a `dtype`, these widen their operand themselves.
+_UPCASTING = families.REDUCTIONS | {"softmax", "log_softmax"}
+
 
 @dataclass(slots=True)
 class Decision:
@@ -185,7 +188,7 @@ class _Planner:
             if call.writes or (promotes and dtype in have.values()):
                 return {}
             needs = dict(list(needs.items())[:1]) if promotes else needs
-        elif dtype not in HALF_DTYPES and call.name in families.REDUCTIONS and call.types.get("dtype"):
+        elif dtype not in HALF_DTYPES and call.name in _UPCASTING and call.types.get("dtype"):
             return {}
         return {
             operand: needed

@@ -16,12 +16,13 @@ COLOURS = {Verdict.PASSED: "green", Verdict.UNVERIFIED: "yellow", Verdict.FAILED
 _MOST_ROWS = 30  # of the table of samples; a longer run gets totals and causes only
 _MOST_EXPLAINED = 3
 _MOST_LISTED = 10
+_WIDTH_OF_FIGURES = 49
 
 
 def print_report(console: Console, report: Report, changes: Changes | None, everything: bool = False) -> None:
     results = report.samples
     if results and (everything or len(results) <= _MOST_ROWS):
-        console.print(_sample_table(results))
+        console.print(_sample_table(results, console.width))
     _print_notes(console, [result for result in results if result.verdict is Verdict.PASSED], everything)
     for group in text.causes(results):
         _print_cause(console, group, everything)
@@ -94,7 +95,8 @@ def _wrap(console: Console, prefix: str, body: str, hanging: int) -> str:
     )
 
 
-def _sample_table(results: Sequence[Result]) -> Table:
+def _sample_table(results: Sequence[Result], width: int) -> Table:
+    room = max(width - _WIDTH_OF_FIGURES, 20)
     table = plain_table("sample", "dtype", "verdict", "error", "low FLOPs", "casts", left=3)
     for column in table.columns[1:]:
         column.no_wrap = True
@@ -105,7 +107,9 @@ def _sample_table(results: Sequence[Result]) -> Table:
             text.share(result.low_flops),
             "-" if result.casts is None else str(result.casts),
         )
-        table.add_row(Text(text.printable(result.sample)), Text(text.printable(result.dtype)), verdict, *figures)
+        name = text.printable(result.sample)
+        name = name if len(name) <= room else f"...{name[3 - room :]}"  # names differ at their end
+        table.add_row(Text(name), Text(text.printable(result.dtype)), verdict, *figures)
     return table
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import partial
 
 import torch
@@ -17,6 +18,7 @@ from graphnet_cli.runtime.examiner import Assessment, Examiner
 from graphnet_cli.runtime.repair import Attempt, repair
 from graphnet_cli.runtime.subject import Subject, prepare_as_recorded, resize
 from graphnet_cli.sample.folder import Files
+from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.sample.sample import Sample, arguments_of, converted_files, is_weight
 
 
@@ -68,7 +70,19 @@ def convert_sample(
                 repairs=attempt.repairs,
             )
             conversions[dtype] = Conversion(result, original, attempt.candidate, attempt.assessment)
-    return list(conversions.values())
+    return [_with_idle_overrides(conversion) for conversion in conversions.values()]
+
+
+def _with_idle_overrides(conversion: Conversion) -> Conversion:
+    """An override for every sample may miss this one; one that names it and matches nothing is likely a typo."""
+    notes = [
+        f"no node is named {pattern}, as the override at {rule.origin} has it"
+        for rule in conversion.candidate.request.policy.overrides
+        if rule.sample != "*"
+        for pattern in rule.nodes
+        if not any(fnmatchcase(variable(node), pattern) for node in conversion.original.typed.calls)
+    ]
+    return replace(conversion, result=replace(conversion.result, notes=(*conversion.result.notes, *notes)))
 
 
 def runnable_at(recorded: Subject, options: Options) -> tuple[Subject, Finding | None]:

@@ -33,8 +33,9 @@ class Drift:
         spent = self._cost_of({node for node in self.costs if not self.is_low(node)})
         chosen: set[Node] = set()
         for members in self._groups(errors, budget):
-            # A view follows its base, and pinning one would widen a weight for nothing.
-            group = {node for node in members - chosen if self.is_low(node) and not self.typed.calls[node].is_view}
+            # Views and casts follow their users; pinning one could widen a weight for nothing.
+            calls = (self.typed.calls[node] for node in members - chosen if self.is_low(node))
+            group = {call.node for call in calls if not call.is_view and not call.is_cast}
             total = [before + more for before, more in zip(spent, self._cost_of(group), strict=True)]
             if max(total) <= budget:
                 chosen, spent = chosen | group, total
