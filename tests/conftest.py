@@ -16,6 +16,7 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
+def seeded_in_a_scratch_folder(tmp_path, monkeypatch):
+    torch.manual_seed(0)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "80")

@@ -21,7 +21,6 @@ models = runpy.run_path(str(MODELS))
 def fresh_dynamo():
     torch.compiler.reset()
     counters.clear()
-    torch.manual_seed(0)
 
 
 @pytest.mark.parametrize("path", sorted(SAMPLES.iterdir()), ids=lambda path: path.name)

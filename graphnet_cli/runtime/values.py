@@ -41,7 +41,8 @@ class Values:
             return _integers(record, torch.Generator().manual_seed(stream.getrandbits(63)))
         except (RuntimeError, OverflowError, TypeError, ValueError) as problem:
             code = Code.OUT_OF_MEMORY if is_out_of_memory(problem) else Code.MALFORMED
-            raise SampleError(Finding(code, f"cannot make {record.name}: {first_line(problem)}")) from problem
+            message = f"cannot make {record.name}: {first_line(problem)}"
+            raise SampleError(Finding(code, message, record.location)) from problem
 
     def _normal(self, record: Record, stream: random.Random) -> torch.Tensor:
         """Windows of one pool of normal numbers, which is many times faster than drawing each afresh."""

@@ -119,5 +119,6 @@ def _computes_on_tensors(schema: Any) -> bool:
         return False
     if any("Tensor" in kind for kind in inputs):
         return bool(schema.returns) or schema.is_mutable
-    # A factory. Text would name something outside the graph, as in `from_file`.
-    return any("Tensor" in str(result.type) for result in schema.returns) and not any("str" in kind for kind in inputs)
+    # A factory. A string would name something outside the graph, as in `from_file`; a list of them names dimensions.
+    takes_text = any(kind in ("str", "Optional[str]") for kind in inputs)
+    return any("Tensor" in str(result.type) for result in schema.returns) and not takes_text

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from graphnet_cli.diagnostics import Code, sample_error
+from graphnet_cli.diagnostics import Code, Location, sample_error
 from graphnet_cli.sample import limits, syntax
 
 _DTYPES = {f"torch.{name}": value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
@@ -20,6 +20,7 @@ class Record:
 
     class_name: str
     fields: dict[str, Any]
+    location: Location | None = None
 
     @property
     def name(self) -> str:
@@ -70,7 +71,7 @@ def _read_record(tree: ast.stmt, file: str) -> Record:
         if pair[0] in fields:
             raise syntax.refuse(statement, f"{pair[0]} is given twice in one record", file, Code.MALFORMED)
         fields[pair[0]] = syntax.literal(pair[1], file)
-    record = Record(tree.name, fields)
+    record = Record(tree.name, fields, Location(file, tree.lineno))
     if problem := _header_problem(fields):
         raise sample_error(Code.MALFORMED, f"{tree.name}: {problem}", file, tree.lineno)
     limits.enforce(len(record.shape), limits.RANK, "dimensions in a tensor", file, tree.lineno)
