@@ -28,6 +28,7 @@ from graphnet_cli.diagnostics import SampleError, UsageError
 from graphnet_cli.passes.policy import check_rules
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.sample import callables, limits
+from graphnet_cli.sample.records import read_records
 
 MARK = "open('touched', 'w')"
 REFUSED_LINES = [
@@ -247,3 +248,37 @@ def test_mutated_rules_load_or_name_their_file(text, tmp_path):
         assert "rules.yaml" in str(problem)
     else:
         assert all(rule.origin.line for rule in rules.functions)
+
+
+RECORDS = """class A:
+    name = "a"
+    shape = [2, 1]
+    dtype = "torch.float32"
+    mean = -0.010
+    std = 1e-05
+    data = [
+        0.5,
+        -2,
+    ]
+
+
+class B:
+    name = (
+        "b"
+    )
+    shape = []
+    dtype = "torch.int64"
+    data = None
+"""
+
+
+@given(text=st.just(RECORDS) | mutated(RECORDS))
+def test_the_quick_reader_of_meta_files_agrees_with_the_full_one(text):
+    def read(source):
+        try:
+            return repr(read_records(source, "weight_meta.py"))
+        except SampleError as problem:
+            return problem.finding.code
+
+    # A comment sends a file to the full parser.
+    assert read(text + "\n\n") == read(text + "\n\n#")

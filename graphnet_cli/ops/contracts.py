@@ -145,6 +145,9 @@ _BY_FUNCTION: dict[str, list[Contract]] = defaultdict(list)
 for _contract in CONTRACTS:
     for _function in _contract.functions:
         _BY_FUNCTION[_function].append(_contract)
+_TAKE_WIDE_PARAMETERS = {"rms_norm"}.union(
+    *(row.functions for row in CONTRACTS if row.demand is Demand.STATISTICS_AGREE)
+)
 
 
 def contracts_of(call: Call) -> list[Contract]:
@@ -153,7 +156,7 @@ def contracts_of(call: Call) -> list[Contract]:
 
 def takes_wide_parameters(call: Call) -> bool:
     """True if the kernel takes half input with float32 parameters, and answers in the input's dtype."""
-    return call.name == "rms_norm" or any(row.demand is Demand.STATISTICS_AGREE for row in contracts_of(call))
+    return call.name in _TAKE_WIDE_PARAMETERS
 
 
 def fits(number: float, dtype: torch.dtype) -> bool:
@@ -161,6 +164,8 @@ def fits(number: float, dtype: torch.dtype) -> bool:
 
 
 def first_breach(call: Call) -> Breach | None:
+    if call.name not in _BY_FUNCTION:
+        return None
     return next((breach for contract in contracts_of(call) for breach in _breaches(contract, call)), None)
 
 
@@ -189,6 +194,8 @@ def _is_exempt(call: Call, given: Any) -> bool:
 
 
 def _breaches(contract: Contract, call: Call) -> Iterator[Breach]:
+    if contract.demand is Demand.EQUAL and len(set(call.floats.values())) < 2:
+        return
     operands = _operands(call)
 
     def differing(group: list[_Operand], anchor: _Operand) -> Iterator[Breach]:

@@ -40,7 +40,9 @@ class Signature:
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         count = len(self.positional)
-        if self.gathers and len(args) > count:
+        if len(args) <= count:
+            return dict(zip(self.positional, args, strict=False), **kwargs)
+        if self.gathers:
             args = (*args[: count - 1], args[count - 1 :])
         extra = (f"argument {index}" for index in range(count, len(args)))
         return dict(zip((*self.positional, *extra), args, strict=False)) | kwargs

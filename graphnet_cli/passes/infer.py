@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -42,6 +43,11 @@ class Typed:
     writers: dict[Node, list[Node]] = field(default_factory=lambda: defaultdict(list))  # by root
     index: dict[Node, int] = field(default_factory=dict)
     failure: tuple[Node, str] | None = None
+
+    @cached_property
+    def float_calls(self) -> list[Call]:
+        """The calls that read or give a float tensor."""
+        return [call for call in self.calls.values() if call.dtype or call.floats]
 
     def is_written_after(self, node: Node, moment: Node | None = None) -> bool:
         """True if `node`'s memory is written at or after `moment` (its own), so that a copy cannot stand for it."""
@@ -83,7 +89,7 @@ def infer(graph: Graph, inputs: Mapping[str, Any]) -> Typed:
 def _describe(node: Node, types: dict[Node, Any]) -> Call:
     if node.op == "placeholder":
         return Call(node, "argument", _NO_SIGNATURE, {}, {}, {})
-    args, kwargs = map_arg(node.args, types.__getitem__), map_arg(node.kwargs, types.__getitem__)
+    args, kwargs = map_arg(node.args, types.__getitem__), node.kwargs and map_arg(node.kwargs, types.__getitem__)
     if node.op == "output":
         name, signature = "return", Signature(("outputs",))
     else:

@@ -128,8 +128,12 @@ def _call_key(node: Node, types: dict[Node, Any]) -> Any:
 
 
 def _key(value: Any, operands: list[Node], types: dict[Node, Any]) -> Any:
+    if type(value) is int:
+        return value
     if isinstance(value, Node):
-        return operands.index(value), _key(types[value], operands, types)
+        held = types[value]
+        described = (held.shape, held.dtype) if type(held) is TensorType else _key(held, operands, types)
+        return operands.index(value), described
     if isinstance(value, list | tuple):
         return type(value), *[_key(item, operands, types) for item in value]
     if isinstance(value, slice):

@@ -70,10 +70,6 @@ def find_pins(typed: Typed, request: Request, masks: Mapping[Node, Replacements]
     return pins
 
 
-def _float_calls(typed: Typed) -> Iterator[Call]:
-    return (call for call in typed.calls.values() if call.dtype or call.floats)
-
-
 def _interface(typed: Typed, request: Request) -> Pins:
     kept = Pin(Precision.UNCHANGED, "inputs and outputs keep their dtypes")
     yield from ((argument, kept) for argument in request.fixed_arguments)
@@ -82,7 +78,7 @@ def _interface(typed: Typed, request: Request) -> Pins:
 
 
 def _contracts(typed: Typed) -> Pins:
-    for call in _float_calls(typed):
+    for call in typed.float_calls:
         node = call.node
         if call.result is UNKNOWN:
             yield node, Pin(Precision.UNCHANGED, "its result could not be inferred")
@@ -109,7 +105,7 @@ def _overrides(typed: Typed, request: Request) -> Pins:
 
 
 def _out_of_range(typed: Typed, target: torch.dtype, masks: Mapping[Node, Replacements]) -> Pins:
-    for call in _float_calls(typed):
+    for call in typed.float_calls:
         node = call.node
         if node.op == "placeholder" and node in typed.known:
             numbers = [replaced_data(number, target) for number in typed.known[node].flatten().tolist()]
@@ -131,7 +127,7 @@ def _preserved(typed: Typed, policy: Policy) -> Pins:
             if not is_parameter and not call.is_cast and call.node.op != "output":
                 yield call.node, Pin(Precision.WIDE, f"reads a parameter preserved by {origin}")
 
-    for call in _float_calls(typed):
+    for call in typed.float_calls:
         node = call.node
         for rule in policy.preserved_names if node.op == "placeholder" else ():
             if fnmatchcase(variable(node), rule.pattern):
@@ -159,7 +155,7 @@ def _with_aliases(node: Node, typed: Typed) -> list[Node]:
 
 def _listed(typed: Typed, policy: Policy, wide: bool) -> Pins:
     precision, label = (Precision.WIDE, "FP32-only") if wide else (Precision.LOW, "low-precision")
-    for call in _float_calls(typed):
+    for call in typed.float_calls:
         if (rule := policy.functions.get(call.name)) and rule.wide == wide:
             yield call.node, Pin(precision, f"{label} function, by {rule.origin}")
 
@@ -167,7 +163,7 @@ def _listed(typed: Typed, policy: Policy, wide: bool) -> Pins:
 def _saved_in_half(typed: Typed, target: torch.dtype) -> Pins:
     """Such a sample has made its own choices, and converting it to its own dtype should not move its outputs."""
     wide = guards.deliberately_wide(typed)
-    for call in _float_calls(typed):
+    for call in typed.float_calls:
         if call.node in wide:
             yield call.node, Pin(Precision.WIDE, "the sample widens this from a half type")
         elif call.dtype == target and (call.is_cast or all(dtype == target for dtype in call.floats.values())):
@@ -180,7 +176,7 @@ def _numerics(typed: Typed, target: torch.dtype) -> Pins:
     for node, (guard, eps) in guards.eps_paths(typed, target).items():
         yield node, Pin(Precision.WIDE, f"guarded at {line_of(guard)} by {eps:g}, which {dtype_name(target)} loses")
     scalars: set[Node] = set()
-    for call in _float_calls(typed):
+    for call in typed.float_calls:
         if guards.is_own_upcast(call, typed):
             yield call.node, Pin(Precision.WIDE, "the sample's own upcast")
             if residual := guards.upcast_residual(call, typed):
@@ -192,7 +188,7 @@ def _numerics(typed: Typed, target: torch.dtype) -> Pins:
 
 
 def _by_family(typed: Typed) -> Pins:
-    for call in _float_calls(typed):
+    for call in typed.float_calls:
         is_known = call.name in families.FOLLOWING or call.name in families.FACTORIES or call.is_view or call.is_cast
         if call.name in families.HEAVY:
             yield call.node, Pin(Precision.LOW, "matmul, convolution and attention go low")

@@ -67,7 +67,7 @@ class _Planner:
         self.typed, self.target = typed, request.target
         self.masks = find_replacements(typed, request.target)
         self.pins = find_pins(typed, request, self.masks)
-        self.calls = [call for call in typed.calls.values() if call.dtype or call.floats]
+        self.calls = typed.float_calls
         self.decisions: Plan = {}
         self.undecided: set[Node] = set()  # left to their users; low until then
 
@@ -76,13 +76,15 @@ class _Planner:
         for call in self.calls:
             self.decisions[call.node] = self._decide(call, wide_memory)
         wanted: dict[Node, set[torch.dtype]] = defaultdict(set)
+        needs: dict[Node, dict[Node, torch.dtype]] = {}
         for call in reversed(self.calls):
             self._heed_users(call, wanted[call.node])
-            for operand, dtype in self._needs(call).items():
+            needs[call.node] = self._needs(call)
+            for operand, dtype in needs[call.node].items():
                 wanted[operand].add(dtype)
         for call in self.calls:
             decision = self.decisions[call.node]
-            decision.casts, decision.literals = self._casts(call), self._literals(call)
+            decision.casts, decision.literals = self._casts(call, needs[call.node]), self._literals(call)
         return self.decisions
 
     def _pinned_dtype(self, call: Call) -> torch.dtype | None:
@@ -175,10 +177,10 @@ class _Planner:
             needs = dict.fromkeys(parameters, torch.float32 if is_wide else dtype) | needs
         return needs
 
-    def _casts(self, call: Call) -> dict[Node, torch.dtype]:
-        if call.is_cast:
+    def _casts(self, call: Call, needs: dict[Node, torch.dtype]) -> dict[Node, torch.dtype]:
+        if call.is_cast or not needs:
             return {}
-        dtype, needs = self.decisions[call.node].dtype, self._needs(call)
+        dtype = self.decisions[call.node].dtype
         have = {operand: self.decisions[operand].value_dtype for operand in needs}
         if call.name in families.PROMOTING and "out" not in call.arguments:
             # An in-place call rounds for free, and one wide operand promotes the others for free.

@@ -88,6 +88,8 @@ class _Rewriter:
 
     def _retarget(self, call: Call, decision: Decision) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
         node, dtype = call.node, decision.dtype
+        if node.op == "placeholder":
+            return node.target, (), {}
         named_dtype = False
 
         def replace(leaf: Any) -> Any:
@@ -99,7 +101,7 @@ class _Rewriter:
 
         target = node.target
         args, kwargs = map_aggregate(node.args, replace), dict(map_aggregate(node.kwargs, replace))
-        if node.op != "placeholder" and is_retargetable(call) and not named_dtype and self._implied(call) != dtype:
+        if is_retargetable(call) and not named_dtype and self._implied(call) != dtype:
             if call.is_cast:
                 target, args, kwargs = "to", (args[0], dtype), {}
             else:

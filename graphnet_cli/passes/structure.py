@@ -38,7 +38,8 @@ class Match:
 
 def match_graphs(original: Typed, converted: Typed) -> Match:
     table: dict[Hashable, int] = {}
-    before, after = _number(original, table), _number(converted, table)
+    with_extremes: set[Node] = set()
+    before, after = _number(original, table, with_extremes), _number(converted, table, with_extremes)
     unclaimed: dict[int, deque[Node]] = defaultdict(deque)
     for node, number in before.items():
         unclaimed[number].append(node)
@@ -52,7 +53,7 @@ def match_graphs(original: Typed, converted: Typed) -> Match:
             break
         twin = original.calls[unclaimed[number].popleft()]
         match.partners[twin.node] = node
-        for old, new in zip(_extremes(twin), _extremes(call), strict=True):
+        for old, new in zip(_extremes(twin), _extremes(call), strict=True) if node in with_extremes else ():
             if old != new and abs(old) >= _HUGE and not may_be_replaced(twin, old):
                 match.difference = finding_at(call, Code.GRAPH_CHANGED, f"the constant {old:g} has become {new:g}")
                 return match
@@ -71,7 +72,8 @@ def _is_transparent(call: Call) -> bool:
     return call.name in ("to", "cpu", "cuda")
 
 
-def _number(typed: Typed, table: dict[Hashable, int]) -> dict[Node, int]:
+def _number(typed: Typed, table: dict[Hashable, int], with_extremes: set[Node]) -> dict[Node, int]:
+    """Very large and very small numbers count only by their sign; their nodes are added to `with_extremes`."""
     numbers: dict[Node, int] = {}
     values: dict[Node, tuple[int, int | None]] = {}  # a number, and the last write that the value had seen
     last_write: dict[Node, Node] = {}
@@ -91,6 +93,7 @@ def _number(typed: Typed, table: dict[Hashable, int]) -> dict[Node, int]:
         if isinstance(value, slice):
             return "slice", describe((value.start, value.stop, value.step))
         if type(value) in (int, float) and (_is_extreme(value) or math.isnan(value)):
+            with_extremes.add(node)
             return "nan" if math.isnan(value) else (abs(value) >= _HUGE, value > 0, "extreme")
         if is_device(value) or (isinstance(value, torch.dtype) and value.is_floating_point):
             return None
@@ -143,8 +146,6 @@ def _is_extreme(number: float) -> bool:
 
 
 def _extremes(call: Call) -> list[float]:
-    if call.node.op == "placeholder":
-        return []
     arguments = leaves([value for _, value in _bearing_arguments(call)])
     return [leaf for leaf in arguments if type(leaf) in (int, float) and _is_extreme(leaf)]
 

@@ -1,9 +1,13 @@
 """The meta files: a class of literals per argument of `forward`."""
 
 import ast
+import json
 import math
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from keyword import iskeyword
 from typing import Any
 
 import torch
@@ -12,6 +16,14 @@ from graphnet_cli.diagnostics import Code, Location, sample_error
 from graphnet_cli.sample import limits, syntax
 
 _DTYPES = {f"torch.{name}": value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
+_NUMBER_OR_NONE = (float, int, bool, type(None))
+# Only what JSON and Python read alike: numbers of a bounded length, flat lists of them, and strings with no escape.
+_NUMBER = r"-?\d{1,30}(?:\.\d+)?(?:e[-+]?\d{1,2})?"
+_PLAIN_CLASS = re.compile(r"class ([A-Za-z_]\w*):", re.ASCII)
+_PLAIN_FIELD = re.compile(
+    rf'    ([a-z]\w*) = (None|"[\w.:]*"|{_NUMBER}|\[(?:{_NUMBER}(?:, ?{_NUMBER})*+)?\])', re.ASCII
+)
+_SPREAD_OUT = re.compile(rf'\[\n(?: +{_NUMBER},\n)++ +\]$|\(\n +"\w*"\n +\)$', re.ASCII | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -49,7 +61,12 @@ class Record:
 
 
 def read_records(text: str, file: str) -> list[Record]:
-    return [_read_record(statement, file) for statement in syntax.parse(text, file)]
+    records = _read_plain(text, file)
+    if records is None:
+        records = [_read_class(statement, file) for statement in syntax.parse(text, file)]
+    for record in records:
+        _check(record)
+    return records
 
 
 def print_records(records: Iterable[Record]) -> str:
@@ -60,7 +77,41 @@ def print_records(records: Iterable[Record]) -> str:
     )
 
 
-def _read_record(tree: ast.stmt, file: str) -> Record:
+def _read_plain(text: str, file: str) -> list[Record] | None:
+    """The records, if the file is as GraphNet's tools write it; else None, and the full parser decides.
+
+    Such a file has one literal to a line, and most of its lines repeat, so this is several times faster.
+    """
+    syntax.enforce_size(text, file)
+    records: list[Record] = []
+    seen: dict[str, tuple[str, Any] | None] = {}
+    for number, line in enumerate(_SPREAD_OUT.sub(_on_one_line, text).split("\n"), 1):
+        if header := line[:1] == "c" and _PLAIN_CLASS.fullmatch(line):
+            records.append(Record(header[1], {}, Location(file, number)))
+        elif line:
+            if line not in seen:
+                seen[line] = _plain_field(line)
+            field = seen[line]
+            if not field or not records or field[0] in records[-1].fields:
+                return None
+            records[-1].fields[field[0]] = field[1]
+    return records if all(record.fields and not iskeyword(record.class_name) for record in records) else None
+
+
+def _on_one_line(match: re.Match[str]) -> str:
+    """A list or a name that black has spread out. Its newlines move behind it, so that later lines keep their numbers."""
+    return "".join(match[0].split()).replace(",]", "]").strip("()") + "\n" * match[0].count("\n")
+
+
+def _plain_field(line: str) -> tuple[str, Any] | None:
+    field = _PLAIN_FIELD.fullmatch(line)
+    if field and not iskeyword(field[1]):
+        with suppress(ValueError):
+            return field[1], None if field[2] == "None" else json.loads(field[2])
+    return None
+
+
+def _read_class(tree: ast.stmt, file: str) -> Record:
     if not isinstance(tree, ast.ClassDef) or tree.bases or tree.keywords or tree.decorator_list:
         raise syntax.refuse(tree, "a meta file holds only plain classes of literals", file)
     fields = {}
@@ -71,15 +122,18 @@ def _read_record(tree: ast.stmt, file: str) -> Record:
         if pair[0] in fields:
             raise syntax.refuse(statement, f"{pair[0]} is given twice in one record", file, Code.MALFORMED)
         fields[pair[0]] = syntax.literal(pair[1], file)
-    record = Record(tree.name, fields, Location(file, tree.lineno))
-    if problem := _header_problem(fields):
-        raise sample_error(Code.MALFORMED, f"{tree.name}: {problem}", file, tree.lineno)
-    limits.enforce(len(record.shape), limits.RANK, "dimensions in a tensor", file, tree.lineno)
-    elements = math.prod(max(size, 1) for size in record.shape)
-    limits.enforce(elements, limits.TENSOR_ELEMENTS, "elements in a tensor", file, tree.lineno)
+    return Record(tree.name, fields, Location(file, tree.lineno))
+
+
+def _check(record: Record) -> None:
+    where = record.location or Location("")
+    if problem := _header_problem(record.fields):
+        raise sample_error(Code.MALFORMED, f"{record.class_name}: {problem}", *where)
+    shape = record.shape
+    limits.enforce(len(shape), limits.RANK, "dimensions in a tensor", *where)
+    limits.enforce(math.prod(filter(None, shape)), limits.TENSOR_ELEMENTS, "elements in a tensor", *where)
     if problem := _values_problem(record):
-        raise sample_error(Code.MALFORMED, f"{record.name}: {problem}", file, tree.lineno)
-    return record
+        raise sample_error(Code.MALFORMED, f"{record.name}: {problem}", *where)
 
 
 def _header_problem(fields: dict[str, Any]) -> str | None:
@@ -95,7 +149,7 @@ def _header_problem(fields: dict[str, Any]) -> str | None:
 
 def _values_problem(record: Record) -> str | None:
     for key in ("mean", "std", "min_val", "max_val"):
-        if not isinstance(record.fields.get(key), int | float | None):
+        if type(record.fields.get(key)) not in _NUMBER_OR_NONE:
             return f"{key} is not a number"
     low, high, data = record.number("min_val"), record.number("max_val"), record.data
     if low is not None and high is not None and low > high:

@@ -13,9 +13,14 @@ _ENCODING = re.compile(r"\s*#.*?coding[:=]\s*([-\w.]+)")
 _NON_FINITE = {"inf", "+inf", "-inf", "nan", "-nan", "infinity", "-infinity"}
 
 
+def enforce_size(text: str, file: str) -> None:
+    if len(text) > limits.PUNCTUATION:
+        marks = sum(map(text.count, ",=([.+-*/%&|^<>@~;\n"))
+        limits.enforce(marks, limits.PUNCTUATION, "operators, separators and lines in a file", file)
+
+
 def parse(text: str, file: str) -> list[ast.stmt]:
-    marks = sum(map(text.count, ",=([.+-*/%&|^<>@~;\n"))
-    limits.enforce(marks, limits.PUNCTUATION, "operators, separators and lines in a file", file)
+    enforce_size(text, file)
     # Some files are copied as they are, and under another encoding Python would find code in a comment.
     for line in text.split("\n", 2)[:2]:
         if (declared := _ENCODING.match(line)) and not re.fullmatch(r"(?i)utf[-_]?8(-sig)?|ascii", declared[1]):
@@ -95,6 +100,8 @@ def literal(tree: ast.expr, file: str, depth: int = 0) -> Any:
 
 
 def print_literal(value: Any) -> str:
+    if value is None or type(value) is int:
+        return repr(value)
     match value:
         case float() if not math.isfinite(value):
             return f'float("{value}")'
