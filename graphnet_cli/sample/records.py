@@ -99,7 +99,7 @@ def _read_plain(text: str, file: str) -> list[Record] | None:
 
 
 def _on_one_line(match: re.Match[str]) -> str:
-    """A list or a name that black has spread out. Its newlines move behind it, so that later lines keep their numbers."""
+    """Join what black has spread out. Its newlines move behind it, so that later lines keep their numbers."""
     return "".join(match[0].split()).replace(",]", "]").strip("()") + "\n" * match[0].count("\n")
 
 
