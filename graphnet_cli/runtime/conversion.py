@@ -51,7 +51,7 @@ def convert_sample(
     conversions: dict[str, Conversion] = {}
     for dtype in dtypes:
         candidate = build(Request(getattr(torch, dtype), policy.for_sample(name, dtype), inputs, options.keep_io_types))
-        verdict = Verdict.FAILED if candidate.finding else Verdict.UNVERIFIED if unrunnable else Verdict.PASSED
+        verdict = static_verdict(candidate.finding, unrunnable)
         figures = {"low_flops": candidate.low_flops, "casts": candidate.casts}
         result = Result.of(name, dtype, verdict, candidate.finding or unrunnable, original.notes, **figures)
         conversions[dtype] = Conversion(result, original, candidate)
@@ -89,6 +89,11 @@ def runnable_at(recorded: Subject, options: Options) -> tuple[Subject, Finding |
     """The original at the sizes asked for, with the reason if inference shows that it cannot run."""
     original, size_finding = resize(recorded, options.dims)
     return original, failure_of(recorded.typed, Code.ORIGINAL_CRASHES, "the original raises: ") or size_finding
+
+
+def static_verdict(fault: Finding | None, unrunnable: Finding | None) -> Verdict:
+    """A fault of the conversion outweighs an original that cannot run."""
+    return Verdict.FAILED if fault else Verdict.UNVERIFIED if unrunnable else Verdict.PASSED
 
 
 def result_of(name: str, dtype: str, assessment: Assessment, original: Subject, device: torch.device) -> Result:

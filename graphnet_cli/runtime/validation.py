@@ -12,7 +12,7 @@ from graphnet_cli.passes.check import check_contracts, failure_of
 from graphnet_cli.passes.findings import finding_at
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.runtime.candidate import check_statically
-from graphnet_cli.runtime.conversion import result_of, runnable_at
+from graphnet_cli.runtime.conversion import result_of, runnable_at, static_verdict
 from graphnet_cli.runtime.examiner import SCALES, Examiner
 from graphnet_cli.runtime.lockstep import run_beside
 from graphnet_cli.runtime.memory import check_fits
@@ -32,7 +32,7 @@ def validate_sample(
         return _static(name, prepare_as_recorded(sample), Verdict.FAILED, changed)
     converted = prepare(replace(sample, constraints=against.constraints), original.binding, original.dims)
     side, finding = check_statically(original, converted)
-    verdict = Verdict.FAILED if finding else Verdict.UNVERIFIED if unrunnable else Verdict.PASSED
+    verdict = static_verdict(finding, unrunnable)
     static = _static(name, replace(converted, notes=original.notes), verdict, finding or unrunnable)
     if verdict is not Verdict.PASSED or options.check == "static":
         return static
@@ -56,10 +56,9 @@ def _static(name: str, subject: Subject, verdict: Verdict, finding: Finding | No
 
 def _alone(name: str, sample: Sample, options: Options, device: torch.device) -> Result:
     subject, size_finding = resize(prepare_as_recorded(sample), options.dims)
-    if finding := check_contracts(subject.typed) or failure_of(subject.typed, Code.CRASH):
-        return _static(name, subject, Verdict.FAILED, finding)
-    if size_finding or options.check == "static":
-        return _static(name, subject, Verdict.UNVERIFIED if size_finding else Verdict.PASSED, size_finding)
+    fault = check_contracts(subject.typed) or failure_of(subject.typed, Code.CRASH)
+    if fault or size_finding or options.check == "static":
+        return _static(name, subject, static_verdict(fault, size_finding), fault or size_finding)
     verdict, finding = _run_alone(subject, options, device)
     result = replace(_static(name, subject, verdict, finding), evidence=device.type)
     return replace(result, notes=(*result.notes, "values were not compared, since there is no original"))
