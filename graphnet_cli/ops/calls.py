@@ -1,5 +1,6 @@
 """A node seen as a call: its function's one name, its arguments by parameter, and its types."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +21,7 @@ class TensorType:
 
     @property
     def numel(self) -> int:
-        return torch.Size(self.shape).numel()
+        return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
@@ -52,7 +53,7 @@ class Call:
         """The argument given for `parameter`, or its default."""
         if parameter in self.types:
             return self.types[parameter]
-        return dict(self.signature.defaults).get(parameter)
+        return self.signature.default_of.get(parameter)
 
     def numbers(self) -> Iterator[float]:
         """The Python numbers that enter the computation as values."""

@@ -86,6 +86,13 @@ FOLLOWING = (
     )
 )
 
+# These compare their operands' sizes with one another, and compute nothing from them.
+SIZE_BLIND = COMPARISONS | names(
+    "add sub rsub mul div pow neg abs square sqrt rsqrt reciprocal exp log sin cos erf clamp maximum minimum "
+    "masked_fill relu relu6 leaky_relu elu gelu silu mish sigmoid tanh softplus hardtanh hardswish hardsigmoid "
+    "softmax log_softmax dropout batch_norm layer_norm"
+)
+
 # A call to one of these reads a tensor's type, never its values.
 TYPE_QUERIES = names("size sym_size sym_numel shape dim ndim ndimension numel nelement device dtype is_contiguous")
 SHAPED_AS_OTHER = names("view_as reshape_as expand_as type_as to")

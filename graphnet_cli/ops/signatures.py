@@ -3,7 +3,7 @@
 import inspect
 import operator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from types import FunctionType
 from typing import Any
 
@@ -38,10 +38,15 @@ class Signature:
     def names(self) -> tuple[str, ...]:
         return self.positional + self.keyword_only
 
+    @cached_property
+    def default_of(self) -> dict[str, Any]:
+        return dict(self.defaults)
+
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         count = len(self.positional)
         if len(args) <= count:
-            return dict(zip(self.positional, args, strict=False), **kwargs)
+            bound = dict(zip(self.positional, args))  # noqa: B905 (the keyword makes this a third slower)
+            return bound | kwargs if kwargs else bound
         if self.gathers:
             args = (*args[: count - 1], args[count - 1 :])
         extra = (f"argument {index}" for index in range(count, len(args)))
@@ -57,7 +62,7 @@ def signature_for(target: Any, is_tensor: tuple[bool, ...], keywords: tuple[str,
         return (
             len(is_tensor) > len(given) and not signature.gathers,
             sum(keyword not in signature.names or keyword in given for keyword in keywords),
-            len(set(signature.names) - {*given, *keywords, *dict(signature.defaults)}),
+            len(set(signature.names) - {*given, *keywords, *signature.default_of}),
             sum(tensor != (name in signature.tensors) for name, tensor in zip(given, is_tensor, strict=False)),
         )
 

@@ -29,6 +29,7 @@ from graphnet_cli.sample import limits
 
 SMALL = 4096  # elements; a tensor up to this size is kept real when its values are known
 _NO_SIGNATURE = Signature(())
+_NOTHING: dict[Any, Any] = {}  # shared by all arguments, and never written to
 _WITHOUT_EFFECT = families.INERT | families.SCOPES | families.ASSERTIONS
 
 
@@ -64,18 +65,20 @@ def infer(graph: Graph, inputs: Mapping[str, Any]) -> Typed:
     typed = Typed(graph)
     types: dict[Node, Any] = {}
     with warnings.catch_warnings(action="ignore"), torch.inference_mode(False), torch.no_grad():
-        for node in graph.nodes:
-            typed.index[node] = len(typed.index)
-            call = typed.calls[node] = _describe(node, types)
+        for index, node in enumerate(graph.nodes):
+            typed.index[node], operands = index, node.all_input_nodes
             if node.op == "placeholder":
                 value = inputs[node.target]
-                call.result = meta.type_of(value)
-                if isinstance(value, torch.Tensor):
+                call = Call(node, "argument", _NO_SIGNATURE, _NOTHING, _NOTHING, _NOTHING, meta.type_of(value))
+                if call.result is not value:
                     typed.known[node] = value.clone()
-            elif node.op == "output" or call.name in _WITHOUT_EFFECT:
-                call.result = 0 if call.name == "vmap_increment_nesting" else None
-            elif node.op != "get_attr" and not any(types[operand] is UNKNOWN for operand in node.all_input_nodes):
-                _evaluate(call, typed, types)
+            else:
+                call = _describe(node, operands, types)
+                if node.op == "output" or call.name in _WITHOUT_EFFECT:
+                    call.result = 0 if call.name == "vmap_increment_nesting" else None
+                elif node.op != "get_attr" and all(types[operand] is not UNKNOWN for operand in operands):
+                    _evaluate(call, operands, typed, types)
+            typed.calls[node] = call
             types[node], call.dtype = call.result, float_dtype(call.result)
             shared = call.writes or call.view_of
             typed.root[node] = typed.root[shared] if shared else node
@@ -86,27 +89,25 @@ def infer(graph: Graph, inputs: Mapping[str, Any]) -> Typed:
     return typed
 
 
-def _describe(node: Node, types: dict[Node, Any]) -> Call:
-    if node.op == "placeholder":
-        return Call(node, "argument", _NO_SIGNATURE, {}, {}, {})
+def _describe(node: Node, operands: list[Node], types: dict[Node, Any]) -> Call:
     args, kwargs = map_arg(node.args, types.__getitem__), node.kwargs and map_arg(node.kwargs, types.__getitem__)
     if node.op == "output":
         name, signature = "return", Signature(("outputs",))
     else:
         name = str(node.args[1]) if node.target is getattr else function_name(node.target)
         signature = signature_for(node.target, tuple([isinstance(arg, TensorType) for arg in args]), tuple(kwargs))
-    floats = {operand: dtype for operand in _read_operands(node, name) if (dtype := float_dtype(types[operand]))}
+    floats = {operand: dtype for operand in _read(operands, name) if (dtype := float_dtype(types[operand]))}
     return Call(node, name, signature, signature.bind(node.args, node.kwargs), signature.bind(args, kwargs), floats)
 
 
-def _read_operands(node: Node, name: str) -> list[Node]:
+def _read(operands: list[Node], name: str) -> list[Node]:
     if name in families.TYPE_QUERIES or name in families.LIKE_FACTORIES:
         return []
-    return node.all_input_nodes[:1] if name in families.SHAPED_AS_OTHER else node.all_input_nodes
+    return operands[:1] if name in families.SHAPED_AS_OTHER else operands
 
 
-def _evaluate(call: Call, typed: Typed, types: dict[Node, Any]) -> None:
-    node, operands = call.node, call.node.all_input_nodes
+def _evaluate(call: Call, operands: list[Node], typed: Typed, types: dict[Node, Any]) -> None:
+    node = call.node
     try:
         effect = meta.evaluate(node, call.name, types, typed.known)
     except SampleError:
@@ -119,7 +120,7 @@ def _evaluate(call: Call, typed: Typed, types: dict[Node, Any]) -> None:
     call.writes = None if effect.written is None else operands[effect.written]
     if node.target is operator.setitem:
         call.writes = operands[0]
-    largest = max((leaf.numel for leaf in leaves(call.result) if isinstance(leaf, TensorType)), default=0)
+    largest = effect.largest
     if largest > limits.TENSOR_ELEMENTS and "location" in node.meta:
         limits.enforce(largest, limits.TENSOR_ELEMENTS, "elements in a tensor", *node.meta["location"])
     if not (largest <= SMALL and _compute(call, typed, types)) and call.writes in typed.root:

@@ -4,6 +4,7 @@ They stay finite, since `0 * -inf` is NaN, and take half the dtype's range, so t
 """
 
 import math
+from functools import cache
 
 import torch
 from torch.fx import Node
@@ -19,6 +20,7 @@ _FLOAT32_MAX = torch.finfo(torch.float32).max
 Replacements = dict[float, float]
 
 
+@cache
 def mask_limit(target: torch.dtype) -> float:
     return torch.finfo(target).max / 2
 
@@ -50,8 +52,14 @@ def find_replacements(typed: Typed, target: torch.dtype) -> dict[Node, Replaceme
             continue
         if node.op == "placeholder" or not measured.isdisjoint(call.floats):
             measured.add(node)
-        written = leaves([value for name, value in call.arguments.items() if name in families.VALUE_PARAMETERS])
-        large = [value for value in written if type(value) in (int, float) and limit < abs(value) < math.inf]
+        written = [
+            value
+            for name, value in call.arguments.items()
+            if name in families.VALUE_PARAMETERS and type(value) is not Node
+        ]
+        if not written:
+            continue
+        large = [value for value in leaves(written) if type(value) in (int, float) and limit < abs(value) < math.inf]
         pairs = {number: _replacement(call, number, target, node in measured) for number in large}
         if replacements := {old: new for old, new in pairs.items() if new != old}:
             found[node] = replacements

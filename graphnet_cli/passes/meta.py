@@ -1,8 +1,10 @@
 """Evaluate one call on meta tensors: its result's type, what it aliases, what it writes, and its FLOPs."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
 from typing import Any
 
 import torch
@@ -19,10 +21,11 @@ META = torch.device("meta")
 CPU = torch.device("cpu")
 _LARGEST_STAND_IN = 2**26
 _FOLLOWING = families.FOLLOWING | families.HEAVY
+_PLAIN_TYPES = (TensorType, int, float, bool)
 _CACHE_ENTRIES = 200_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Effect:
     """`aliased` and `written` are positions in `node.all_input_nodes`."""
 
@@ -31,6 +34,11 @@ class Effect:
     written: int | None = None
     flops: int = 0
 
+    @cached_property
+    def largest(self) -> int:
+        """The elements of the largest tensor in the result."""
+        return max((leaf.numel for leaf in leaves(self.result) if isinstance(leaf, TensorType)), default=0)
+
 
 # Layers repeat within a graph and across graphs, and a meta kernel written in Python takes up to a millisecond.
 _effects: dict[Any, Effect] = {}
@@ -38,12 +46,12 @@ _effects: dict[Any, Effect] = {}
 
 def evaluate(node: Node, name: str, types: dict[Node, Any], known: dict[Node, torch.Tensor]) -> Effect:
     """Raises what the call raises, if it fails on real tensors too."""
-    operands = node.all_input_nodes
     if name in _BATCHING:
         return Effect(_BATCHING[name](*map_arg(node.args, types.__getitem__)), aliased=0)
     key = _call_key(node, types)
     if effect := _effects.get(key):
         return effect
+    operands = node.all_input_nodes
 
     def attempt(device: torch.device, blank: Callable[..., torch.Tensor], real: dict[Node, torch.Tensor]) -> Effect:
         def make(leaf: Any) -> Any:
@@ -53,7 +61,8 @@ def evaluate(node: Node, name: str, types: dict[Node, Any], known: dict[Node, to
         return _observe(node, name, values, device)
 
     try:
-        effect = _as_in_float32(node, name, types) or attempt(META, torch.empty, {})
+        effect = _as_in_float32(node, name, types) or _at_small_sizes(node, name, types)
+        effect = effect or attempt(META, torch.empty, {})
     except SampleError:
         raise
     except Exception as problem:
@@ -68,8 +77,9 @@ def _as_in_float32(node: Node, name: str, types: dict[Node, Any]) -> Effect | No
     """A call on one half type does what the original's did in float32, if the function just follows its operands."""
     operands = {operand: types[operand] for operand in node.all_input_nodes}
     dtypes = {float_dtype(value) for value in operands.values()} - {None}
-    literals = leaves((node.args, tuple(node.kwargs.values())))
-    if name not in _FOLLOWING or len(dtypes) != 1 or any(isinstance(leaf, torch.dtype) for leaf in literals):
+    if name not in _FOLLOWING or len(dtypes) != 1 or dtypes.isdisjoint(HALF_DTYPES):
+        return None
+    if any(isinstance(leaf, torch.dtype) for leaf in _literals(node)):
         return None
     for operand, value in operands.items():
         if isinstance(value, TensorType) and value.dtype in HALF_DTYPES:
@@ -78,6 +88,33 @@ def _as_in_float32(node: Node, name: str, types: dict[Node, Any]) -> Effect | No
     if wide and isinstance(wide.result, TensorType) and wide.result.dtype == torch.float32:
         return replace(wide, result=TensorType(wide.result.shape, dtypes.pop() or torch.float32))
     return None
+
+
+def _at_small_sizes(node: Node, name: str, types: dict[Node, Any]) -> Effect | None:
+    """Some functions ask only which sizes are equal, so with the sizes renamed one evaluation serves all."""
+    operands = {operand: types[operand] for operand in node.all_input_nodes}
+    if name not in families.SIZE_BLIND or not all(type(value) in _PLAIN_TYPES for value in operands.values()):
+        return None
+    # A size that is also written in the call, as `layer_norm`'s is, has to stay what it is.
+    kept = {0, 1, *(leaf for leaf in (*_literals(node), *operands.values()) if type(leaf) is int)}
+    sizes = dict.fromkeys(size for value in operands.values() if type(value) is TensorType for size in value.shape)
+    fresh = (size for size in count(2) if size not in kept)
+    small = {size: size if size in kept else next(fresh) for size in sizes}
+    if all(size == renamed for size, renamed in small.items()):
+        return None
+    with suppress(Exception):  # a message should speak of the true sizes
+        effect = evaluate(node, name, {operand: _resized(value, small) for operand, value in operands.items()}, {})
+        if type(effect.result) is TensorType:
+            return replace(effect, result=_resized(effect.result, {new: old for old, new in small.items()}))
+    return None
+
+
+def _resized(value: Any, sizes: dict[int, int]) -> Any:
+    return TensorType(tuple([sizes[size] for size in value.shape]), value.dtype) if type(value) is TensorType else value
+
+
+def _literals(node: Node) -> Iterator[Any]:
+    return leaves((node.args, tuple(node.kwargs.values())))
 
 
 def _evaluate_on_values(
@@ -123,22 +160,27 @@ def type_of(value: Any) -> Any:
 
 
 def _call_key(node: Node, types: dict[Node, Any]) -> Any:
-    operands = node.all_input_nodes
-    return node.target, _key(node.args, operands, types), _key(tuple(node.kwargs.items()), operands, types)
+    operands, kwargs = node.all_input_nodes, node.kwargs
+    return node.target, _key((*node.args, *kwargs.values()), operands, types), *kwargs
 
 
-def _key(value: Any, operands: list[Node], types: dict[Node, Any]) -> Any:
-    if type(value) is int:
-        return value
-    if isinstance(value, Node):
-        held = types[value]
-        described = (held.shape, held.dtype) if type(held) is TensorType else _key(held, operands, types)
-        return operands.index(value), described
-    if isinstance(value, list | tuple):
-        return type(value), *[_key(item, operands, types) for item in value]
-    if isinstance(value, slice):
-        return slice, _key((value.start, value.stop, value.step), operands, types)
-    return type(value), value  # 1, 1.0 and True are equal, but promote differently
+def _key(values: Iterable[Any], operands: list[Node], types: dict[Node, Any]) -> tuple[Any, ...]:
+    key: list[Any] = []
+    for value in values:
+        kind = type(value)
+        if kind is int or value is None:
+            key.append(value)
+        elif kind is Node:
+            held = types[value]
+            described = (held.shape, held.dtype) if type(held) is TensorType else _key([held], operands, types)
+            key.append((operands.index(value), described))
+        elif kind is slice:
+            key.append((slice, _key((value.start, value.stop, value.step), operands, types)))
+        elif isinstance(value, list | tuple):
+            key.append((kind, _key(value, operands, types)))
+        else:
+            key.append((kind, value))  # 1, 1.0 and True are equal, but promote differently
+    return tuple(key)
 
 
 def _add_batch_dim(tensor: TensorType, axis: int, level: int) -> TensorType:

@@ -19,6 +19,7 @@ from graphnet_cli.options import dtype_name
 from graphnet_cli.passes.infer import Typed
 from graphnet_cli.passes.plan import Decision, Plan, is_retargetable
 from graphnet_cli.sample.model_printer import variable
+from graphnet_cli.sample.nodes import append_node
 
 _SUFFIX = {torch.float16: "f16", torch.bfloat16: "bf16", torch.float32: "f32"}
 
@@ -45,22 +46,28 @@ class _Rewriter:
     def run(self) -> Rewritten:
         for node, call in self.typed.calls.items():
             decision = self.plan.get(node)
-            operands = {operand: self.copies[operand] for operand in node.all_input_nodes}
-            op, target, args, kwargs = node.op, node.target, node.args, dict(node.kwargs)
-            if decision:
-                operands |= {item: self._operand_as(item, dtype, node) for item, dtype in decision.casts.items()}
-                target, args, kwargs = self._retarget(call, decision)
-                op = "call_method" if target == "to" and op != "placeholder" else op
-            elif call.name == "enter_autocast":
-                args = tuple(self.target if argument in HALF_DTYPES else argument for argument in args)
-            args, kwargs = map_arg(args, operands.__getitem__), map_arg(kwargs, operands.__getitem__)
-            copy = self.copies[node] = self.graph.create_node(op, target, args, kwargs, node.name)
-            copy.meta = dict(node.meta)
+            op, target, args, kwargs = self._rewritten(call, decision)
+            self.copies[node] = append_node(self.graph, op, target, args, kwargs, node.name, **node.meta)
             if decision and decision.held_as:
                 self.copies[node] = self._cast(node, decision.held_as, node)
             if call.writes:
                 self.reusable.pop(self.typed.root[node], None)
         return Rewritten(self.graph, dict(self.added))
+
+    def _rewritten(self, call: Call, decision: Decision | None) -> tuple[str, Any, tuple[Any, ...], dict[str, Any]]:
+        node, operands = call.node, self.copies
+        op, target, args, kwargs = node.op, node.target, node.args, node.kwargs
+        if op == "placeholder":
+            return op, target, (), {}
+        if decision and decision.casts:
+            operands = {operand: self.copies[operand] for operand in node.all_input_nodes}
+            operands |= {item: self._operand_as(item, dtype, node) for item, dtype in decision.casts.items()}
+        if decision and (decision.literals or _may_name_dtype(call)):
+            target, args, kwargs = self._retarget(call, decision)
+            op = "call_method" if target == "to" else op
+        elif call.name == "enter_autocast":
+            args = tuple(self.target if argument in HALF_DTYPES else argument for argument in args)
+        return op, target, map_arg(args, operands.__getitem__), map_arg(kwargs, operands.__getitem__)
 
     def _operand_as(self, value: Node, dtype: torch.dtype, user: Node) -> Node:
         call = self.typed.calls[value]
@@ -88,8 +95,6 @@ class _Rewriter:
 
     def _retarget(self, call: Call, decision: Decision) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
         node, dtype = call.node, decision.dtype
-        if node.op == "placeholder":
-            return node.target, (), {}
         named_dtype = False
 
         def replace(leaf: Any) -> Any:
@@ -130,3 +135,7 @@ class _Rewriter:
             and (self.typed.is_written_after(call.node) or self.typed.is_written_after(source, call.node))
             for source in call.floats
         )
+
+
+def _may_name_dtype(call: Call) -> bool:
+    return is_retargetable(call) or torch.dtype in map(type, call.types.values())

@@ -5,8 +5,7 @@ last write to each operand's memory. So names, spellings, the order of independe
 """
 
 import math
-import operator
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -38,22 +37,21 @@ class Match:
 
 def match_graphs(original: Typed, converted: Typed) -> Match:
     table: dict[Hashable, int] = {}
-    with_extremes: set[Node] = set()
-    before, after = _number(original, table, with_extremes), _number(converted, table, with_extremes)
-    unclaimed: dict[int, deque[Node]] = defaultdict(deque)
-    for node, number in before.items():
+    before, after = _Numbering(original, table).numbers, _Numbering(converted, table)
+    unclaimed: dict[int, list[Node]] = defaultdict(list)
+    for node, number in reversed(before.items()):
         unclaimed[number].append(node)
     match = Match()
-    for node, number in after.items():
+    for node, number in after.numbers.items():
         call = converted.calls[node]
         if not unclaimed[number]:
             if call.name in _NOT_COMPUTATION:
                 continue
             match.difference = _difference(call, match, before, original)
             break
-        twin = original.calls[unclaimed[number].popleft()]
+        twin = original.calls[unclaimed[number].pop()]
         match.partners[twin.node] = node
-        for old, new in zip(_extremes(twin), _extremes(call), strict=True) if node in with_extremes else ():
+        for old, new in zip(_extremes(twin), _extremes(call), strict=True) if node in after.with_extremes else ():
             if old != new and abs(old) >= _HUGE and not may_be_replaced(twin, old):
                 match.difference = finding_at(call, Code.GRAPH_CHANGED, f"the constant {old:g} has become {new:g}")
                 return match
@@ -72,67 +70,70 @@ def _is_transparent(call: Call) -> bool:
     return call.name in ("to", "cpu", "cuda")
 
 
-def _number(typed: Typed, table: dict[Hashable, int], with_extremes: set[Node]) -> dict[Node, int]:
-    """Very large and very small numbers count only by their sign; their nodes are added to `with_extremes`."""
-    numbers: dict[Node, int] = {}
-    values: dict[Node, tuple[int, int | None]] = {}  # a number, and the last write that the value had seen
-    last_write: dict[Node, Node] = {}
-    draws: Counter[Hashable] = Counter()
+class _Numbering:
+    """A number for each node but the casts. Very large and very small literals count only by their sign."""
 
-    def read(node: Node) -> tuple[int, int | None]:
-        writer = last_write.get(typed.root[node])
-        if writer and typed.index[writer] > typed.index[node]:
-            return values[node][0], values[writer][0]
-        return values[node]
+    def __init__(self, typed: Typed, table: dict[Hashable, int]) -> None:
+        self.typed = typed
+        self.numbers: dict[Node, int] = {}
+        self.with_extremes: set[Node] = set()
+        self.values: dict[Node, tuple[int, int | None]] = {}  # a number, and the last write that the value had seen
+        self.last_write: dict[Node, Node] = {}
+        self.draws: Counter[Hashable] = Counter()
+        for node, call in typed.calls.items():
+            if node.op != "placeholder" and _is_transparent(call):
+                self.values[node] = self._read(node.all_input_nodes[0])
+                continue
+            key = node.target if node.op == "placeholder" else self._key(call)
+            number = self.numbers[node] = table.setdefault(key, len(table))
+            self.values[node] = number, None
+            if call.writes:
+                self.last_write[typed.root[node]] = node
 
-    def describe(value: Any) -> Hashable:
+    def _key(self, call: Call) -> Hashable:
+        exact = None if call.dtype else getattr(call.result, "dtype", None)
+        arguments = [(name, self._describe(value, call.node)) for name, value in _bearing_arguments(call)]
+        key = "to" if call.is_cast else call.name, exact, *arguments
+        if not call.is_random:
+            return key
+        self.draws[key] += 1
+        return key, self.draws[key]
+
+    def _read(self, node: Node) -> tuple[int, int | None]:
+        writer = self.last_write.get(self.typed.root[node])
+        if writer and self.typed.index[writer] > self.typed.index[node]:
+            return self.values[node][0], self.values[writer][0]
+        return self.values[node]
+
+    def _describe(self, value: Any, user: Node) -> Hashable:
         if isinstance(value, Node):
-            return "value", *read(value)
-        if isinstance(value, list | tuple):
-            return describe(value[0]) if len(value) == 1 else tuple(map(describe, value))
-        if isinstance(value, slice):
-            return "slice", describe((value.start, value.stop, value.step))
-        if type(value) in (int, float) and (_is_extreme(value) or math.isnan(value)):
-            with_extremes.add(node)
+            return "value", *self._read(value)
+        if type(value) in (int, float):
+            if not _is_extreme(value) and not math.isnan(value):
+                return value  # type: ignore[no-any-return]
+            self.with_extremes.add(user)
             return "nan" if math.isnan(value) else (abs(value) >= _HUGE, value > 0, "extreme")
-        if is_device(value) or (isinstance(value, torch.dtype) and value.is_floating_point):
-            return None
-        return value  # type: ignore[no-any-return]
-
-    for node, call in typed.calls.items():
-        if _is_transparent(call):
-            values[node] = read(node.all_input_nodes[0])
-            continue
-        key: Hashable
-        if node.op == "placeholder":
-            key = node.target
-        else:
-            exact = None if call.dtype else getattr(call.result, "dtype", None)
-            arguments = tuple((name, describe(value)) for name, value in _bearing_arguments(call))
-            key = ("to" if call.is_cast else call.name, exact, arguments)
-        if call.is_random:
-            draws[key] += 1
-            key = key, draws[key]
-        numbers[node] = table.setdefault(key, len(table))
-        values[node] = numbers[node], None
-        if call.writes:
-            last_write[typed.root[node]] = node
-    return numbers
+        if isinstance(value, list | tuple):
+            items = [self._describe(item, user) for item in value]
+            return items[0] if len(items) == 1 else tuple(items)
+        if isinstance(value, slice):
+            return "slice", self._describe((value.start, value.stop, value.step), user)
+        is_float_dtype = isinstance(value, torch.dtype) and value.is_floating_point
+        return None if is_float_dtype or is_device(value) else value
 
 
 def _bearing_arguments(call: Call) -> list[tuple[str, Any]]:
     """The arguments that bear on the result's values, by name, without those that repeat a default."""
     if call.is_cast:
         return [("input", call.node.args[0])]
-    defaults = dict(call.signature.defaults)
-    return sorted(
-        (
-            (name, value)
-            for name, value in call.arguments.items()
-            if name not in _WITHOUT_BEARING and value is not None and not _is_default(value, defaults.get(name))
-        ),
-        key=operator.itemgetter(0),
-    )
+    default_of = call.signature.default_of
+    return [
+        (name, value)
+        for name, value in sorted(call.arguments.items())
+        if value is not None
+        and name not in _WITHOUT_BEARING
+        and not (name in default_of and _is_default(value, default_of[name]))
+    ]
 
 
 def _is_default(value: Any, default: Any) -> bool:

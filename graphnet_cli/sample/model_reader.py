@@ -15,6 +15,7 @@ from torch.fx import Graph, Node
 from graphnet_cli.diagnostics import Code, Location, SampleError, first_line, sample_error
 from graphnet_cli.sample import callables, limits, operators, syntax
 from graphnet_cli.sample.model_module import Module, path_of, read_module
+from graphnet_cli.sample.nodes import append_node
 
 # Printed graphs rely on these, so an argument cannot hide them.
 _RESERVED = {"self", "torch", "math", "device", "inf", "nan", "slice", "Ellipsis", "abs", "float"}
@@ -75,7 +76,10 @@ class _Reader:
             case ast.Assign(targets=targets, value=tree):
                 value = self._value(tree, name=targets[0].id if isinstance(targets[0], ast.Name) else None)
                 for target in targets:
-                    self._assign(target, value)
+                    if type(target) is ast.Name and (value is None or type(value) is Node):
+                        self.variables[target.id] = value
+                    else:
+                        self._assign(target, value)
             case ast.AugAssign(target=ast.Name(id=name) as target, op=op, value=tree):
                 operands = (self._value(target), self._value(tree))
                 self.variables[name] = self._apply(operators.IN_PLACE_FUNCTION_OF[type(op)], operands, name)
@@ -226,9 +230,8 @@ class _Reader:
         if name is None or name in self.named:
             name = self._fresh_name(getattr(target, "__name__", target).strip("_"))
         self.named.add(name)
-        node = self.graph.create_node(op, target, args, kwargs, name)
-        node.meta.update(location=Location(self.file, self.line), spelling=spelling)
-        return node
+        location = Location(self.file, self.line)
+        return append_node(self.graph, op, target, args, kwargs or {}, name, location=location, spelling=spelling)
 
     def _fresh_name(self, stem: str) -> str:
         while True:

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from keyword import iskeyword
 from typing import Any
 
@@ -57,7 +57,7 @@ class Record:
         return value if value is not None and math.isfinite(value) else None
 
     def updated(self, **fields: Any) -> "Record":
-        return replace(self, fields=self.fields | fields)
+        return Record(self.class_name, self.fields | fields, self.location)
 
 
 def read_records(text: str, file: str) -> list[Record]:
