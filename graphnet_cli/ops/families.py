@@ -90,7 +90,7 @@ FOLLOWING = (
 SIZE_BLIND = COMPARISONS | names(
     "add sub rsub mul div pow neg abs square sqrt rsqrt reciprocal exp log sin cos erf clamp maximum minimum "
     "masked_fill relu relu6 leaky_relu elu gelu silu mish sigmoid tanh softplus hardtanh hardswish hardsigmoid "
-    "softmax log_softmax dropout batch_norm layer_norm"
+    "softmax log_softmax dropout batch_norm layer_norm linear matmul bmm"
 )
 
 # A call to one of these reads a tensor's type, never its values.

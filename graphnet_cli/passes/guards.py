@@ -22,12 +22,12 @@ def eps_paths(typed: Typed, target: torch.dtype) -> dict[Node, tuple[Node, float
     small value, and on to the logarithm or the division that it protects.
     """
     paths: dict[Node, tuple[Node, float]] = {}
-    for node, call in typed.calls.items():
+    for call in typed.float_operations:
         eps = next((number for number in _guards(call, typed) if _is_lost(number, target)), None)
         if eps is not None:
             path = [] if call.name in families.EPS_IN_OPERAND_DTYPE else [*_before(call, typed), *_after(call, typed)]
-            for member in (node, *path):
-                paths.setdefault(member, (node, eps))
+            for member in (call.node, *path):
+                paths.setdefault(member, (call.node, eps))
     return paths
 
 

@@ -50,6 +50,11 @@ class Typed:
         """The calls that read or give a float tensor."""
         return [call for call in self.calls.values() if call.dtype or call.floats]
 
+    @cached_property
+    def float_operations(self) -> list[Call]:
+        """The same without the arguments, which are half of a graph's nodes."""
+        return [call for call in self.float_calls if call.node.op != "placeholder"]
+
     def is_written_after(self, node: Node, moment: Node | None = None) -> bool:
         """True if `node`'s memory is written at or after `moment` (its own), so that a copy cannot stand for it."""
         writers = self.writers.get(self.root[node])

@@ -45,12 +45,11 @@ def may_be_replaced(call: Call, number: float) -> bool:
 def find_replacements(typed: Typed, target: torch.dtype) -> dict[Node, Replacements]:
     """For each call with a literal that the target cannot hold and need not, what can stand in for it."""
     found = {}
-    measured: set[Node] = set()  # values that depend on a float argument, as against masks and positions
+    measured = set(typed.graph.find_nodes(op="placeholder"))  # and what depends on them, unlike masks and positions
     limit = mask_limit(target)
-    for node, call in typed.calls.items():
-        if not call.dtype and not call.floats:
-            continue
-        if node.op == "placeholder" or not measured.isdisjoint(call.floats):
+    for call in typed.float_operations:
+        node = call.node
+        if not measured.isdisjoint(call.floats):
             measured.add(node)
         written = [
             value

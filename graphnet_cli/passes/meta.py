@@ -61,8 +61,8 @@ def evaluate(node: Node, name: str, types: dict[Node, Any], known: dict[Node, to
         return _observe(node, name, values, device)
 
     try:
-        effect = _as_in_float32(node, name, types) or _at_small_sizes(node, name, types)
-        effect = effect or attempt(META, torch.empty, {})
+        effects = (shortcut(node, name, types) for shortcut in (_as_in_float32, _at_small_sizes, _on_no_images))
+        effect = next(filter(None, effects), None) or attempt(META, torch.empty, {})
     except SampleError:
         raise
     except Exception as problem:
@@ -105,7 +105,25 @@ def _at_small_sizes(node: Node, name: str, types: dict[Node, Any]) -> Effect | N
     with suppress(Exception):  # a message should speak of the true sizes
         effect = evaluate(node, name, {operand: _resized(value, small) for operand, value in operands.items()}, {})
         if type(effect.result) is TensorType:
-            return replace(effect, result=_resized(effect.result, {new: old for old, new in small.items()}))
+            result, flops = _resized(effect.result, {new: old for old, new in small.items()}), effect.flops
+            if flops:  # a sum over the first operand's last axis for each element
+                terms = operands[node.all_input_nodes[0]].shape[-1]
+                flops = flops * result.numel * terms // (effect.result.numel * small[terms])
+            return replace(effect, result=result, flops=flops)
+    return None
+
+
+def _on_no_images(node: Node, name: str, types: dict[Node, Any]) -> Effect | None:
+    """The meta kernels that resample images take ten milliseconds; a CPU's check as much on an empty batch."""
+    operands = {operand: types[operand] for operand in node.all_input_nodes}
+    images = {operand: value for operand, value in operands.items() if type(value) is TensorType}
+    batches = {value.shape[:1] for value in images.values()}
+    if name not in ("interpolate", "grid_sample") or len(batches) != 1 or () in batches:
+        return None
+    empty = {item: torch.empty(0, *value.shape[1:], dtype=value.dtype, device=CPU) for item, value in images.items()}
+    with suppress(Exception):
+        effect = _observe(node, name, operands | empty, CPU)
+        return replace(effect, result=TensorType(batches.pop() + effect.result.shape[1:], effect.result.dtype))
     return None
 
 

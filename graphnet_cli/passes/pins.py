@@ -78,7 +78,7 @@ def _interface(typed: Typed, request: Request) -> Pins:
 
 
 def _contracts(typed: Typed) -> Pins:
-    for call in typed.float_calls:
+    for call in typed.float_operations:
         node = call.node
         if call.result is UNKNOWN:
             yield node, Pin(Precision.UNCHANGED, "its result could not be inferred")
@@ -111,6 +111,8 @@ def _out_of_range(typed: Typed, target: torch.dtype, masks: Mapping[Node, Replac
             numbers = [replaced_data(number, target) for number in typed.known[node].flatten().tolist()]
         elif call.name in families.POSITION_ORIGINS and not call.floats:
             numbers = [value for value in map(call.value, ("start", "end")) if isinstance(value, int | float)]
+        elif node.op == "placeholder":
+            continue
         else:
             numbers = [number for number in call.numbers() if number not in masks.get(node, ())]
             scalars = [typed.known[item] for item in call.floats if item in typed.known and not typed.known[item].dim()]
@@ -127,7 +129,7 @@ def _preserved(typed: Typed, policy: Policy) -> Pins:
             if not is_parameter and not call.is_cast and call.node.op != "output":
                 yield call.node, Pin(Precision.WIDE, f"reads a parameter preserved by {origin}")
 
-    for call in typed.float_calls:
+    for call in typed.float_calls if policy.preserved_names else typed.float_operations:
         node = call.node
         for rule in policy.preserved_names if node.op == "placeholder" else ():
             if fnmatchcase(variable(node), rule.pattern):
@@ -155,13 +157,15 @@ def _with_aliases(node: Node, typed: Typed) -> list[Node]:
 
 def _listed(typed: Typed, policy: Policy, wide: bool) -> Pins:
     precision, label = (Precision.WIDE, "FP32-only") if wide else (Precision.LOW, "low-precision")
-    for call in typed.float_calls:
+    for call in typed.float_operations:
         if (rule := policy.functions.get(call.name)) and rule.wide == wide:
             yield call.node, Pin(precision, f"{label} function, by {rule.origin}")
 
 
 def _saved_in_half(typed: Typed, target: torch.dtype) -> Pins:
     """Such a sample has made its own choices, and converting it to its own dtype should not move its outputs."""
+    if not any(call.dtype in HALF_DTYPES for call in typed.float_calls):
+        return
     wide = guards.deliberately_wide(typed)
     for call in typed.float_calls:
         if call.node in wide:
@@ -188,9 +192,9 @@ def _numerics(typed: Typed, target: torch.dtype) -> Pins:
 
 
 def _by_family(typed: Typed) -> Pins:
-    for call in typed.float_calls:
+    for call in typed.float_operations:
         is_known = call.name in families.FOLLOWING or call.name in families.FACTORIES or call.is_view or call.is_cast
         if call.name in families.HEAVY:
             yield call.node, Pin(Precision.LOW, "matmul, convolution and attention go low")
-        elif not is_known and call.node.op not in ("placeholder", "output"):
+        elif not is_known and call.node.op != "output":
             yield call.node, Pin(Precision.UNCHANGED, "nothing is known of this function")

@@ -79,10 +79,10 @@ class _Planner:
         needs: dict[Node, dict[Node, torch.dtype]] = {}
         for call in reversed(self.calls):
             self._heed_users(call, wanted[call.node])
-            needs[call.node] = self._needs(call)
+            needs[call.node] = self._needs(call) if call.floats else {}
             for operand, dtype in needs[call.node].items():
                 wanted[operand].add(dtype)
-        for call in self.calls:
+        for call in self.typed.float_operations:
             decision = self.decisions[call.node]
             decision.casts, decision.literals = self._casts(call, needs[call.node]), self._literals(call)
         return self.decisions
@@ -98,7 +98,7 @@ class _Planner:
     def _wide_memory(self) -> dict[Node, Decision]:
         """By root, the written memory that one of its names needs wide."""
         wide = {}
-        for call in self.calls:
+        for call in self.calls if self.typed.writers else ():
             root, dtype = self.typed.root[call.node], self._pinned_dtype(call)
             if dtype and dtype != self.target and root not in wide and self.typed.is_written_after(call.node):
                 reason = f"written in place, and {line_of(call.node)} stays wide: {self.pins[call.node].reason}"
@@ -151,7 +151,7 @@ class _Planner:
 
     def _heed_users(self, call: Call, wanted: set[torch.dtype]) -> None:
         node, decision = call.node, self.decisions[call.node]
-        wide = wanted - set(HALF_DTYPES)
+        wide = wanted.difference(HALF_DTYPES)
         if node in self.undecided:
             # A low cast of a wide value would hand its wide users a rounded one.
             rounds = call.is_cast and any(self.decisions[item].value_dtype != self.target for item in call.floats)

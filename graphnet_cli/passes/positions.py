@@ -25,12 +25,11 @@ class _Kind(IntEnum):
 
 def position_paths(typed: Typed) -> dict[Node, Node]:
     """Each node on a path, with the end that it leads to."""
-    kinds: dict[Node, _Kind | None] = {}
+    kinds: dict[Node, _Kind | None] = dict.fromkeys(typed.graph.find_nodes(op="placeholder"), _Kind.CONSTANT)
     last_write: dict[Node, Node] = {}
     ends: list[tuple[Node, list[Node]]] = []
-    for node, call in typed.calls.items():
-        if not call.dtype and not call.floats:
-            continue
+    for call in typed.float_operations:
+        node = call.node
         operands = {operand: kinds.get(last_write.get(typed.root[operand], operand)) for operand in call.floats}
         kinds[node] = _kind(call, set(operands.values()))
         if call.writes:

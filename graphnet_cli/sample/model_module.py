@@ -66,7 +66,7 @@ def _read_class(tree: ast.ClassDef, imports: dict[str, str], file: str) -> ast.F
     extras = (signature.posonlyargs, signature.vararg, signature.kwonlyargs, signature.kwarg, signature.defaults)
     if forward.decorator_list or any(extras) or not signature.args:
         raise syntax.refuse(forward, "forward takes self and plain arguments, with no default or decorator", file)
-    for annotation in (forward.returns, *(argument.annotation for argument in signature.args)):
+    for annotation in (forward.returns, signature.args[0].annotation):  # the reader checks the other arguments'
         if annotation and path_of(annotation, imports) is None:
             raise syntax.refuse(annotation, "an annotation must be a type of torch", file)
     return forward

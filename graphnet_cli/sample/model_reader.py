@@ -7,6 +7,7 @@ import ast
 import operator
 from collections import Counter
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -25,6 +26,11 @@ _ANNOTATIONS = (torch.Tensor, torch.nn.Parameter, torch.SymInt, torch.SymFloat, 
 
 def read_graph(text: str, file: str) -> Graph:
     return _Reader(read_module(text, file), file).read()
+
+
+@lru_cache
+def _is_annotation(path: str) -> bool:
+    return callables.look_up(path) in _ANNOTATIONS
 
 
 class _Reader:
@@ -66,7 +72,7 @@ class _Reader:
         spelling = None
         if argument.annotation:
             spelling = path_of(argument.annotation, self.module.imports)
-            if not spelling or callables.look_up(spelling) not in _ANNOTATIONS:
+            if not spelling or not _is_annotation(spelling):
                 raise self._refuse(argument.annotation, "an argument must be a tensor or a size")
         self.variables[name] = self._node("placeholder", name, (), name=name, spelling=spelling)
 

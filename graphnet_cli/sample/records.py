@@ -5,7 +5,6 @@ import json
 import math
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from keyword import iskeyword
 from typing import Any
@@ -70,11 +69,11 @@ def read_records(text: str, file: str) -> list[Record]:
 
 
 def print_records(records: Iterable[Record]) -> str:
-    return "\n\n".join(
-        f"class {record.class_name}:\n"
-        + "".join(f"    {key} = {syntax.print_literal(value)}\n" for key, value in record.fields.items())
-        for record in records
-    )
+    lines = []
+    for record in records:
+        lines.append(f"\n\nclass {record.class_name}:\n")
+        lines += [f"    {key} = {syntax.print_literal(value)}\n" for key, value in record.fields.items()]
+    return "".join(lines)[2:]
 
 
 def _read_plain(text: str, file: str) -> list[Record] | None:
@@ -84,17 +83,19 @@ def _read_plain(text: str, file: str) -> list[Record] | None:
     """
     syntax.enforce_size(text, file)
     records: list[Record] = []
+    fields: dict[str, Any] | None = None
     seen: dict[str, tuple[str, Any] | None] = {}
     for number, line in enumerate(_SPREAD_OUT.sub(_on_one_line, text).split("\n"), 1):
-        if header := line[:1] == "c" and _PLAIN_CLASS.fullmatch(line):
-            records.append(Record(header[1], {}, Location(file, number)))
-        elif line:
-            if line not in seen:
-                seen[line] = _plain_field(line)
-            field = seen[line]
-            if not field or not records or field[0] in records[-1].fields:
-                return None
-            records[-1].fields[field[0]] = field[1]
+        if not line:
+            continue
+        if header := line[0] == "c" and _PLAIN_CLASS.fullmatch(line):
+            fields = {}
+            records.append(Record(header[1], fields, Location(file, number)))
+            continue
+        field = seen[line] = seen.get(line) or _plain_field(line)
+        if not field or fields is None or field[0] in fields:
+            return None
+        fields[field[0]] = field[1]
     return records if all(record.fields and not iskeyword(record.class_name) for record in records) else None
 
 
@@ -105,10 +106,13 @@ def _on_one_line(match: re.Match[str]) -> str:
 
 def _plain_field(line: str) -> tuple[str, Any] | None:
     field = _PLAIN_FIELD.fullmatch(line)
-    if field and not iskeyword(field[1]):
-        with suppress(ValueError):
-            return field[1], None if field[2] == "None" else json.loads(field[2])
-    return None
+    if not field or iskeyword(field[1]):
+        return None
+    key, text = field.groups()
+    try:
+        return key, None if text == "None" else text[1:-1] if text[0] == '"' else json.loads(text)
+    except ValueError:
+        return None
 
 
 def _read_class(tree: ast.stmt, file: str) -> Record:

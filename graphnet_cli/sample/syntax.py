@@ -100,8 +100,10 @@ def literal(tree: ast.expr, file: str, depth: int = 0) -> Any:
 
 
 def print_literal(value: Any) -> str:
-    if value is None or type(value) is int:
+    if value is None or type(value) is int or (type(value) is float and math.isfinite(value)):
         return repr(value)
+    if type(value) is str and value.isascii() and value.isidentifier():
+        return f'"{value}"'
     match value:
         case float() if not math.isfinite(value):
             return f'float("{value}")'
