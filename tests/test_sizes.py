@@ -68,3 +68,10 @@ def test_repair_works_at_the_size_asked_for():
     sample = files("h = x @ w\nreturn (h / (h.abs().sum() / 1000),)", constraints({"S0": 4}, x="S0, 16"))
     assert convert(sample, FP16).result.repairs == ()
     assert convert(sample, FP16, dims={"S0": 8000}).result.repairs
+
+
+def test_a_broken_relation_is_located_below_rows_of_fixed_shapes():
+    shapes = 'input_shapes = [\n    ([16, 16], "w"),\n    (\n        [16],\n        "b",\n    ),\n]\n'
+    text = f"dynamic_dim_constraint_{shapes}" + constraints({"S0": 4}, "Eq(S0 % 2, 0)", x="S0, 16")
+    result = convert(files("return (x @ w,)", text), dims={"S0": 3}).result
+    assert "Eq(S0 % 2, 0)" in text.splitlines()[result.line - 1]

@@ -77,6 +77,12 @@ BAD = {f"call {at}": (with_line(line), "refused") for at, line in enumerate(REFU
     "call in meta": (edited(PLAIN, "std = 1.0", f"std = {MARK}", "weight_meta.py"), "refused"),
     "statement in meta": (PLAIN | {"input_meta.py": MARK.encode()}, "refused"),
     "call in constraints": (files("return (x @ w,)", constraints({"S0": 4}, x=f"{MARK}, 16")), "refused"),
+    "call among fixed shapes": (
+        files(
+            "return (x @ w,)", f'dynamic_dim_constraint_input_shapes = [\n    ([4], "x"),{MARK},\n    ([4], "w"),\n]'
+        ),
+        "refused",
+    ),
     "other encoding": (PLAIN | {"input_tensor_constraints.py": b"# coding: utf-7\n#+AAo-exit()"}, "refused"),
     "no model": ({name: text for name, text in PLAIN.items() if name != "model.py"}, "missing-file"),
     "no weights": ({name: text for name, text in PLAIN.items() if name != "weight_meta.py"}, "missing-file"),

@@ -107,7 +107,8 @@ def _at_small_sizes(node: Node, name: str, types: dict[Node, Any]) -> Effect | N
         if type(effect.result) is TensorType:
             result, flops = _resized(effect.result, {new: old for old, new in small.items()}), effect.flops
             if flops:  # a sum over the first operand's last axis for each element
-                terms = operands[node.all_input_nodes[0]].shape[-1]
+                first: Any = node.args[0] if node.args else node.kwargs["input"]
+                terms = operands[first].shape[-1]
                 flops = flops * result.numel * terms // (effect.result.numel * small[terms])
             return replace(effect, result=result, flops=flops)
     return None

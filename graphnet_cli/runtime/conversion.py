@@ -15,7 +15,7 @@ from graphnet_cli.passes.policy import Policy
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.runtime.candidate import Candidate, build_candidate
 from graphnet_cli.runtime.examiner import Assessment, Examiner
-from graphnet_cli.runtime.repair import Attempt, repair
+from graphnet_cli.runtime.repair import Attempt, reconsidered, repair
 from graphnet_cli.runtime.subject import Subject, prepare_as_recorded, resize
 from graphnet_cli.sample.folder import Files
 from graphnet_cli.sample.model_printer import variable
@@ -62,7 +62,7 @@ def convert_sample(
         assessments = examiner.examine([(conversions[dtype].candidate.side, dtype) for dtype in sound])
         for dtype, assessment in zip(sound, assessments, strict=True):
             attempt = Attempt(conversions[dtype].candidate, assessment)
-            attempt = repair(attempt, examiner, build) if options.repair else attempt
+            attempt = repair(attempt, examiner, build) if options.repair else reconsidered(attempt, examiner)
             result = replace(
                 result_of(name, dtype, attempt.assessment, original, device),
                 low_flops=attempt.candidate.low_flops,

@@ -85,6 +85,24 @@ class Drift:
         return [math.fsum(self.costs[node][kind] for node in nodes & self.costs.keys()) for kind in (0, 1)]
 
 
+def residual_stream(typed: Typed) -> set[Node]:
+    """Sums that lead into one another with no matmul between, and what lies on the way.
+
+    A low stream is rounded again in every layer, which makes up most of the error that is not the weights'.
+    """
+    free = [call for call in typed.float_calls if call.dtype and not call.flops]
+    sums = {call.node for call in free if call.name == "add" and len(call.floats) == 2}
+    after: set[Node] = set()
+    for call in free:
+        if any(operand in sums or operand in after for operand in call.floats):
+            after.add(call.node)
+    stream = sums & after
+    for call in reversed(free):
+        if call.node in stream:
+            stream.update(operand for operand in call.floats if operand in sums or operand in after)
+    return {node for node in stream if not typed.calls[node].is_view and not typed.calls[node].is_cast}
+
+
 def _costs(typed: Typed) -> dict[Node, tuple[float, float]]:
     """The shares of the FLOPs and of the weights that widening a node takes, for the nodes where they count."""
     sizes = {node: call.result.numel for node, call in typed.calls.items() if node.op == "placeholder" and call.dtype}

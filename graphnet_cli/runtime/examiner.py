@@ -12,11 +12,13 @@ from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.options import Options, dtype_name
 from graphnet_cli.passes.findings import finding_at, line_of
 from graphnet_cli.results import Verdict
+from graphnet_cli.runtime.cancellation import describe_luck
 from graphnet_cli.runtime.growth import error_growth
 from graphnet_cli.runtime.interpreter import Crash
 from graphnet_cli.runtime.lockstep import Comparison, Reference, Side, run_beside
 from graphnet_cli.runtime.memory import check_fits
 from graphnet_cli.runtime.own_errors import own_errors
+from graphnet_cli.runtime.sensitivity import rounding_error, worst_rounding_error
 from graphnet_cli.runtime.subject import Subject, spell_dims
 from graphnet_cli.runtime.values import Values, find_variances
 
@@ -36,6 +38,11 @@ class Assessment:
     finding: Finding | None = None
     culprit: Node | None = None
     notes: tuple[str, ...] = ()
+
+    @property
+    def has_drifted(self) -> bool:
+        """True if the outputs are too far off, and no one node is to blame."""
+        return self.finding is not None and self.finding.code is Code.INACCURATE and self.culprit is None
 
     @property
     def error(self) -> float | None:
@@ -62,27 +69,34 @@ class Examiner:
             self._assess(side, dtype, reference, comparison)
             for (side, dtype), comparison in zip(sides, comparisons, strict=True)
         ]
-        if self.options.strict and any(assessment.verdict is Verdict.PASSED for assessment in assessments):
-            reference, comparisons = run_beside(self.original, runs, Values.of_graphnet(self.options.seed), self.device)
-            for at, comparison in enumerate(comparisons):
-                if assessments[at].verdict is Verdict.PASSED and not self._fault_of_original(reference):
-                    breakdown = self._breakdown(runs[at], reference, comparison, " on GraphNet's replay values")
-                    assessments[at] = breakdown or assessments[at]
-        return assessments
+        return self._replayed(runs, assessments)
+
+    def reconsider(self, side: Side, dtype: str, assessment: Assessment) -> Assessment:
+        """Before drift stands as a failure, look harder at whether the original is chaotic."""
+        if not assessment.has_drifted:
+            return assessment
+        assert self.values is not None
+        worst = worst_rounding_error(self.original, side.subject, self.values, self.device)
+        self.sensitivities[dtype] = max(worst, self.sensitivity(side, dtype))
+        return self._replayed([side], [self._assess(side, dtype, assessment.reference, assessment.comparison)])[0]
 
     def sensitivity(self, side: Side, dtype: str) -> float:
-        """The error that rounding the drawn tensors alone causes, which no conversion can avoid."""
         if dtype not in self.sensitivities:
             assert self.values is not None
-            rounding = {
-                name: record.dtype
-                for name, record in side.subject.inputs.records.items()
-                if record.dtype in HALF_DTYPES
-            }
-            probe = Side(self.original, {node: node for node in self.original.typed.calls}, rounding)
-            _, (comparison,) = run_beside(self.original, [probe], self.values, self.device)
-            self.sensitivities[dtype] = comparison.output_error if math.isfinite(comparison.output_error) else 0.0
+            self.sensitivities[dtype] = rounding_error(self.original, side.subject, self.values, self.device)
         return self.sensitivities[dtype]
+
+    def _replayed(self, sides: Sequence[Side], assessments: list[Assessment]) -> list[Assessment]:
+        """Under `--strict`, what passed must also stay finite on GraphNet's own values."""
+        if self.options.strict and any(assessment.verdict is Verdict.PASSED for assessment in assessments):
+            reference, comparisons = run_beside(
+                self.original, sides, Values.of_graphnet(self.options.seed), self.device
+            )
+            for at, comparison in enumerate(comparisons):
+                if assessments[at].verdict is Verdict.PASSED and not self._fault_of_original(reference):
+                    breakdown = self._breakdown(sides[at], reference, comparison, " on GraphNet's replay values")
+                    assessments[at] = breakdown or assessments[at]
+        return assessments
 
     def _run(self, sides: Sequence[Side]) -> tuple[Reference, list[Comparison]]:
         if self.values is not None:
@@ -137,9 +151,13 @@ class Examiner:
         if breakdown := self._breakdown(side, reference, comparison):
             return breakdown
         assert self.values is not None
-        notes = [f"weights drawn at {self.values.scale} of their std: the original explodes at more"]
-        passed = Assessment(Verdict.PASSED, reference, comparison, notes=tuple(notes * (self.values.scale != 1)))
         error, tolerance = comparison.output_error, self.options.tolerance_for(dtype)
+        notes = []
+        if self.values.scale != 1:
+            notes.append(f"weights drawn at {self.values.scale} of their std: the original explodes at more")
+        if comparison.unlucky_error > tolerance:
+            notes.append(describe_luck(comparison.unlucky_error))
+        passed = Assessment(Verdict.PASSED, reference, comparison, notes=tuple(notes))
         if error > tolerance:
             unavoidable = self.sensitivity(side, dtype)
             is_mostly_rounding = unavoidable > tolerance / 2 and error <= ROUNDING_FACTOR * unavoidable

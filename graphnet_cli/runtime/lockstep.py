@@ -12,6 +12,8 @@ from torch.fx import Node
 
 from graphnet_cli.ops.calls import Call, TensorType, leaves
 from graphnet_cli.passes.masks import fill_thresholds
+from graphnet_cli.passes.structure import operands_in_order
+from graphnet_cli.runtime.cancellation import narrow_sums, unlucky_error
 from graphnet_cli.runtime.interpreter import Crash, Interpreter
 from graphnet_cli.runtime.signal import ANY_FILL, Signal, error_where_masks_agree, is_continuous, share_that_differs
 from graphnet_cli.runtime.subject import Subject
@@ -23,11 +25,15 @@ FAINTEST_OUTPUT = 1e-3
 
 @dataclass(frozen=True)
 class Side:
-    """A graph to run beside the original. `rounding` names arguments to round to a dtype and widen again."""
+    """A graph to run beside the original. `rounding` names arguments to round to a dtype and widen again.
+
+    They are multiplied by `dither` while they are rounded, so that each factor gives other errors of the same size.
+    """
 
     subject: Subject
     partners: dict[Node, Node]
     rounding: dict[str, torch.dtype] = field(default_factory=dict)
+    dither: float = 1.0
 
 
 @dataclass
@@ -51,6 +57,7 @@ class Comparison:
     errors: dict[Node, float] = field(default_factory=dict)
     crash: Crash | None = None
     output_error: float = 0.0
+    unlucky_error: float = 0.0  # of a narrow sum, at other weights; see `cancellation`
 
 
 class Arguments:
@@ -61,7 +68,7 @@ class Arguments:
         self.drawn: dict[str, torch.Tensor] = {}
 
     def interpreter_for(self, side: Side | None = None) -> Interpreter:
-        subject, rounding = (side.subject, side.rounding) if side else (self.original, {})
+        subject = side.subject if side else self.original
 
         def fetch(node: Node) -> Any:
             name = str(node.target)
@@ -72,7 +79,9 @@ class Arguments:
                 return self._placed(subject.inputs.draw(name, self.values))
             if name not in self.drawn:
                 self.drawn[name] = self._placed(self.original.inputs.draw(name, self.values))
-            tensor = self.drawn[name].to(rounding[name]) if name in rounding else self.drawn[name]
+            tensor = self.drawn[name]
+            if side and name in side.rounding:
+                tensor = _rounded(tensor, side.rounding[name], side.dither)
             return tensor.to(record.dtype, copy=subject.typed.is_written_after(node))
 
         return Interpreter(subject.typed, fetch, self.device, self.values.seed, is_reference=subject is self.original)
@@ -88,7 +97,7 @@ def run_beside(
     arguments = Arguments(original, values, device)
     leader, followers = arguments.interpreter_for(), [arguments.interpreter_for(side) for side in sides]
     reference, comparisons = Reference(), [Comparison() for _ in sides]
-    fills = fill_thresholds(original.typed)
+    fills, narrow = fill_thresholds(original.typed), narrow_sums(original.typed)
     for node, call in original.typed.calls.items():
         if node.op == "placeholder":
             continue
@@ -104,6 +113,7 @@ def run_beside(
             if reference.first_non_finite is None and (signal.has_nan or signal.overflows):
                 reference.first_non_finite = node
         outputs = _outputs(expected, fills.get(node, ANY_FILL), reference) if node.op == "output" else None
+        operands = _operands(leader, node) if signal and node in narrow else []
         leader.release()
         for side, follower, comparison in zip(sides, followers, comparisons, strict=True):
             if comparison.crash or node not in side.partners:
@@ -119,6 +129,9 @@ def run_beside(
                 comparison.errors[node] = (
                     error_where_masks_agree(signal, actual) if node in fills else signal.error_of(actual)
                 )
+                if operands and not side.rounding:
+                    error = unlucky_error(leader, call, operands, _operands(follower, side.partners[node]))
+                    comparison.unlucky_error = max(comparison.unlucky_error, error)
             follower.release()
         arguments.drawn.clear()
     return reference, comparisons
@@ -127,6 +140,14 @@ def run_beside(
 def is_worth_measuring(call: Call, subject: Subject) -> bool:
     """False for a view of a tensor, which holds nothing new."""
     return not (call.is_view and call.view_of and isinstance(subject.typed.calls[call.view_of].result, TensorType))
+
+
+def _rounded(tensor: torch.Tensor, dtype: torch.dtype, dither: float) -> torch.Tensor:
+    return tensor.to(dtype) if dither == 1 else (tensor.float() * dither).to(dtype).float().div_(dither)
+
+
+def _operands(interpreter: Interpreter, node: Node) -> list[Any]:
+    return [interpreter.value_of(operand) for operand in operands_in_order(interpreter.typed.calls[node])]
 
 
 def _outputs(value: Any, fill: float, reference: Reference) -> list[Any]:

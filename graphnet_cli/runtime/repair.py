@@ -2,10 +2,13 @@
 
 - Overflow and underflow are local. The rerun has measured every value's range, so one step widens all of them.
 - Drift is spread out. Each step widens the nodes where the error grows most, and may spend more FLOPs than the last.
+- An output that may cancel at other weights gets a wide residual stream, which halves its error for no FLOPs.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import torch
 from torch.fx import Node
@@ -15,8 +18,9 @@ from graphnet_cli.options import dtype_name
 from graphnet_cli.passes.masks import fill_thresholds
 from graphnet_cli.passes.pins import Request
 from graphnet_cli.results import Repair, Verdict
+from graphnet_cli.runtime.cancellation import describe_luck
 from graphnet_cli.runtime.candidate import Candidate
-from graphnet_cli.runtime.drift import FEW_WEIGHTS, Drift
+from graphnet_cli.runtime.drift import FEW_WEIGHTS, Drift, residual_stream
 from graphnet_cli.runtime.examiner import ROUNDING_FACTOR, Assessment, Examiner
 from graphnet_cli.runtime.growth import carried
 from graphnet_cli.sample.model_printer import variable
@@ -35,13 +39,36 @@ class Attempt:
     assessment: Assessment
     repairs: tuple[Repair, ...] = ()
 
+    @property
+    def dtype(self) -> str:
+        return dtype_name(self.candidate.request.target)
+
 
 def repair(first: Attempt, examiner: Examiner, build: Callable[[Request], Candidate]) -> Attempt:
-    """The last attempt that passed; if none did, the first, with a note."""
-    dtype = dtype_name(first.candidate.request.target)
-    budgets = iter(_DRIFT_BUDGETS)
-    latest, best, reruns = first, first, 0
-    while reruns < MOST_RERUNS:
+    """The last attempt that passed; else the closest cheap one, if the graph proves chaotic; else the first."""
+    attempts = [first, *islice(_attempts(first, examiner, build), MOST_RERUNS)]
+    if passed := [attempt for attempt in attempts if attempt.assessment.verdict is Verdict.PASSED]:
+        return passed[-1]
+    if first.assessment.verdict is Verdict.UNVERIFIED:
+        return first
+    least_low = first.candidate.low_flops - _DRIFT_BUDGETS[0]
+    cheap = [attempt for attempt in attempts if attempt.candidate.low_flops >= least_low]
+    closest = reconsidered(min(cheap, key=_distance), examiner)
+    if closest.assessment.verdict is Verdict.PASSED:
+        return closest
+    kept = f"half of the FLOPs and weights in {first.dtype}"
+    note = f"repair found no cure that keeps {kept}, in {len(attempts) - 1} rerun(s)"
+    return replace(first, assessment=replace(first.assessment, notes=(*first.assessment.notes, note)))
+
+
+def reconsidered(attempt: Attempt, examiner: Examiner) -> Attempt:
+    return replace(attempt, assessment=examiner.reconsider(attempt.candidate.side, attempt.dtype, attempt.assessment))
+
+
+def _attempts(first: Attempt, examiner: Examiner, build: Callable[[Request], Candidate]) -> Iterator[Attempt]:
+    """Each widens more than the one before, until nothing is left that is worth widening."""
+    latest, budgets = first, iter(_DRIFT_BUDGETS)
+    while True:
         for reason, nodes in _Remedies(latest, examiner).in_order(budgets):
             request = latest.candidate.request
             candidate = build(replace(request, widened=request.widened | nodes))
@@ -49,15 +76,14 @@ def repair(first: Attempt, examiner: Examiner, build: Callable[[Request], Candid
                 step = Repair(reason, tuple(variable(node) for node in examiner.original.typed.calls if node in nodes))
                 break
         else:
-            break
-        (assessment,) = examiner.examine([(candidate.side, dtype)])
-        latest, reruns = Attempt(candidate, assessment, (*latest.repairs, step)), reruns + 1
-        if assessment.verdict is Verdict.PASSED:
-            best = latest
-    if best.assessment.verdict is not Verdict.FAILED:
-        return best
-    note = f"repair found no cure that keeps half of the FLOPs and weights in {dtype}, in {reruns} rerun(s)"
-    return replace(first, assessment=replace(first.assessment, notes=(*first.assessment.notes, note)))
+            return
+        (assessment,) = examiner.examine([(candidate.side, first.dtype)])
+        latest = Attempt(candidate, assessment, (*latest.repairs, step))
+        yield latest
+
+
+def _distance(attempt: Attempt) -> float:
+    return attempt.assessment.comparison.output_error if attempt.assessment.has_drifted else math.inf
 
 
 def _stays_low(candidate: Candidate, first: Candidate) -> bool:
@@ -72,7 +98,7 @@ class _Remedies:
     def __init__(self, attempt: Attempt, examiner: Examiner) -> None:
         self.candidate, self.assessment, self.examiner = attempt.candidate, attempt.assessment, examiner
         self.typed, self.target = examiner.original.typed, attempt.candidate.request.target
-        self.dtype = dtype_name(self.target)
+        self.dtype = attempt.dtype
 
     def in_order(self, budgets: Iterator[float]) -> Iterator[tuple[str, frozenset[Node]]]:
         """Sets of nodes worth widening, with the reason; none if the attempt is good as it is."""
@@ -95,6 +121,8 @@ class _Remedies:
             rms = assessment.reference.rms
             faint = self._with_users({node for node in rms if 0 < rms[node] < limits.tiny})
             yield f"values fall below {limits.tiny:.3g}, where {self.dtype} loses digits", faint
+        if assessment.comparison.unlucky_error > self.examiner.options.tolerance_for(self.dtype):
+            yield describe_luck(assessment.comparison.unlucky_error), residual_stream(self.typed)
         if assessment.culprit and assessment.finding:
             yield (
                 assessment.finding.message,

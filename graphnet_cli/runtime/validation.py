@@ -36,7 +36,8 @@ def validate_sample(
     static = _static(name, replace(converted, notes=original.notes), verdict, finding or unrunnable)
     if verdict is not Verdict.PASSED or options.check == "static":
         return static
-    (assessment,) = Examiner(original, options, device).examine([(side, static.dtype)])
+    examiner = Examiner(original, options, device)
+    assessment = examiner.reconsider(side, static.dtype, *examiner.examine([(side, static.dtype)]))
     return replace(result_of(name, static.dtype, assessment, original, device), low_flops=static.low_flops)
 
 
