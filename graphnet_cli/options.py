@@ -1,5 +1,6 @@
 """The options that decide a sample's result."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -22,6 +23,14 @@ def half_name(spelling: object) -> str:
     if name not in HALF_NAMES:
         raise UsageError(f"{str(spelling)!r} is not a half dtype; use bf16 or fp16")
     return name
+
+
+def device_names(spelling: str) -> list[str]:
+    """`["auto"]`, `["cpu"]`, or CUDA devices. Whether this machine has them is not checked."""
+    names = spelling.lower().replace(" ", "").split(",")
+    if names not in (["auto"], ["cpu"]) and not all(re.fullmatch(r"cuda(:\d+)?", name) for name in names):
+        raise UsageError(f"{spelling!r} is not auto, cpu, cuda, or a list such as cuda:0,cuda:1")
+    return names
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from graphnet_cli.diagnostics import UsageError
-from graphnet_cli.options import Options, half_name
+from graphnet_cli.options import Options, device_names, half_name
 from graphnet_cli.rules.loader import PRESETS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -55,10 +55,7 @@ def _positive(text: str) -> float:
 
 
 def _device(text: str) -> str:
-    name = text.lower().replace(" ", "")
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?(,cuda:\d+)*", name):
-        raise ValueError(f"{text!r} is not auto, cpu, cuda, or a list such as cuda:0,cuda:1")
-    return name
+    return ",".join(device_names(text))
 
 
 DTYPE = Parsed("bf16|fp16", half_name, ("bf16", "fp16"))

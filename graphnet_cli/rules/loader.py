@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from graphnet_cli.diagnostics import Location, did_you_mean
+from graphnet_cli.encoding import decode
 from graphnet_cli.options import HALF_NAMES, dtype_name
 from graphnet_cli.rules.document import Value, parse_document
 from graphnet_cli.rules.ruleset import (
@@ -39,7 +40,7 @@ def _load(name: str, folder: Path, asked_by: Value | None, chain: tuple[Path, ..
     if path.resolve() in chain:
         raise error(f"{label} extends itself")
     try:
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode(content)
     except UnicodeError as problem:
         raise rules_error(Location(label), "the file is not UTF-8 text") from problem
 

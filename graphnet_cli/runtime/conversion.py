@@ -75,12 +75,13 @@ def convert_sample(
 
 def _with_idle_overrides(conversion: Conversion) -> Conversion:
     """An override for every sample may miss this one; one that names it and matches nothing is likely a typo."""
+    overrides = [rule for rule in conversion.candidate.request.policy.overrides if rule.sample != "*"]
+    names = set(map(variable, conversion.original.typed.calls)) if overrides else set()
     notes = [
         f"no node is named {pattern}, as the override at {rule.origin} has it"
-        for rule in conversion.candidate.request.policy.overrides
-        if rule.sample != "*"
+        for rule in overrides
         for pattern in rule.nodes
-        if not any(fnmatchcase(variable(node), pattern) for node in conversion.original.typed.calls)
+        if pattern not in names and not any(fnmatchcase(name, pattern) for name in names)
     ]
     return replace(conversion, result=replace(conversion.result, notes=(*conversion.result.notes, *notes)))
 

@@ -1,6 +1,5 @@
 """The devices that graphs run on: which there are, and how their kernels are made to behave."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.ops.calls import HALF_DTYPES, map_leaves
+from graphnet_cli.options import device_names
 
 _aten = torch.ops.aten
 _ACCUMULATING = {
@@ -21,11 +21,9 @@ _FIRST_BFLOAT16_CAPABILITY = (8, 0)
 
 def resolve_devices(asked: str, dtypes: tuple[str, ...]) -> dict[str, str]:
     """The devices that `--device` means, each with a description for the report."""
-    parts = [part.strip() for part in asked.lower().split(",")]
+    parts = device_names(asked)
     if parts == ["cpu"] or (parts == ["auto"] and not torch.cuda.is_available()):
         return {"cpu": "cpu"}
-    if parts != ["auto"] and not all(re.fullmatch(r"cuda(:\d+)?", part) for part in parts):
-        raise UsageError(f"--device {asked}: expected auto, cpu, cuda, or a list such as cuda:0,cuda:1")
     if not torch.cuda.is_available():
         why = "sees no GPU" if torch.backends.cuda.is_built() else "was built without CUDA"
         raise UsageError(f"--device {asked}: torch {torch.__version__} {why}; use --device cpu")

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from graphnet_cli.diagnostics import Code, Finding, Location, UsageError
+from graphnet_cli.encoding import decode
 from graphnet_cli.options import HALF_NAMES
-from graphnet_cli.sample.folder import decode, is_sample
+from graphnet_cli.sample.folder import is_sample
 
 STATE_FOLDER = ".graphnet"
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graphnet_cli.diagnostics import Code, sample_error
+from graphnet_cli.encoding import decode
 from graphnet_cli.sample import limits
 
 MODEL = "model.py"
@@ -36,12 +37,6 @@ class Folder:
             return decode(self.files.get(name, b""))
         except UnicodeError as problem:
             raise sample_error(Code.MALFORMED, f"{name} is not UTF-8 text", self.path_of(name)) from problem
-
-
-def decode(content: bytes) -> str:
-    """Text as editors save it: UTF-8 or marked UTF-16, with any line ending."""
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def is_sample(path: Path) -> bool:
