@@ -83,6 +83,13 @@ BAD = {f"call {at}": (with_line(line), "refused") for at, line in enumerate(REFU
         ),
         "refused",
     ),
+    **{
+        f"call spelled as a fixed shape{comment}": (
+            files("return (x @ w,)", f'dynamic_dim_constraint_symbols = [\n    exit{comment}\n    ([4], "x"),\n]'),
+            "refused",
+        )
+        for comment in ("", " #,")
+    },
     "other encoding": (PLAIN | {"input_tensor_constraints.py": b"# coding: utf-7\n#+AAo-exit()"}, "refused"),
     "no model": ({name: text for name, text in PLAIN.items() if name != "model.py"}, "missing-file"),
     "no weights": ({name: text for name, text in PLAIN.items() if name != "weight_meta.py"}, "missing-file"),

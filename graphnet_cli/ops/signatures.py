@@ -45,7 +45,7 @@ class Signature:
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         count = len(self.positional)
         if len(args) <= count:
-            bound = dict(zip(self.positional, args))  # noqa: B905 (the keyword makes this a third slower)
+            bound = dict(zip(self.positional, args))  # noqa: B905 (a hot path, and the keyword is slow)
             return bound | kwargs if kwargs else bound
         if self.gathers:
             args = (*args[: count - 1], args[count - 1 :])

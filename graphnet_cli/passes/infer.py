@@ -52,7 +52,7 @@ class Typed:
 
     @cached_property
     def float_operations(self) -> list[Call]:
-        """The same without the arguments, which are half of a graph's nodes."""
+        """The same without the arguments, which are many, and of no interest to most passes."""
         return [call for call in self.float_calls if call.node.op != "placeholder"]
 
     def is_written_after(self, node: Node, moment: Node | None = None) -> bool:

@@ -2,7 +2,7 @@
 
 - Overflow and underflow are local. The rerun has measured every value's range, so one step widens all of them.
 - Drift is spread out. Each step widens the nodes where the error grows most, and may spend more FLOPs than the last.
-- An output that may cancel at other weights gets a wide residual stream, which halves its error for no FLOPs.
+- An output that may cancel at other weights gets a wide residual stream, which cuts its error for no FLOPs.
 """
 
 import math

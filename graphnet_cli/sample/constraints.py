@@ -13,7 +13,7 @@ from graphnet_cli.sample import limits, syntax
 
 _PREFIX = "dynamic_dim_constraint_"
 # Most of the file is whole lines of literals like these, which constrain nothing and are slow to parse.
-_FIXED_SHAPE = re.compile(r'^    \(\s*+\[[\d, ]*+\],\s*+"\w++",?\s*+\),$', re.ASCII | re.MULTILINE)
+_FIXED_SHAPE = re.compile(r'(?<=[\[,]\n)    \(\s*+\[[\d, ]*+\],\s*+"\w++",?\s*+\),$', re.ASCII | re.MULTILINE)
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: math.pow,
@@ -79,7 +79,7 @@ class Constraints:
 
 def read_constraints(text: str, file: str) -> Constraints:
     constraints = Constraints(file)
-    for statement in syntax.parse(_FIXED_SHAPE.sub(_as_blank_lines, text), file):
+    for statement in syntax.parse(_without_fixed_shapes(text), file):
         if isinstance(statement, ast.ImportFrom) and statement.module == "sympy" and not statement.level:
             # The file is copied as it is, so a renamed import would change what its calls mean to others.
             if any(alias.asname for alias in statement.names):
@@ -122,8 +122,10 @@ def print_constraints(examples: Mapping[str, int], shapes: Mapping[str, Sequence
     )
 
 
-def _as_blank_lines(match: re.Match[str]) -> str:
-    return "\n" * match[0].count("\n")
+def _without_fixed_shapes(text: str) -> str:
+    if "#" in text:  # the comma before a row could stand in a comment, and the row be the arguments of a call
+        return text
+    return _FIXED_SHAPE.sub(lambda row: "\n" * row[0].count("\n"), text)
 
 
 def _read_shape(tree: ast.expr, constraints: Constraints) -> None:

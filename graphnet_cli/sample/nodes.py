@@ -1,4 +1,4 @@
-"""Add a node to a graph, at half of fx's own cost."""
+"""Add a node to a graph, more cheaply than fx does."""
 
 from typing import Any
 
