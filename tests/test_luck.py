@@ -100,3 +100,10 @@ def test_an_original_in_bfloat16_is_not_held_to_more_digits_than_it_has():
 def test_an_exact_constant_does_not_excuse_drift():
     sample = files("return (x @ w + shift - 199,)", x=X, w=W, shift=tensor(16, mean=199.0, std=0.0))
     assert convert(sample, repair=False).result.code == "inaccurate"
+
+
+def test_trials_do_not_repeat_a_write():
+    sample = files("y = x[:, :2] * 1\nz = y.addmm_(x, few)\nreturn (z,)", x=X, few=tensor(16, 2))
+    conversion = converted(sample)
+    assert conversion.result.error < 0.01
+    assert conversion.result.notes == ()

@@ -33,7 +33,7 @@ def narrow_sums(typed: Typed) -> set[Node]:
     for node, call in reversed(typed.calls.items()):
         if node in leading and node not in products and call.name not in _FLAT_AT_ZERO:
             leading.update(call.floats)
-    return leading & products
+    return {node for node in leading & products if not typed.calls[node].writes}  # a trial would write again
 
 
 def unlucky_error(interpreter: Interpreter, call: Call, ours: list[Any], theirs: list[Any]) -> float:
