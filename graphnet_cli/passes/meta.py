@@ -51,7 +51,7 @@ def evaluate(node: Node, name: str, types: dict[Node, Any], known: dict[Node, to
     key = _call_key(node, types)
     if effect := _effects.get(key):
         return effect
-    operands = node.all_input_nodes
+    operands = {operand: types[operand] for operand in node.all_input_nodes}
 
     def attempt(device: torch.device, blank: Callable[..., torch.Tensor], real: dict[Node, torch.Tensor]) -> Effect:
         def make(leaf: Any) -> Any:
@@ -61,38 +61,38 @@ def evaluate(node: Node, name: str, types: dict[Node, Any], known: dict[Node, to
         return _observe(node, name, values, device)
 
     try:
-        effects = (shortcut(node, name, types) for shortcut in (_as_in_float32, _at_small_sizes, _on_no_images))
+        effects = (shortcut(node, name, operands) for shortcut in (_as_in_float32, _at_small_sizes, _on_no_images))
         effect = next(filter(None, effects), None) or attempt(META, torch.empty, {})
     except SampleError:
         raise
     except Exception as problem:
-        return _evaluate_on_values(attempt, problem, operands, types, known)
+        return _evaluate_on_values(attempt, problem, operands, known)
     if len(_effects) >= _CACHE_ENTRIES:
         _effects.clear()
     _effects[key] = effect
     return effect
 
 
-def _as_in_float32(node: Node, name: str, types: dict[Node, Any]) -> Effect | None:
+def _as_in_float32(node: Node, name: str, operands: dict[Node, Any]) -> Effect | None:
     """A call on one half type does what the original's did in float32, if the function just follows its operands."""
-    operands = {operand: types[operand] for operand in node.all_input_nodes}
     dtypes = {float_dtype(value) for value in operands.values()} - {None}
     if name not in _FOLLOWING or len(dtypes) != 1 or dtypes.isdisjoint(HALF_DTYPES):
         return None
     if any(isinstance(leaf, torch.dtype) for leaf in _literals(node)):
         return None
-    for operand, value in operands.items():
-        if isinstance(value, TensorType) and value.dtype in HALF_DTYPES:
-            operands[operand] = TensorType(value.shape, torch.float32)
-    wide = _effects.get(_call_key(node, operands))
+    widened = {
+        operand: TensorType(value.shape, torch.float32)
+        for operand, value in operands.items()
+        if isinstance(value, TensorType) and value.dtype in HALF_DTYPES
+    }
+    wide = _effects.get(_call_key(node, operands | widened))
     if wide and isinstance(wide.result, TensorType) and wide.result.dtype == torch.float32:
         return replace(wide, result=TensorType(wide.result.shape, dtypes.pop() or torch.float32))
     return None
 
 
-def _at_small_sizes(node: Node, name: str, types: dict[Node, Any]) -> Effect | None:
+def _at_small_sizes(node: Node, name: str, operands: dict[Node, Any]) -> Effect | None:
     """Some functions ask only which sizes are equal, so with the sizes renamed one evaluation serves all."""
-    operands = {operand: types[operand] for operand in node.all_input_nodes}
     if name not in families.SIZE_BLIND or not all(type(value) in _PLAIN_TYPES for value in operands.values()):
         return None
     # A size that is also written in the call, as `layer_norm`'s is, has to stay what it is.
@@ -114,9 +114,8 @@ def _at_small_sizes(node: Node, name: str, types: dict[Node, Any]) -> Effect | N
     return None
 
 
-def _on_no_images(node: Node, name: str, types: dict[Node, Any]) -> Effect | None:
+def _on_no_images(node: Node, name: str, operands: dict[Node, Any]) -> Effect | None:
     """The meta kernels that resample images take ten milliseconds; a CPU's check as much on an empty batch."""
-    operands = {operand: types[operand] for operand in node.all_input_nodes}
     images = {operand: value for operand, value in operands.items() if type(value) is TensorType}
     batches = {value.shape[:1] for value in images.values()}
     if name not in ("interpolate", "grid_sample") or len(batches) != 1 or () in batches:
@@ -139,12 +138,11 @@ def _literals(node: Node) -> Iterator[Any]:
 def _evaluate_on_values(
     attempt: Callable[..., Effect],
     problem: Exception,
-    operands: list[Node],
-    types: dict[Node, Any],
+    operands: dict[Node, Any],
     known: dict[Node, torch.Tensor],
 ) -> Effect:
     """For `.item()`, boolean indexing and missing meta kernels: the values we know, then stand-ins for the rest."""
-    unknown = leaves([types[operand] for operand in operands if operand not in known])
+    unknown = leaves([value for operand, value in operands.items() if operand not in known])
     attempts: list[tuple[torch.device, Any]] = [(META, torch.empty)]
     if operands and sum(leaf.numel for leaf in unknown if isinstance(leaf, TensorType)) <= _LARGEST_STAND_IN:
         attempts += [(CPU, torch.ones), (CPU, torch.zeros)]

@@ -47,7 +47,7 @@ class _Rewriter:
         for node, call in self.typed.calls.items():
             decision = self.plan.get(node)
             op, target, args, kwargs = self._rewritten(call, decision)
-            self.copies[node] = append_node(self.graph, op, target, args, kwargs, node.name, **node.meta)
+            self.copies[node] = append_node(self.graph, op, target, args, kwargs, node.name, node.meta)
             if decision and decision.held_as:
                 self.copies[node] = self._cast(node, decision.held_as, node)
             if call.writes:

@@ -236,8 +236,8 @@ class _Reader:
         if name is None or name in self.named:
             name = self._fresh_name(getattr(target, "__name__", target).strip("_"))
         self.named.add(name)
-        location = Location(self.file, self.line)
-        return append_node(self.graph, op, target, args, kwargs or {}, name, location=location, spelling=spelling)
+        meta = {"location": Location(self.file, self.line), "spelling": spelling}
+        return append_node(self.graph, op, target, args, kwargs or {}, name, meta)
 
     def _fresh_name(self, stem: str) -> str:
         while True:

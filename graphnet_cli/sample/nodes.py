@@ -6,7 +6,7 @@ from torch.fx import Graph, Node
 
 
 def append_node(
-    graph: Graph, op: str, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any], name: str, **meta: Any
+    graph: Graph, op: str, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any], name: str, meta: dict[str, Any]
 ) -> Node:
     # Given the arguments, `create_node` searches them all for symbolic sizes, which ours never are.
     node = graph.create_node(op, target, name=name)
