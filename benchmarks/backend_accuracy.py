@@ -13,7 +13,7 @@ import torch
 import transformers
 from torch._dynamo.utils import counters
 
-from graphnet_cli.runtime.devices import WideAccumulation
+from graphnet_cli.run.devices import WideAccumulation
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 TEXT = (

@@ -22,12 +22,12 @@ from tempfile import TemporaryDirectory
 import psutil
 import torch
 
-from graphnet_cli.runtime.lockstep import Arguments
-from graphnet_cli.runtime.subject import prepare_as_recorded
-from graphnet_cli.runtime.values import Values
+from graphnet_cli.run.typed_sample import prepare_as_recorded
+from graphnet_cli.run.values import Values
 from graphnet_cli.sample.discovery import discover
 from graphnet_cli.sample.folder import MODEL, WEIGHTS, read_folder, write_folder
 from graphnet_cli.sample.sample import parse_sample
+from graphnet_cli.verify.lockstep import Arguments
 
 JOBS = 2
 

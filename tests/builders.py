@@ -11,10 +11,10 @@ import torch
 
 from graphnet_cli.batch.worker import inference_session
 from graphnet_cli.options import Options
-from graphnet_cli.passes.policy import check_rules
+from graphnet_cli.pipeline.convert import convert_sample
+from graphnet_cli.pipeline.validate import validate_sample
 from graphnet_cli.rules.loader import load_rules
-from graphnet_cli.runtime.conversion import convert_sample
-from graphnet_cli.runtime.validation import validate_sample
+from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.sample.folder import Folder, write_folder
 from graphnet_cli.sample.sample import parse_sample
 

@@ -5,7 +5,7 @@ import torch
 from builders import SAMPLES, graphnet, rows
 
 from graphnet_cli.diagnostics import UsageError
-from graphnet_cli.runtime.devices import WideAccumulation, exact_cuda_kernels, resolve_devices
+from graphnet_cli.run.devices import WideAccumulation, exact_cuda_kernels, resolve_devices
 
 
 def pretend_gpus(monkeypatch, count, capability=(8, 0)):

@@ -5,10 +5,10 @@ from statistics import quantiles
 import pytest
 from builders import BF16, FP16, W, X, convert, converted, files, parse, rules_file, tensor, validate, wide
 
+from graphnet_cli.repair.drift import residual_stream
 from graphnet_cli.report.text import overrides
-from graphnet_cli.runtime.cancellation import narrow_sums
-from graphnet_cli.runtime.drift import residual_stream
-from graphnet_cli.runtime.subject import prepare_as_recorded
+from graphnet_cli.run.typed_sample import prepare_as_recorded
+from graphnet_cli.verify.cancellation import narrow_sums
 
 LAYERS = 40
 SHARP_ATTENTION = files(

@@ -24,11 +24,11 @@ from builders import (
 
 from graphnet_cli.diagnostics import SampleError
 from graphnet_cli.report.text import overrides
-from graphnet_cli.runtime import memory
-from graphnet_cli.runtime.lockstep import Arguments
-from graphnet_cli.runtime.signal import Signal
-from graphnet_cli.runtime.subject import prepare_as_recorded
-from graphnet_cli.runtime.values import Values, find_variances
+from graphnet_cli.run import memory
+from graphnet_cli.run.typed_sample import prepare_as_recorded
+from graphnet_cli.run.values import Values, find_variances
+from graphnet_cli.verify.lockstep import Arguments
+from graphnet_cli.verify.signal import Signal
 
 UNDERFLOWING = files("h = x @ w @ w\nfaint = h * 1e-4 * 1e-4\ny = faint * 1e4 * 1e4\nreturn (y @ w,)")
 # Rounding `shifted` loses the signal, though it leaves no range and its weights are harmless.

@@ -4,9 +4,9 @@ import pytest
 from builders import SAMPLES, graphnet, rules_file
 
 from graphnet_cli.diagnostics import UsageError
-from graphnet_cli.passes.policy import check_rules, effective_rules
 from graphnet_cli.rules.loader import PRESETS, load_rules
 from graphnet_cli.rules.printer import print_rules
+from graphnet_cli.rules.resolved import check_rules, effective_rules
 
 MISTAKES = {
     "fp32_only_function: [torch.exp]": (3, "did you mean 'fp32_only_functions'"),

@@ -25,8 +25,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphnet_cli.diagnostics import SampleError, UsageError
-from graphnet_cli.passes.policy import check_rules
 from graphnet_cli.rules.loader import load_rules
+from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.sample import callables, limits
 from graphnet_cli.sample.records import read_records
 

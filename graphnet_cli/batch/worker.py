@@ -13,14 +13,14 @@ import torch
 from graphnet_cli.batch.job import Job, Outcome, Platform, Task, errors_for
 from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
 from graphnet_cli.options import Options
-from graphnet_cli.passes.policy import check_rules
+from graphnet_cli.pipeline.convert import convert_sample
+from graphnet_cli.pipeline.explain import explain
+from graphnet_cli.pipeline.validate import validate_sample
 from graphnet_cli.results import Explanation
+from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.rules.ruleset import RuleSet
-from graphnet_cli.runtime.conversion import convert_sample
-from graphnet_cli.runtime.devices import is_device_error, resolve_devices
-from graphnet_cli.runtime.explanation import explain
-from graphnet_cli.runtime.validation import validate_sample
-from graphnet_cli.runtime.values import is_out_of_memory
+from graphnet_cli.run.devices import is_device_error, resolve_devices
+from graphnet_cli.run.values import is_out_of_memory
 from graphnet_cli.sample.folder import Folder
 from graphnet_cli.sample.sample import parse_sample
 

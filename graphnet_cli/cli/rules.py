@@ -30,6 +30,6 @@ def check(source: str) -> None:
 
 def _checked(source: str) -> RuleSet:
     loaded = load_rules(source)  # before torch is imported, so that a typo is answered at once
-    from graphnet_cli.passes.policy import effective_rules
+    from graphnet_cli.rules.resolved import effective_rules
 
     return effective_rules(loaded)

@@ -8,15 +8,15 @@ import torch
 from torch.fx import GraphModule
 
 from graphnet_cli.diagnostics import UsageError, did_you_mean
+from graphnet_cli.graph.infer import SMALL, infer
+from graphnet_cli.graph.meta import type_of
 from graphnet_cli.live.recording import concrete
 from graphnet_cli.options import half_name
-from graphnet_cli.passes.infer import SMALL, infer
-from graphnet_cli.passes.meta import type_of
-from graphnet_cli.passes.pins import Request
-from graphnet_cli.passes.plan import plan
-from graphnet_cli.passes.policy import check_rules
-from graphnet_cli.passes.rewrite import rewrite
+from graphnet_cli.precision.pins import PlanConstraints
+from graphnet_cli.precision.plan import plan
+from graphnet_cli.precision.rewrite import rewrite
 from graphnet_cli.rules.loader import load_rules
+from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.sample.sample import arguments_of
 
 _DEFAULTS = {"dtype": "bfloat16", "rules": "default"}
@@ -43,7 +43,7 @@ def compile_graph(
         for node, value in examples.items()
         if not isinstance(value, torch.nn.Parameter) or typed.is_written_after(node)
     )
-    request = Request(getattr(torch, dtype), policy, fixed, fixed_outputs=True)
+    request = PlanConstraints(getattr(torch, dtype), policy, fixed, fixed_outputs=True)
     decisions = plan(typed, request)
     converted = GraphModule(traced, rewrite(typed, decisions, request.target).graph)
     copies = {

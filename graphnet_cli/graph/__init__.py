@@ -1,0 +1,1 @@
+"""A graph with its types: shapes, dtypes, aliases and sizes."""

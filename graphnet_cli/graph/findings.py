@@ -1,0 +1,26 @@
+"""Findings that point at a node."""
+
+from torch.fx import Node
+
+from graphnet_cli.diagnostics import Code, Finding
+from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.ops.calls import Call
+from graphnet_cli.sample.model_printer import print_statement
+
+
+def finding_at(call: Call, code: Code, message: str, *notes: str) -> Finding:
+    node = call.node
+    return Finding(code, message, node.meta.get("location"), call.name, print_statement(node), notes)
+
+
+def failure_of(typed: TypedGraph, code: Code, prefix: str = "") -> Finding | None:
+    """The call at which inference failed, if one did."""
+    if typed.failure is None:
+        return None
+    node, problem = typed.failure
+    return finding_at(typed.calls[node], code, prefix + problem)
+
+
+def line_of(node: Node) -> str:
+    """`line 31`, or the node's name in a graph that has no source."""
+    return f"line {node.meta['location'].line}" if "location" in node.meta else node.name

@@ -1,1 +1,0 @@
-"""Infer, plan, rewrite and check: graphs in, graphs and reasons out, no I/O."""

@@ -1,0 +1,1 @@
+"""One sample's way through a command, from top to bottom."""

@@ -1,0 +1,131 @@
+"""Find the places where a sample guards its own precision: a tiny eps, or an upcast before a square or a sum."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.ops import families
+from graphnet_cli.ops.calls import HALF_DTYPES, Call
+
+_GUARDING = families.names("add sub rsub clamp clamp_min maximum max where masked_fill")
+_LOGARITHMS = families.names("log log2 log10")
+_EPS_ERROR = 0.05  # float16 holds 1e-6 to within 2%, and 1e-7 only to within 19%
+
+
+def eps_paths(typed: TypedGraph, target: torch.dtype) -> dict[Node, tuple[Node, float]]:
+    """Each node on a path guarded by an eps that the target loses, with the guard and its eps.
+
+    Raising the eps would change the result. The path runs back over the functions of one operand that make the
+    small value, and on to the logarithm or the division that it protects.
+    """
+    paths: dict[Node, tuple[Node, float]] = {}
+    for call in typed.float_operations:
+        eps = next((number for number in _guards(call, typed) if _is_lost(number, target)), None)
+        if eps is not None:
+            path = [] if call.name in families.EPS_IN_OPERAND_DTYPE else [*_before(call, typed), *_after(call, typed)]
+            for member in (call.node, *path):
+                paths.setdefault(member, (call.node, eps))
+    return paths
+
+
+def is_own_upcast(call: Call, typed: TypedGraph) -> bool:
+    """True for the `.float()` that opens an RMSNorm, and for `sum(dtype=torch.float32)`."""
+    if not call.floats or call.dtype is None or call.dtype in HALF_DTYPES:
+        return False
+    if call.name in families.REDUCTIONS:
+        return isinstance(call.value("dtype"), torch.dtype)
+    if not call.is_cast or call.name == "type_as":
+        return False
+    return call.dtype == torch.float64 or any(
+        user.name in families.SQUARES
+        or user.name in families.REDUCTIONS
+        or (user.name == "mul" and user.arguments.get("input") is user.arguments.get("other"))
+        for user in readers(call.node, typed)
+    )
+
+
+def deliberately_wide(typed: TypedGraph) -> set[Node]:
+    """In a sample saved in a half type: what it upcasts, and computes from that until it casts down again."""
+    found: set[Node] = set()
+    for node, call in typed.calls.items():
+        if call.dtype is None or call.dtype in HALF_DTYPES:
+            continue
+        others = [
+            operand for operand, dtype in call.floats.items() if dtype not in HALF_DTYPES and operand not in found
+        ]
+        is_layer = call.name in families.HEAVY or any(typed.root[operand].op == "placeholder" for operand in others)
+        if len(others) < len(call.floats) and not (others and is_layer):
+            found.add(node)
+    return found
+
+
+def upcast_residual(upcast: Call, typed: TypedGraph) -> Node | None:
+    """The sum that an upcast reads, if it was wide in the original and can stay so for free.
+
+    Adding a low branch to a wide stream promotes without a cast, so this saves the upcast in every layer.
+    """
+    for source, dtype in upcast.floats.items():
+        is_free = all(user is upcast or user.name in families.PROMOTING for user in readers(source, typed))
+        if upcast.is_cast and dtype == upcast.dtype and typed.calls[source].name == "add" and is_free:
+            return None if typed.is_written_after(source) else source
+    return None
+
+
+def readers(node: Node, typed: TypedGraph) -> Iterator[Call]:
+    """The calls that read a value, directly or through views."""
+    pending = [node]
+    while pending:
+        value = pending.pop()
+        for user in (typed.calls[user] for user in value.users):
+            if user.is_view and user.view_of is value:
+                pending.append(user.node)
+            elif value in user.floats:
+                yield user
+
+
+def _guards(call: Call, typed: TypedGraph) -> Iterator[float]:
+    if not call.dtype:
+        return
+    if call.name in families.EPS_IN_OPERAND_DTYPE and isinstance(call.value("eps"), float):
+        yield call.value("eps")
+    elif call.name in _GUARDING:
+        yield from call.numbers()
+        yield from (float(typed.known[item]) for item in call.floats if _is_known_scalar(item, typed))
+
+
+def _is_known_scalar(node: Node, typed: TypedGraph) -> bool:
+    return node in typed.known and typed.known[node].numel() == 1
+
+
+@cache
+def _is_lost(number: float, target: torch.dtype) -> bool:
+    if not 0 < abs(number) < torch.finfo(target).tiny:
+        return False
+    return abs(torch.tensor(number, dtype=target).item() - number) > _EPS_ERROR * abs(number)
+
+
+def _variables(call: Call, typed: TypedGraph) -> list[Node]:
+    return [operand for operand in call.floats if not _is_known_scalar(operand, typed)]
+
+
+def _before(guard: Call, typed: TypedGraph) -> Iterator[Node]:
+    pending = _variables(guard, typed)
+    while pending:
+        call = typed.calls[pending.pop()]
+        operands = _variables(call, typed)
+        if len(operands) == 1 and call.name not in families.HEAVY:
+            yield call.node
+            pending += operands
+
+
+def _after(guard: Call, typed: TypedGraph) -> Iterator[Node]:
+    pending = [guard.node]
+    while pending:
+        for user in (typed.calls[user] for user in pending.pop().users):
+            if user.dtype and user.name not in families.HEAVY:
+                yield user.node
+                if len(_variables(user, typed)) == 1 and user.name not in _LOGARITHMS:
+                    pending.append(user.node)

@@ -1,0 +1,200 @@
+"""The nodes whose precision is settled by a reason of their own, before any follows its operands."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from fnmatch import fnmatchcase
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.diagnostics import Location
+from graphnet_cli.graph.findings import line_of
+from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.ops import families
+from graphnet_cli.ops.calls import HALF_DTYPES, UNKNOWN, Call, TensorType, leaves
+from graphnet_cli.ops.contracts import Demand, contracts_of, fits, takes_wide_parameters
+from graphnet_cli.options import dtype_name
+from graphnet_cli.precision import guards
+from graphnet_cli.precision.masks import Replacements, replaced_data
+from graphnet_cli.precision.positions import position_paths
+from graphnet_cli.rules.resolved import ResolvedRules
+from graphnet_cli.sample.model_printer import variable
+
+
+class Precision(Enum):
+    LOW = auto()
+    WIDE = auto()  # float32, or float64 where the sample had that
+    UNCHANGED = auto()  # every operand in the very dtype it had
+
+
+@dataclass(frozen=True)
+class Pin:
+    precision: Precision
+    reason: str
+    keeps_literals: bool = False
+
+
+@dataclass(frozen=True)
+class PlanConstraints:
+    """What a conversion is asked for."""
+
+    target: torch.dtype
+    rules: ResolvedRules
+    fixed_arguments: frozenset[Node] = frozenset()
+    fixed_outputs: bool = False
+    widened: frozenset[Node] = frozenset()  # by repair, with the standing of an override
+
+
+Pins = Iterator[tuple[Node, Pin]]
+
+
+def find_pins(typed: TypedGraph, request: PlanConstraints, masks: Mapping[Node, Replacements]) -> dict[Node, Pin]:
+    """The first source below that names a node decides it."""
+    sources = (
+        _interface(typed, request),
+        _contracts(typed),
+        _overrides(typed, request),
+        _out_of_range(typed, request.target, masks),
+        _preserved(typed, request.rules),
+        _listed(typed, request.rules, wide=True),
+        _saved_in_half(typed, request.target),
+        _numerics(typed, request.target),
+        _listed(typed, request.rules, wide=False),
+        _by_family(typed),
+    )
+    pins: dict[Node, Pin] = {}
+    for source in sources:
+        for node, pin in source:
+            pins.setdefault(node, pin)
+    return pins
+
+
+def _interface(typed: TypedGraph, request: PlanConstraints) -> Pins:
+    kept = Pin(Precision.UNCHANGED, "inputs and outputs keep their dtypes")
+    yield from ((argument, kept) for argument in request.fixed_arguments)
+    if request.fixed_outputs:
+        yield typed.graph.output_node(), kept
+
+
+def _contracts(typed: TypedGraph) -> Pins:
+    for call in typed.float_operations:
+        node = call.node
+        if call.result is UNKNOWN:
+            yield node, Pin(Precision.UNCHANGED, "its result could not be inferred")
+        elif call.is_view and isinstance(call.value("dtype"), torch.dtype):
+            yield node, Pin(Precision.UNCHANGED, "it reinterprets bits")
+        for contract in contracts_of(call):
+            if contract.demand is Demand.NO_HALF:
+                yield node, Pin(Precision.WIDE, f"contract '{contract.name}': {contract.demand.value}")
+        types = (call.result, *(typed.calls[operand].result for operand in node.all_input_nodes))
+        if node.op != "output" and any(type(value) is TensorType and value.dtype.is_complex for value in types):
+            yield node, Pin(Precision.WIDE, "complex values have no half kernels to rely on")
+        if call.is_random:
+            yield node, Pin(Precision.UNCHANGED, "another dtype would draw other random numbers")
+
+
+def _overrides(typed: TypedGraph, request: PlanConstraints) -> Pins:
+    yield from ((node, Pin(Precision.WIDE, "widened by repair", keeps_literals=True)) for node in request.widened)
+    for rule in reversed(request.rules.overrides):
+        pin = Pin(Precision.WIDE if rule.wide else Precision.LOW, f"override, by {rule.origin}", rule.wide)
+        names, patterns = set(rule.nodes), [name for name in rule.nodes if not name.isidentifier()]
+        for node in typed.calls:
+            if variable(node) in names or any(fnmatchcase(variable(node), pattern) for pattern in patterns):
+                yield node, pin
+
+
+def _out_of_range(typed: TypedGraph, target: torch.dtype, masks: Mapping[Node, Replacements]) -> Pins:
+    for call in typed.float_calls:
+        node = call.node
+        if node.op == "placeholder" and node in typed.known:
+            numbers = [replaced_data(number, target) for number in typed.known[node].flatten().tolist()]
+        elif call.name in families.POSITION_ORIGINS and not call.floats:
+            numbers = [value for value in map(call.value, ("start", "end")) if isinstance(value, int | float)]
+        elif node.op == "placeholder":
+            continue
+        else:
+            numbers = [number for number in call.numbers() if number not in masks.get(node, ())]
+            scalars = [typed.known[item] for item in call.floats if item in typed.known and not typed.known[item].dim()]
+            numbers += [replaced_data(float(scalar), target) for scalar in scalars]
+        if large := [number for number in numbers if not fits(number, target)]:
+            yield node, Pin(Precision.WIDE, f"{large[0]:g} does not fit {dtype_name(target)}")
+
+
+def _preserved(typed: TypedGraph, policy: ResolvedRules) -> Pins:
+    def keep(path: list[Node], calls: list[Call], origin: Location) -> Pins:
+        yield from ((node, Pin(Precision.WIDE, f"preserved parameter, by {origin}")) for node in path)
+        for call in calls:
+            is_parameter = takes_wide_parameters(call) and call.arguments.get("input") not in path
+            if not is_parameter and not call.is_cast and call.node.op != "output":
+                yield call.node, Pin(Precision.WIDE, f"reads a parameter preserved by {origin}")
+
+    for call in typed.float_calls if policy.preserved_names else typed.float_operations:
+        node = call.node
+        for rule in policy.preserved_names if node.op == "placeholder" else ():
+            if fnmatchcase(variable(node), rule.pattern):
+                yield from keep(_with_aliases(node, typed), list(guards.readers(node, typed)), rule.origin)
+        for parameter, origin in policy.preserved_arguments.get(call.name, {}).items():
+            for operand in leaves(call.arguments.get(parameter)):
+                if isinstance(operand, Node) and operand in call.floats and (path := _back_to_argument(operand, typed)):
+                    yield from keep(path, [call], origin)
+
+
+def _back_to_argument(node: Node, typed: TypedGraph) -> list[Node]:
+    """The views and casts between an argument of the graph and `node`, both included; empty if it is computed."""
+    path = [node]
+    while (call := typed.calls[path[-1]]).floats and (call.is_view or call.is_cast):
+        path.append(call.view_of or next(iter(call.floats)))
+    return path if path[-1].op == "placeholder" else []
+
+
+def _with_aliases(node: Node, typed: TypedGraph) -> list[Node]:
+    found = [node]
+    for value in found:
+        found += [user for user in value.users if typed.calls[user].is_view and typed.calls[user].view_of is value]
+    return found
+
+
+def _listed(typed: TypedGraph, policy: ResolvedRules, wide: bool) -> Pins:
+    precision, label = (Precision.WIDE, "FP32-only") if wide else (Precision.LOW, "low-precision")
+    for call in typed.float_operations:
+        if (rule := policy.functions.get(call.name)) and rule.wide == wide:
+            yield call.node, Pin(precision, f"{label} function, by {rule.origin}")
+
+
+def _saved_in_half(typed: TypedGraph, target: torch.dtype) -> Pins:
+    """Such a sample has made its own choices, and converting it to its own dtype should not move its outputs."""
+    if not any(call.dtype in HALF_DTYPES for call in typed.float_calls):
+        return
+    wide = guards.deliberately_wide(typed)
+    for call in typed.float_calls:
+        if call.node in wide:
+            yield call.node, Pin(Precision.WIDE, "the sample widens this from a half type")
+        elif call.dtype == target and (call.is_cast or all(dtype == target for dtype in call.floats.values())):
+            yield call.node, Pin(Precision.LOW, f"already {dtype_name(target)}")
+
+
+def _numerics(typed: TypedGraph, target: torch.dtype) -> Pins:
+    for node, end in position_paths(typed).items():
+        yield node, Pin(Precision.WIDE, f"position arithmetic, into {typed.calls[end].name} at {line_of(end)}")
+    for node, (guard, eps) in guards.eps_paths(typed, target).items():
+        yield node, Pin(Precision.WIDE, f"guarded at {line_of(guard)} by {eps:g}, which {dtype_name(target)} loses")
+    scalars: set[Node] = set()
+    for call in typed.float_calls:
+        if guards.is_own_upcast(call, typed):
+            yield call.node, Pin(Precision.WIDE, "the sample's own upcast")
+            if residual := guards.upcast_residual(call, typed):
+                yield residual, Pin(Precision.WIDE, f"a sum that the sample upcasts at {line_of(call.node)}")
+        is_scalar = type(call.result) is TensorType and not call.result.shape and call.dtype not in (None, *HALF_DTYPES)
+        if is_scalar and scalars.issuperset(call.floats):
+            scalars.add(call.node)
+            yield call.node, Pin(Precision.UNCHANGED, "a 0-dim constant, which widens nothing")
+
+
+def _by_family(typed: TypedGraph) -> Pins:
+    for call in typed.float_operations:
+        is_known = call.name in families.FOLLOWING or call.name in families.FACTORIES or call.is_view or call.is_cast
+        if call.name in families.HEAVY:
+            yield call.node, Pin(Precision.LOW, "matmul, convolution and attention go low")
+        elif not is_known and call.node.op != "output":
+            yield call.node, Pin(Precision.UNCHANGED, "nothing is known of this function")

@@ -1,0 +1,208 @@
+"""Choose a dtype for every float value, each with its reason.
+
+- A pinned node (see `pins`) has its pin's precision.
+- Any other follows its operands, and goes low where they are mixed.
+- Arguments, factories, the sample's own casts and views of them cost nothing to retarget, so their users decide:
+  wide if all of them want that, else low. This is what keeps a value from going down only to come up again.
+- Memory that is written in place has one dtype, which is wide if any of its names is pinned wide.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.graph.findings import line_of
+from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.ops import families
+from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType
+from graphnet_cli.ops.contracts import STATISTICS, takes_wide_parameters
+from graphnet_cli.precision.masks import Replacements, find_replacements, is_surely_mask
+from graphnet_cli.precision.pins import PlanConstraints, Precision, find_pins
+
+# Given a `dtype`, these widen their operand themselves.
+_UPCASTING = families.REDUCTIONS | {"softmax", "log_softmax"}
+
+
+@dataclass(slots=True)
+class Decision:
+    dtype: torch.dtype  # what the node computes in
+    reason: str
+    held_as: torch.dtype | None = None  # its memory's dtype, where later writes need another
+    casts: dict[Node, torch.dtype] = field(default_factory=dict)  # the operands to cast first
+    literals: Replacements = field(default_factory=dict)
+
+    @property
+    def value_dtype(self) -> torch.dtype:
+        return self.held_as or self.dtype
+
+
+Plan = dict[Node, Decision]
+
+
+def plan(typed: TypedGraph, request: PlanConstraints) -> Plan:
+    return _Planner(typed, request).run()
+
+
+def is_retargetable(call: Call) -> bool:
+    """True if the node's dtype is written down somewhere, so that changing it takes no cast."""
+    if call.dtype is None:
+        return False
+    if call.node.op == "placeholder" or call.is_cast:
+        return True
+    return not call.floats and (call.name in families.FACTORIES or isinstance(call.value("dtype"), torch.dtype))
+
+
+def _widened(dtype: torch.dtype) -> torch.dtype:
+    return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def _original_dtype(call: Call) -> torch.dtype:
+    return call.dtype or max(call.floats.values(), key=lambda dtype: dtype.itemsize)
+
+
+class _Planner:
+    def __init__(self, typed: TypedGraph, request: PlanConstraints) -> None:
+        self.typed, self.target = typed, request.target
+        self.masks = find_replacements(typed, request.target)
+        self.pins = find_pins(typed, request, self.masks)
+        self.calls = typed.float_calls
+        self.decisions: Plan = {}
+        self.undecided: set[Node] = set()  # left to their users; low until then
+
+    def run(self) -> Plan:
+        wide_memory = self._wide_memory()
+        for call in self.calls:
+            self.decisions[call.node] = self._decide(call, wide_memory)
+        wanted: dict[Node, set[torch.dtype]] = defaultdict(set)
+        needs: dict[Node, dict[Node, torch.dtype]] = {}
+        for call in reversed(self.calls):
+            self._heed_users(call, wanted[call.node])
+            needs[call.node] = self._needs(call) if call.floats else {}
+            for operand, dtype in needs[call.node].items():
+                wanted[operand].add(dtype)
+        for call in self.typed.float_operations:
+            decision = self.decisions[call.node]
+            decision.casts, decision.literals = self._casts(call, needs[call.node]), self._literals(call)
+        return self.decisions
+
+    def _pinned_dtype(self, call: Call) -> torch.dtype | None:
+        pin = self.pins.get(call.node)
+        if pin is None:
+            return None
+        if pin.precision is Precision.LOW:
+            return self.target
+        return _widened(_original_dtype(call)) if pin.precision is Precision.WIDE else _original_dtype(call)
+
+    def _wide_memory(self) -> dict[Node, Decision]:
+        """By root, the written memory that one of its names needs wide."""
+        wide = {}
+        for call in self.calls if self.typed.writers else ():
+            root, dtype = self.typed.root[call.node], self._pinned_dtype(call)
+            if dtype and dtype != self.target and root not in wide and self.typed.is_written_after(call.node):
+                reason = f"written in place, and {line_of(call.node)} stays wide: {self.pins[call.node].reason}"
+                wide[root] = Decision(dtype, reason)
+        return wide
+
+    def _decide(self, call: Call, wide_memory: dict[Node, Decision]) -> Decision:
+        node, root = call.node, self.typed.root[call.node]
+        is_written, pinned = self.typed.is_written_after(node), self._pinned_dtype(call)
+        if is_written and root is not node and root in self.decisions and self.typed.calls[root].dtype:
+            shared = self.decisions[root].value_dtype
+            reason = self.pins[node].reason if pinned == shared else f"shares memory with {line_of(root)}"
+            return Decision(shared, reason)
+        if pinned:
+            decision = Decision(pinned, self.pins[node].reason)
+        elif is_retargetable(call) or (call.is_view and call.view_of in self.undecided):
+            decision = Decision(self.target, "goes low, which takes no cast")
+            if not is_written:
+                self.undecided.add(node)
+        else:
+            decision = self._follow(call)
+        memory = wide_memory.get(node)
+        if memory is None or memory.dtype == decision.dtype:
+            return decision
+        if call.name in families.HEAVY and isinstance(call.result, TensorType):
+            return Decision(decision.dtype, f"{decision.reason}; its result is {memory.reason}", held_as=memory.dtype)
+        return memory
+
+    def _follow(self, call: Call) -> Decision:
+        if not call.floats:
+            return Decision(_original_dtype(call), "computed from integers, in torch's default dtype")
+        dtypes = {self.decisions[operand].value_dtype for operand in self._leading_operands(call)}
+        if call.name in families.COMPARISONS and len(dtypes) > 1:
+            dtypes.discard(self.target)
+        if len(dtypes) == 1 and call.is_view:
+            return Decision(dtypes.pop(), "a view of its operand")
+        if dtypes.isdisjoint(HALF_DTYPES):
+            return Decision(max(dtypes, key=lambda dtype: dtype.itemsize), "follows its operands")
+        return Decision(self.target, "follows its operands" if len(dtypes) == 1 else "its operands are mixed")
+
+    def _leading_operands(self, call: Call) -> list[Node]:
+        """The float operands that have to be in the call's dtype."""
+        operands = list(call.floats)
+        if takes_wide_parameters(call):
+            return [operand for operand in operands if operand is call.arguments.get("input")] or operands
+        if call.name in families.PROMOTING and call.name not in ("cat", "stack"):
+            shaped = [item for item in operands if getattr(self.typed.calls[item].result, "shape", True)]
+            return shaped or operands
+        return operands
+
+    def _heed_users(self, call: Call, wanted: set[torch.dtype]) -> None:
+        node, decision = call.node, self.decisions[call.node]
+        wide = wanted.difference(HALF_DTYPES)
+        if node in self.undecided:
+            # A low cast of a wide value would hand its wide users a rounded one.
+            rounds = call.is_cast and any(self.decisions[item].value_dtype != self.target for item in call.floats)
+            was_half = node.op == "placeholder" and call.dtype in HALF_DTYPES
+            if (wide and not was_half and self.target not in wanted) or (rounds and (wide or not node.users)):
+                decision.dtype, decision.reason = _widened(_original_dtype(call)), "its users need it wide"
+        elif call.is_view and wanted == {self.target} and decision.dtype != self.target:
+            base = self.typed.calls[call.view_of or node]
+            if node not in self.pins and isinstance(base.result, TensorType) and not self.typed.is_written_after(node):
+                decision.dtype, decision.reason = self.target, "a view for low users: one cast of its base serves all"
+
+    def _needs(self, call: Call) -> dict[Node, torch.dtype]:
+        """The dtype in which the call would have each operand."""
+        pin, dtype = self.pins.get(call.node), self.decisions[call.node].dtype
+        if pin and pin.precision is Precision.UNCHANGED:
+            return call.floats
+        if call.node.op == "output":
+            return {}
+        needs = dict.fromkeys(self._leading_operands(call), dtype)
+        if takes_wide_parameters(call):
+            parameters = [item for name in STATISTICS if (item := call.arguments.get(name)) in call.floats]
+            is_wide = dtype == self.target and any(self.decisions[item].dtype != dtype for item in parameters)
+            needs = dict.fromkeys(parameters, torch.float32 if is_wide else dtype) | needs
+        return needs
+
+    def _casts(self, call: Call, needs: dict[Node, torch.dtype]) -> dict[Node, torch.dtype]:
+        if call.is_cast or not needs:
+            return {}
+        dtype = self.decisions[call.node].dtype
+        have = {operand: self.decisions[operand].value_dtype for operand in needs}
+        if call.name in families.PROMOTING and "out" not in call.arguments:
+            # An in-place call rounds for free, and one wide operand promotes the others for free.
+            promotes = (
+                dtype not in HALF_DTYPES and torch.float64 not in have.values() and set(needs.values()) == {dtype}
+            )
+            if call.writes or (promotes and dtype in have.values()):
+                return {}
+            needs = dict(list(needs.items())[:1]) if promotes else needs
+        elif dtype not in HALF_DTYPES and call.name in _UPCASTING and call.types.get("dtype"):
+            return {}
+        return {
+            operand: needed
+            for operand, needed in needs.items()
+            if have[operand] != needed and isinstance(self.typed.calls[operand].result, TensorType)
+        }
+
+    def _literals(self, call: Call) -> Replacements:
+        replacements, pin = self.masks.get(call.node, {}), self.pins.get(call.node)
+        if self.decisions[call.node].dtype == self.target:
+            return replacements
+        if call.name in families.BOUNDING or (pin and pin.keeps_literals):
+            return {}
+        # A mask made wide is still cast low before it is used.
+        return {old: new for old, new in replacements.items() if is_surely_mask(old)}

@@ -1,0 +1,141 @@
+"""Carry out a plan on a copy of the graph.
+
+- A cast stands right before its first user, and serves later ones until something writes to the value.
+- Factories, the sample's own casts and `dtype=` arguments are retargeted, and mask constants replaced.
+- Nothing else is added, dropped or changed.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+from torch.fx.node import map_aggregate, map_arg
+
+from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.ops import families
+from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, float_dtype
+from graphnet_cli.options import dtype_name
+from graphnet_cli.precision.plan import Decision, Plan, is_retargetable
+from graphnet_cli.sample.model_printer import variable
+from graphnet_cli.sample.nodes import append_node
+
+_SUFFIX = {torch.float16: "f16", torch.bfloat16: "bf16", torch.float32: "f32"}
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    graph: Graph
+    casts: dict[Node, list[Node]]  # original node -> the casts that were added for it
+
+
+def rewrite(typed: TypedGraph, plan: Plan, target: torch.dtype) -> Rewritten:
+    return _Rewriter(typed, plan, target).run()
+
+
+class _Rewriter:
+    def __init__(self, typed: TypedGraph, plan: Plan, target: torch.dtype) -> None:
+        self.typed, self.plan, self.target = typed, plan, target
+        self.graph = Graph()
+        self.copies: dict[Node, Node] = {}
+        self.reusable: dict[Node, dict[tuple[Node, torch.dtype], Node]] = defaultdict(dict)  # casts, by root
+        self.added: dict[Node, list[Node]] = defaultdict(list)
+        self.names = {variable(node) for node in typed.calls}
+
+    def run(self) -> Rewritten:
+        for node, call in self.typed.calls.items():
+            decision = self.plan.get(node)
+            op, target, args, kwargs = self._rewritten(call, decision)
+            self.copies[node] = append_node(self.graph, op, target, args, kwargs, node.name, node.meta)
+            if decision and decision.held_as:
+                self.copies[node] = self._cast(node, decision.held_as, node)
+            if call.writes:
+                self.reusable.pop(self.typed.root[node], None)
+        return Rewritten(self.graph, dict(self.added))
+
+    def _rewritten(self, call: Call, decision: Decision | None) -> tuple[str, Any, tuple[Any, ...], dict[str, Any]]:
+        node, operands = call.node, self.copies
+        op, target, args, kwargs = node.op, node.target, node.args, node.kwargs
+        if op == "placeholder":
+            return op, target, (), {}
+        if decision and decision.casts:
+            operands = {operand: self.copies[operand] for operand in node.all_input_nodes}
+            operands |= {item: self._operand_as(item, dtype, node) for item, dtype in decision.casts.items()}
+        if decision and (decision.literals or _may_name_dtype(call)):
+            target, args, kwargs = self._retarget(call, decision)
+            op = "call_method" if target == "to" else op
+        elif call.name == "enter_autocast":
+            args = tuple(self.target if argument in HALF_DTYPES else argument for argument in args)
+        return op, target, map_arg(args, operands.__getitem__), map_arg(kwargs, operands.__getitem__)
+
+    def _operand_as(self, value: Node, dtype: torch.dtype, user: Node) -> Node:
+        call = self.typed.calls[value]
+        if call.is_cast and len(value.args) + len(value.kwargs) <= 2:
+            # Rather than undo the sample's own upcast, read what it read.
+            for source in call.floats:
+                is_settled = not self.typed.is_written_after(value) and not self.typed.is_written_after(source, value)
+                if is_settled and dtype in HALF_DTYPES and self.plan[source].value_dtype == dtype:
+                    return self.copies[source]
+        casts = self.reusable[self.typed.root[value]]
+        if (value, dtype) not in casts:
+            casts[value, dtype] = self._cast(value, dtype, user)
+        return casts[value, dtype]
+
+    def _cast(self, value: Node, dtype: torch.dtype, user: Node) -> Node:
+        name = f"{value.name}_{_SUFFIX.get(dtype, dtype_name(dtype))}"
+        while name in self.names:
+            name += "_"
+        self.names.add(name)
+        cast = self.graph.create_node("call_method", "to", (self.copies[value], dtype), name=name)
+        if "location" in user.meta:
+            cast.meta["location"] = user.meta["location"]
+        self.added[user].append(cast)
+        return cast
+
+    def _retarget(self, call: Call, decision: Decision) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+        node, dtype = call.node, decision.dtype
+        named_dtype = False
+
+        def replace(leaf: Any) -> Any:
+            nonlocal named_dtype
+            if isinstance(leaf, torch.dtype) and leaf.is_floating_point and call.dtype:
+                named_dtype = True
+                return dtype
+            return decision.literals.get(leaf, leaf) if type(leaf) in (int, float) else leaf
+
+        target = node.target
+        args, kwargs = map_aggregate(node.args, replace), dict(map_aggregate(node.kwargs, replace))
+        if is_retargetable(call) and not named_dtype and self._implied(call) != dtype:
+            if call.is_cast:
+                target, args, kwargs = "to", (args[0], dtype), {}
+            else:
+                kwargs["dtype"] = dtype
+        if call.is_cast and self._stops_copying(call, dtype):
+            target, args, kwargs = "to", (args[0], dtype), {"copy": True}
+        return target, args, kwargs
+
+    def _implied(self, call: Call) -> torch.dtype | None:
+        """The dtype that a factory or a cast without a literal dtype would now give."""
+        lender = call.arguments.get("input" if call.name in families.LIKE_FACTORIES else "dtype")
+        if call.is_cast:
+            lender = next(iter(call.node.all_input_nodes[1:]), None)
+        if not isinstance(lender, Node):
+            return call.dtype
+        result = self.typed.calls[lender].result
+        is_float_tensor = isinstance(result, TensorType) and float_dtype(result)
+        return self.plan[lender].value_dtype if is_float_tensor else None
+
+    def _stops_copying(self, call: Call, dtype: torch.dtype) -> bool:
+        """True if a cast that made a copy would now hand back its operand, and a write would show the difference."""
+        return any(
+            call.dtype
+            and call.view_of is None
+            and self.plan[source].value_dtype == dtype
+            and (self.typed.is_written_after(call.node) or self.typed.is_written_after(source, call.node))
+            for source in call.floats
+        )
+
+
+def _may_name_dtype(call: Call) -> bool:
+    return is_retargetable(call) or torch.dtype in map(type, call.types.values())

@@ -1,0 +1,1 @@
+"""Search for the cheapest cure of a conversion that does not hold."""

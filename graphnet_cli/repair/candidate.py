@@ -1,0 +1,88 @@
+"""One conversion of a sample: planned, rewritten, printed and checked without being run."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.diagnostics import Code, Finding
+from graphnet_cli.graph.findings import failure_of
+from graphnet_cli.precision.masks import replaced_data
+from graphnet_cli.precision.pins import PlanConstraints
+from graphnet_cli.precision.plan import Plan, plan
+from graphnet_cli.precision.rewrite import Rewritten, rewrite
+from graphnet_cli.run.typed_sample import TypedSample, prepare
+from graphnet_cli.sample.folder import MODEL
+from graphnet_cli.sample.model_printer import print_model
+from graphnet_cli.sample.model_reader import read_graph
+from graphnet_cli.sample.records import Record
+from graphnet_cli.sample.sample import arguments_of
+from graphnet_cli.verify.contracts import check_contracts
+from graphnet_cli.verify.lockstep import PairedGraph
+from graphnet_cli.verify.structure import match_graphs
+
+
+@dataclass(frozen=True)
+class Candidate:
+    request: PlanConstraints
+    plan: Plan
+    rewritten: Rewritten
+    model: str
+    side: PairedGraph
+    finding: Finding | None
+
+    def is_low(self, node: Node) -> bool:
+        return node in self.plan and self.plan[node].dtype == self.request.target
+
+    @property
+    def low_flops(self) -> float:
+        return self.side.subject.typed.flops_share(self.request.target)
+
+    @property
+    def low_weights(self) -> float:
+        calls = self.side.subject.typed.calls
+        floats = [calls[node] for node in arguments_of(self.side.subject.sample.graph) if calls[node].dtype]
+        total = sum(call.result.numel for call in floats)
+        return sum(call.result.numel for call in floats if call.dtype == self.request.target) / total if total else 1.0
+
+    @property
+    def casts(self) -> int:
+        return sum(map(len, self.rewritten.casts.values()))
+
+
+def build_candidate(recorded: TypedSample, resized: TypedSample, request: PlanConstraints, will_run: bool) -> Candidate:
+    """The plan is made at the recorded sizes, so that `--dim` changes the files only through repair."""
+    sample = recorded.sample
+    decisions = plan(recorded.typed, request)
+    rewritten = rewrite(recorded.typed, decisions, request.target)
+    model = print_model(rewritten.graph)
+    graph = rewritten.graph
+    if will_run:
+        # What is run is the text that will be written, not the graph that it was printed from.
+        graph = read_graph(model, sample.folder.path_of(MODEL))
+        for printed, source in zip(graph.nodes, rewritten.graph.nodes, strict=True):
+            printed.meta["location"] = source.meta["location"]
+    records = dict(sample.records)
+    for node in arguments_of(sample.graph):
+        if node in decisions:
+            name = str(node.target)
+            records[name] = _retyped(records[name], decisions[node].dtype, request.target)
+    converted = prepare(replace(sample, graph=graph, records=records), resized.binding, resized.dims)
+    return Candidate(request, decisions, rewritten, model, *check_statically(resized, converted))
+
+
+def check_statically(original: TypedSample, converted: TypedSample) -> tuple[PairedGraph, Finding | None]:
+    match = match_graphs(original.typed, converted.typed)
+    finding = check_contracts(converted.typed)
+    if finding is None and converted.typed.failure:
+        failed = converted.typed.failure[0]
+        if not original.typed.failure or match.partners.get(original.typed.failure[0]) is not failed:
+            finding = match.difference or failure_of(converted.typed, Code.CRASH)
+    return PairedGraph(converted, match.partners), finding or match.difference
+
+
+def _retyped(record: Record, dtype: torch.dtype, target: torch.dtype) -> Record:
+    record = record.updated(dtype=str(dtype))
+    if isinstance(record.fields.get("data"), list):
+        return record.updated(data=[replaced_data(number, target) for number in record.fields["data"]])
+    return record

@@ -1,0 +1,1 @@
+"""Make tensors and evaluate graphs. Nothing here judges a result."""

@@ -1,0 +1,121 @@
+"""Run a graph one node at a time, so that two can run side by side.
+
+Arguments are fetched at their first use and every value is freed after its last. The scopes that a graph opens
+(vmap, autocast) are entered afresh around each node, so no global state outlives a step, even a failed one.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch._C import _functorch
+from torch.fx import Node
+from torch.fx.node import map_arg
+
+from graphnet_cli.diagnostics import Code, SampleError, first_line
+from graphnet_cli.graph.findings import finding_at
+from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.ops import families
+from graphnet_cli.ops.calls import HALF_DTYPES, Call
+from graphnet_cli.ops.invoke import invoke
+from graphnet_cli.run.devices import WideAccumulation, exact_cuda_kernels, is_device_error
+from graphnet_cli.run.values import is_out_of_memory
+from graphnet_cli.sample.model_printer import last_uses
+
+
+class Crash(Exception):
+    """A node of the graph raised."""
+
+    def __init__(self, call: Call, message: str) -> None:
+        super().__init__(message)
+        self.call = call
+
+
+class Interpreter:
+    def __init__(
+        self,
+        typed: TypedGraph,
+        fetch: Callable[[Node], Any],
+        device: torch.device,
+        seed: int,
+        is_reference: bool = False,
+    ) -> None:
+        self.typed, self.fetch, self.device, self.seed, self.is_reference = typed, fetch, device, seed, is_reference
+        self.values: dict[Node, Any] = {}
+        self.pending = [node for node in reversed(typed.calls) if node.op != "placeholder"]
+        self.dead_after = last_uses(typed.graph)
+        self.latest: Node | None = None
+        self.draws = 0
+        self.vmaps: list[tuple[Any, ...]] = []
+        self.autocasts: list[tuple[Any, ...]] = []
+
+    def run_to(self, node: Node) -> Any:
+        """Run up to and including `node`. Returns its value, or None if that has been freed."""
+        while self.pending and self.typed.index[self.pending[-1]] <= self.typed.index[node]:
+            self.release()
+            self.latest = self.pending.pop()
+            self.values[self.latest] = self.apply(self.typed.calls[self.latest], self.value_of)
+            self.draws += self.typed.calls[self.latest].is_random
+        return self.values.get(node)
+
+    def release(self) -> None:
+        """Free what the latest node was the last to use."""
+        for dead in self.dead_after[self.latest] if self.latest else ():
+            self.values.pop(dead, None)
+
+    def value_of(self, node: Node) -> Any:
+        if node not in self.values:
+            self.values[node] = self.fetch(node)
+        return self.values[node]
+
+    def apply(self, call: Call, value_of: Callable[[Node], Any]) -> Any:
+        """One call, of this graph or its partner, in this graph's present scopes."""
+        args, kwargs = map_arg(call.node.args, value_of), dict(map_arg(call.node.kwargs, value_of))
+        if call.node.op == "output":
+            return args[0]
+        if call.name in families.INERT:
+            return None
+        try:
+            if call.name in families.SCOPES:
+                return self._change_scope(call.name, (*args, *kwargs.values()))
+            with ExitStack() as scopes:
+                self._enter_scopes(call, scopes)
+                result = invoke(call.node, args, kwargs, self.device)
+                if self.device.type == "cuda":
+                    torch.cuda.synchronize(self.device)  # so that an error is raised by the node that caused it
+            return result.zero_() if call.name in families.UNINITIALISED else result
+        except SampleError:
+            raise
+        except Exception as problem:
+            if is_out_of_memory(problem) or is_device_error(problem):
+                code = Code.OUT_OF_MEMORY if is_out_of_memory(problem) else Code.DEVICE_ERROR
+                raise SampleError(finding_at(call, code, first_line(problem))) from problem
+            raise Crash(call, first_line(problem)) from problem
+
+    def _change_scope(self, name: str, args: tuple[Any, ...]) -> int:
+        stack = self.vmaps if name.startswith("vmap") else self.autocasts
+        if name in ("vmap_increment_nesting", "enter_autocast"):
+            stack.append(args)
+        else:
+            stack.pop()
+        return len(stack)
+
+    def _enter_scopes(self, call: Call, scopes: ExitStack) -> None:
+        on_cuda = self.device.type == "cuda"
+        for arguments in self.vmaps:
+            _functorch._vmap_increment_nesting(*arguments)
+            scopes.callback(_functorch._vmap_decrement_nesting)
+        if self.autocasts:
+            scopes.enter_context(torch.autocast(self.device.type, *self.autocasts[-1][1:]))
+        if call.is_random:
+            scopes.enter_context(torch.random.fork_rng([self.device] if on_cuda else []))
+            generator = torch.cuda.default_generators[self.device.index] if on_cuda else torch.default_generator
+            generator.manual_seed(self.seed + self.draws)
+        if on_cuda and (call.name in families.FACTORIES or call.is_random) and not call.floats:
+            scopes.enter_context(self.device)
+        if call.name in families.HEAVY:
+            if on_cuda and self.is_reference:
+                scopes.enter_context(exact_cuda_kernels())
+            elif not on_cuda and (call.dtype in HALF_DTYPES or self.autocasts):
+                scopes.enter_context(WideAccumulation())  # type: ignore[no-untyped-call, unused-ignore]

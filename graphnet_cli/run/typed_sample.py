@@ -1,0 +1,73 @@
+"""A sample made ready to run: sizes bound, arguments described, types inferred."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from graphnet_cli.diagnostics import Code, Finding, SampleError
+from graphnet_cli.graph.findings import failure_of
+from graphnet_cli.graph.infer import TypedGraph, infer
+from graphnet_cli.graph.sizes import Binding, size_groups
+from graphnet_cli.run.inputs import Inputs, inputs_of
+from graphnet_cli.sample.sample import Sample
+
+
+@dataclass(frozen=True)
+class TypedSample:
+    sample: Sample
+    binding: Binding
+    dims: Mapping[str, int]
+    inputs: Inputs
+    typed: TypedGraph
+    notes: tuple[str, ...] = ()
+
+    def describe_sizes(self) -> tuple[str, ...]:
+        return tuple(
+            f"{name} = {value}, dimension {self.binding[name][1]} of {self.binding[name][0]}"
+            if name in self.binding
+            else f"{name} = {value}, as recorded: it stands for no dimension"
+            for name, value in self.inputs.sizes.items()
+        )
+
+
+def prepare(sample: Sample, binding: Binding, dims: Mapping[str, int]) -> TypedSample:
+    inputs = inputs_of(sample, binding, dims)
+    return TypedSample(sample, binding, dims, inputs, infer(sample.graph, inputs.for_inference()))
+
+
+def prepare_as_recorded(sample: Sample) -> TypedSample:
+    """With the likeliest binding of sizes under which the graph's shapes work out."""
+    groups = size_groups(sample)
+    subject = prepare(sample, {name: axis for group in groups for name, axis in group.choices[0].items()}, {})
+    for group in groups:
+        if subject.typed.failure and any(size.users for size in group.sizes):
+            others = {name: axis for name, axis in subject.binding.items() if name not in group.choices[0]}
+            attempts = (prepare(sample, others | choice, {}) for choice in (*group.choices[1:], {}))
+            subject = next((attempt for attempt in attempts if not attempt.typed.failure), subject)
+    doubtful = {str(size.target) for group in groups if group.is_ambiguous for size in group.sizes}
+    notes = [
+        f"more than one dimension could be meant; took {text}"
+        for name, text in zip(subject.inputs.sizes, subject.describe_sizes(), strict=True)
+        if name in doubtful
+    ]
+    return replace(subject, notes=tuple(notes))
+
+
+def resize(subject: TypedSample, dims: Mapping[str, int]) -> tuple[TypedSample, Finding | None]:
+    """The subject at `dims`; or as it is, with what fixes its size."""
+    examples = subject.sample.constraints.examples
+    dims = {symbol: size for symbol, size in dims.items() if examples.get(symbol, size) != size}
+    if not dims or subject.typed.failure:
+        return subject, None
+    try:
+        resized = prepare(subject.sample, subject.binding, dims)
+    except SampleError as problem:
+        if problem.finding.code is not Code.SIZE_FIXED:
+            raise
+        return subject, problem.finding
+    if resized.typed.failure:
+        return subject, failure_of(resized.typed, Code.SIZE_FIXED, f"the original cannot run at {spell_dims(dims)}: ")
+    return replace(resized, notes=subject.notes), None
+
+
+def spell_dims(dims: Mapping[str, int]) -> str:
+    return ", ".join(f"{symbol}={size}" for symbol, size in dims.items())

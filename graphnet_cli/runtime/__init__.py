@@ -1,1 +1,0 @@
-"""Make tensors, run graphs side by side, compare and repair."""

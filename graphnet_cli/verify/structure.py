@@ -1,0 +1,167 @@
+"""Check that a converted graph is the original but for casts and mask constants, whoever converted it.
+
+Both graphs are value-numbered with one table: a value's number stands for its function, its arguments and the
+last write to each operand's memory. So names, spellings, the order of independent lines and dead code do not matter.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.diagnostics import Code, Finding
+from graphnet_cli.graph.findings import finding_at, line_of
+from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.ops import families
+from graphnet_cli.ops.calls import UNKNOWN, Call, leaves
+from graphnet_cli.ops.invoke import is_device
+from graphnet_cli.precision.masks import may_be_replaced
+from graphnet_cli.sample.model_printer import print_statement
+
+_HUGE, _TINY = 1e4, 1e-6
+_WITHOUT_BEARING = families.names("dtype device layout pin_memory requires_grad inplace _stacklevel")
+_NOT_COMPUTATION = families.INERT | families.ASSERTIONS | families.TYPE_QUERIES | families.SCOPES
+
+
+@dataclass
+class Match:
+    """`partners` maps each original node to its converted one; casts have none."""
+
+    partners: dict[Node, Node] = field(default_factory=dict)
+    difference: Finding | None = None
+
+
+def match_graphs(original: TypedGraph, converted: TypedGraph) -> Match:
+    table: dict[Hashable, int] = {}
+    before, after = _Numbering(original, table).numbers, _Numbering(converted, table)
+    unclaimed: dict[int, list[Node]] = defaultdict(list)
+    for node, number in reversed(before.items()):
+        unclaimed[number].append(node)
+    match = Match()
+    for node, number in after.numbers.items():
+        call = converted.calls[node]
+        if not unclaimed[number]:
+            if call.name in _NOT_COMPUTATION:
+                continue
+            match.difference = _difference(call, match, before, original)
+            break
+        twin = original.calls[unclaimed[number].pop()]
+        match.partners[twin.node] = node
+        for old, new in zip(_extremes(twin), _extremes(call), strict=True) if node in after.with_extremes else ():
+            if old != new and abs(old) >= _HUGE and not may_be_replaced(twin, old):
+                match.difference = finding_at(call, Code.GRAPH_CHANGED, f"the constant {old:g} has become {new:g}")
+                return match
+    return match
+
+
+def operands_in_order(call: Call) -> list[Node]:
+    """A call's operands, in an order that is the same for its partner however that is spelled."""
+    return [leaf for leaf in leaves([value for _, value in _bearing_arguments(call)]) if isinstance(leaf, Node)]
+
+
+def _is_transparent(call: Call) -> bool:
+    """True for a cast between float types, or a move between devices."""
+    if call.is_cast:
+        return bool(call.floats and call.dtype) or (call.result is UNKNOWN and call.name in ("to", "float", "half"))
+    return call.name in ("to", "cpu", "cuda")
+
+
+class _Numbering:
+    """A number for each node but the casts. Very large and very small literals count only by their sign."""
+
+    def __init__(self, typed: TypedGraph, table: dict[Hashable, int]) -> None:
+        self.typed = typed
+        self.numbers: dict[Node, int] = {}
+        self.with_extremes: set[Node] = set()
+        self.values: dict[Node, tuple[int, int | None]] = {}  # a number, and the last write that the value had seen
+        self.last_write: dict[Node, Node] = {}
+        self.draws: Counter[Hashable] = Counter()
+        for node, call in typed.calls.items():
+            if node.op != "placeholder" and _is_transparent(call):
+                self.values[node] = self._read(node.all_input_nodes[0])
+                continue
+            key = node.target if node.op == "placeholder" else self._key(call)
+            number = self.numbers[node] = table.setdefault(key, len(table))
+            self.values[node] = number, None
+            if call.writes:
+                self.last_write[typed.root[node]] = node
+
+    def _key(self, call: Call) -> Hashable:
+        exact = None if call.dtype else getattr(call.result, "dtype", None)
+        arguments = [(name, self._describe(value, call.node)) for name, value in _bearing_arguments(call)]
+        key = "to" if call.is_cast else call.name, exact, *arguments
+        if not call.is_random:
+            return key
+        self.draws[key] += 1
+        return key, self.draws[key]
+
+    def _read(self, node: Node) -> tuple[int, int | None]:
+        writer = self.last_write.get(self.typed.root[node])
+        if writer and self.typed.index[writer] > self.typed.index[node]:
+            return self.values[node][0], self.values[writer][0]
+        return self.values[node]
+
+    def _describe(self, value: Any, user: Node) -> Hashable:
+        if isinstance(value, Node):
+            return "value", *self._read(value)
+        if type(value) in (int, float):
+            if not _is_extreme(value) and not math.isnan(value):
+                return value  # type: ignore[no-any-return]
+            self.with_extremes.add(user)
+            return "nan" if math.isnan(value) else (abs(value) >= _HUGE, value > 0, "extreme")
+        if isinstance(value, list | tuple):
+            items = [self._describe(item, user) for item in value]
+            return items[0] if len(items) == 1 else tuple(items)
+        if isinstance(value, slice):
+            return "slice", self._describe((value.start, value.stop, value.step), user)
+        is_float_dtype = isinstance(value, torch.dtype) and value.is_floating_point
+        return None if is_float_dtype or is_device(value) else value
+
+
+def _bearing_arguments(call: Call) -> list[tuple[str, Any]]:
+    """The arguments that bear on the result's values, by name, without those that repeat a default."""
+    if call.is_cast:
+        return [("input", call.node.args[0])]
+    default_of = call.signature.default_of
+    return [
+        (name, value)
+        for name, value in sorted(call.arguments.items())
+        if value is not None
+        and name not in _WITHOUT_BEARING
+        and not (name in default_of and _is_default(value, default_of[name]))
+    ]
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    if isinstance(value, list | tuple) and isinstance(default, list | tuple):
+        return list(value) == list(default)
+    return default is not None and bool(value == default)
+
+
+def _is_extreme(number: float) -> bool:
+    return abs(number) >= _HUGE or 0 < abs(number) < _TINY
+
+
+def _extremes(call: Call) -> list[float]:
+    arguments = leaves([value for _, value in _bearing_arguments(call)])
+    return [leaf for leaf in arguments if type(leaf) in (int, float) and _is_extreme(leaf)]
+
+
+def _difference(call: Call, match: Match, before: dict[Node, int], original: TypedGraph) -> Finding:
+    if call.node.op == "placeholder":
+        return finding_at(call, Code.GRAPH_CHANGED, f"the original has no argument {call.node.target}")
+    latest = max((original.index[node] for node in match.partners), default=-1)
+    following = (original.calls[node] for node in before if original.index[node] > latest)
+    expected = next(
+        (twin for twin in following if twin.node.users or twin.writes), original.calls[original.graph.output_node()]
+    )
+    if expected.name == call.name:
+        message = f"{call.name} has other arguments than in the original"
+    else:
+        message = f"{call.name} stands where the original has {expected.name}"
+    note = f"the original, at {line_of(expected.node)}: {print_statement(expected.node)}"
+    return finding_at(call, Code.GRAPH_CHANGED, message, note)
