@@ -51,6 +51,8 @@ class Result:
     help: str | None = None
     notes: tuple[str, ...] = ()
     repairs: tuple[Repair, ...] = ()
+    values: str | None = None
+    scale: float | None = None
 
     @classmethod
     def of(
