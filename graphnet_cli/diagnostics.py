@@ -15,6 +15,7 @@ class Code(StrEnum):
     OPERAND_DTYPE = "operand-dtype"
     SCALAR_OUT_OF_RANGE = "scalar-out-of-range"
     NO_HALF_KERNEL = "no-half-kernel"
+    HALF_ACCUMULATION = "half-accumulation"
     GRAPH_CHANGED = "graph-changed"
     CRASH = "crash"
     NON_FINITE = "non-finite"
@@ -45,6 +46,7 @@ CURES = {
     Code.OPERAND_DTYPE: f"cast the operands to one dtype; {_RECONVERT}",
     Code.SCALAR_OUT_OF_RANGE: f"use a value that fits, such as half the dtype's largest; {_RECONVERT}",
     Code.NO_HALF_KERNEL: f"cast the operands of this call to float32; {_RECONVERT}",
+    Code.HALF_ACCUMULATION: f"make this sum in float32, and cast its result; {_RECONVERT}",
     Code.GRAPH_CHANGED: f"only casts and mask constants may differ: restore this line, {_RECONVERT}",
     Code.CRASH: "keep this function in float32 by listing it under fp32_only_functions in a --rules file",
     Code.NON_FINITE: "keep this node and its users in float32 (convert does, without --no-repair), or use bf16",
