@@ -53,6 +53,11 @@ class Result:
     repairs: tuple[Repair, ...] = ()
     values: str | None = None
     scale: float | None = None
+    flops: int | None = None
+    low_values: float | None = None
+    bytes: int | None = None
+    original_bytes: int | None = None
+    seconds: float | None = None
 
     @classmethod
     def of(
