@@ -7,7 +7,7 @@
 
 import operator
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -60,9 +60,30 @@ class TypedGraph:
         writers = self.writers.get(self.root[node])
         return bool(writers and self.index[writers[-1]] >= self.index[moment or node])
 
+    @cached_property
+    def flops(self) -> int:
+        """Of matmuls, convolutions and attention; nothing else is counted."""
+        return sum(call.flops for call in self.float_operations)
+
+    @property
+    def argument_bytes(self) -> int:
+        arguments = (self.calls[node].result for node in self.graph.find_nodes(op="placeholder"))
+        return sum(argument.nbytes for argument in arguments if isinstance(argument, TensorType))
+
     def flops_share(self, dtype: torch.dtype) -> float:
-        total = sum(call.flops for call in self.calls.values())
-        return sum(call.flops for call in self.calls.values() if call.dtype == dtype) / total if total else 1.0
+        low = sum(call.flops for call in self.float_operations if call.dtype == dtype)
+        return low / self.flops if self.flops else 1.0
+
+    def values_share(self, dtype: torch.dtype) -> float | None:
+        """The share of `dtype` among the float elements that calls other than casts read; None if they read none."""
+        elements: Counter[torch.dtype] = Counter()
+        for call in self.float_operations:
+            if call.node.op == "output" or call.name in families.CASTS or call.picks_a_result:
+                continue
+            for operand in leaves([self.calls[node].result for node in call.floats]):
+                if type(operand) is TensorType and operand.dtype.is_floating_point:
+                    elements[operand.dtype] += operand.numel
+        return elements[dtype] / elements.total() if elements.total() else None
 
 
 def infer(graph: Graph, inputs: Mapping[str, Any]) -> TypedGraph:

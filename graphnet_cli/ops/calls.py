@@ -66,6 +66,11 @@ class Call:
         return self.view_of is not None and self.writes is None and not self.is_cast
 
     @property
+    def picks_a_result(self) -> bool:
+        """True for `pair[0]`, where an earlier call gave several results."""
+        return self.name == "getitem" and isinstance(self.types["input"], list | tuple)
+
+    @property
     def is_cast(self) -> bool:
         """True if the call names its result's dtype. `x.to(device)` does not."""
         if self.name not in ("to", "to_copy"):

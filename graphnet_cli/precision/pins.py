@@ -21,6 +21,8 @@ from graphnet_cli.precision.positions import position_paths
 from graphnet_cli.rules.resolved import ResolvedRules
 from graphnet_cli.sample.model_printer import variable
 
+NOTHING_KNOWN = "nothing is known of this function"
+
 
 class Precision(Enum):
     LOW = auto()
@@ -197,4 +199,4 @@ def _by_family(typed: TypedGraph) -> Pins:
         if call.name in families.HEAVY:
             yield call.node, Pin(Precision.LOW, "matmul, convolution and attention go low")
         elif not is_known and call.node.op != "output":
-            yield call.node, Pin(Precision.UNCHANGED, "nothing is known of this function")
+            yield call.node, Pin(Precision.UNCHANGED, NOTHING_KNOWN)

@@ -19,7 +19,7 @@ from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType
 from graphnet_cli.ops.contracts import STATISTICS, takes_wide_parameters
 from graphnet_cli.precision.masks import Replacements, find_replacements, is_surely_mask
-from graphnet_cli.precision.pins import PlanConstraints, Precision, find_pins
+from graphnet_cli.precision.pins import NOTHING_KNOWN, PlanConstraints, Precision, find_pins
 
 # Given a `dtype`, these widen their operand themselves.
 _UPCASTING = families.REDUCTIONS | {"softmax", "log_softmax"}
@@ -43,6 +43,11 @@ Plan = dict[Node, Decision]
 
 def plan(typed: TypedGraph, request: PlanConstraints) -> Plan:
     return _Planner(typed, request).run()
+
+
+def unknown_functions(typed: TypedGraph, decisions: Plan) -> list[str]:
+    """The functions that stay wide only because nothing is known of them."""
+    return sorted({typed.calls[node].name for node, decision in decisions.items() if decision.reason == NOTHING_KNOWN})
 
 
 def is_retargetable(call: Call) -> bool:
