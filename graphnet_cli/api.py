@@ -15,8 +15,9 @@ from graphnet_cli.diagnostics import SampleError, UsageError
 from graphnet_cli.options import Options, half_name
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.loader import load_rules
-from graphnet_cli.sample.folder import Folder, read_folder, write_folder
+from graphnet_cli.sample.folder import Folder, is_sample, read_folder, write_folder
 from graphnet_cli.sample.sample import parse_sample
+from graphnet_cli.sample.swap import replace_sample
 
 __all__ = ["Result", "Sample", "SampleError", "UsageError", "Verdict", "convert", "load", "validate"]
 
@@ -28,9 +29,16 @@ class Sample:
         self.name = name
         self._folder = folder
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the sample to a new folder. Raises `FileExistsError` rather than overwrite one."""
-        write_folder(Path(path), self._folder.files)
+    def save(self, path: str | PathLike[str], replace: bool = False) -> None:
+        """Write the sample to a new folder, or with `replace` in place of the sample that is there.
+
+        Raises `FileExistsError` rather than overwrite anything else.
+        """
+        path = Path(path)
+        if replace and path.is_dir() and (is_sample(path) or not any(path.iterdir())):
+            replace_sample(path, self._folder.files)
+        else:
+            write_folder(path, self._folder.files)
 
 
 def load(path: str | PathLike[str]) -> Sample:

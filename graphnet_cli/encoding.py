@@ -1,7 +1,9 @@
 """Text as editors save it."""
 
+import io
+import json
+
 
 def decode(content: bytes) -> str:
-    """UTF-8 or marked UTF-16, with any line ending. Raises `UnicodeError` for anything else."""
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    """UTF-8, UTF-16 or UTF-32, with or without a mark, and with any line ending. Raises `UnicodeError` otherwise."""
+    return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()

@@ -60,6 +60,9 @@ REFUSED_LINES = [
     "import os",
     "x.data = w",
     "if x: pass",
+    "x.to('meta')",
+    "x.to(device(type='meta'), torch.float32)",
+    "torch.zeros(4, device='meta')",
 ]
 
 

@@ -12,8 +12,9 @@ from multiprocessing import forkserver
 from multiprocessing.connection import wait
 from typing import Any, Protocol
 
-import psutil
 from pebble import ProcessExpired, ProcessPool
+
+from graphnet_cli.machine import shared_memory_limit, usable_cores
 
 WORKER_MODULE = "graphnet_cli.batch.worker"
 _MEMORY_PER_WORKER = 4 * 2**30
@@ -73,8 +74,8 @@ class LocalSlot:
 
 
 def default_jobs(gpus: int) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    jobs = min(cores, psutil.virtual_memory().total // _MEMORY_PER_WORKER, gpus * _WORKERS_PER_GPU or cores)
+    cores = usable_cores()
+    jobs = min(cores, shared_memory_limit() // _MEMORY_PER_WORKER, gpus * _WORKERS_PER_GPU or cores)
     return max(jobs, gpus, 1)
 
 

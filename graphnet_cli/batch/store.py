@@ -17,8 +17,8 @@ from filelock import FileLock
 from graphnet_cli.batch.job import Outcome
 from graphnet_cli.diagnostics import SampleError, UsageError
 from graphnet_cli.results import Result, Verdict
-from graphnet_cli.sample.discovery import STATE_FOLDER, Entry
-from graphnet_cli.sample.folder import digest, is_sample, read_folder, write_folder
+from graphnet_cli.sample.discovery import Entry
+from graphnet_cli.sample.folder import STATE_FOLDER, digest, is_sample, read_folder, write_folder
 
 
 class OutputError(UsageError):

@@ -6,7 +6,6 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -16,8 +15,9 @@ from torch.fx import GraphModule
 
 from graphnet_cli.diagnostics import SampleError, UsageError, did_you_mean, first_line
 from graphnet_cli.live.recording import record_sample
-from graphnet_cli.sample.folder import INFO, Files, Folder, write_folder
+from graphnet_cli.sample.folder import INFO, Files, Folder
 from graphnet_cli.sample.sample import parse_sample
+from graphnet_cli.sample.swap import BYTECODE, replace_sample
 
 
 def capture_to_folder(reference: str, out: Path, dynamic: bool) -> None:
@@ -25,19 +25,14 @@ def capture_to_folder(reference: str, out: Path, dynamic: bool) -> None:
     if not file or not Path(file).is_file():
         raise UsageError(f"{reference}: expected FILE.py:FUNCTION, with a file that exists")
     if out.exists() and any(out.iterdir()):
-        holds_more = any(path.is_dir() and path.name != "__pycache__" for path in out.iterdir())
+        holds_more = any(path.is_dir() and path.name != BYTECODE for path in out.iterdir())
         if holds_more or not (out / INFO).is_file() or Path(file).resolve().parent == out.resolve():
             raise UsageError(f"--out {out} would be replaced, but holds more than a sample; name a new folder")
     files = capture(*_build(Path(file), function), name=function, dynamic=dynamic)
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=out.parent, prefix=".capture-") as scratch:
-            write_folder(Path(scratch, "new"), files)
-            if out.exists():
-                out.rename(Path(scratch, "old"))
-            Path(scratch, "new").rename(out)
+        replace_sample(out, files)
     except OSError as problem:
-        raise UsageError(f"cannot write {out}: {problem.strerror}") from problem
+        raise UsageError(f"cannot write {out}: {problem.strerror or problem}") from problem
 
 
 def capture(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool) -> Files:

@@ -2,19 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 
-import psutil
 import torch
 
 from graphnet_cli.diagnostics import Code, SampleError
 from graphnet_cli.graph.findings import finding_at
 from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.machine import process_memory_limit
 from graphnet_cli.ops.calls import Call, TensorType, leaves
 from graphnet_cli.sample.model_printer import last_uses
-
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def check_fits(graphs: Sequence[TypedGraph], device: torch.device) -> None:
@@ -51,7 +47,4 @@ def widest_point(typed: TypedGraph) -> tuple[int, Call]:
 def capacity(device: torch.device) -> int:
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory)
-    total = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):  # no container, or one without a limit
-        return min(total, int(_CGROUP_LIMIT.read_text()))
-    return total
+    return process_memory_limit()

@@ -3,7 +3,6 @@
 import ast
 import math
 import operator
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,8 +11,6 @@ from graphnet_cli.diagnostics import Code
 from graphnet_cli.sample import limits, syntax
 
 _PREFIX = "dynamic_dim_constraint_"
-# Most of the file is whole lines of literals like these, which constrain nothing and are slow to parse.
-_FIXED_SHAPE = re.compile(r'(?<=[\[,]\n)    \(\s*+\[[\d, ]*+\],\s*+"\w++",?\s*+\),$', re.ASCII | re.MULTILINE)
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: math.pow,
@@ -79,7 +76,7 @@ class Constraints:
 
 def read_constraints(text: str, file: str) -> Constraints:
     constraints = Constraints(file)
-    for statement in syntax.parse(_without_fixed_shapes(text), file):
+    for statement in syntax.parse(text, file):
         if isinstance(statement, ast.ImportFrom) and statement.module == "sympy" and not statement.level:
             # The file is copied as it is, so a renamed import would change what its calls mean to others.
             if any(alias.asname for alias in statement.names):
@@ -120,12 +117,6 @@ def print_constraints(examples: Mapping[str, int], shapes: Mapping[str, Sequence
         + f"\n{_PREFIX}relations = []\n"
         + f"\n{_PREFIX}input_shapes = [\n{''.join(rows)}]\n"
     )
-
-
-def _without_fixed_shapes(text: str) -> str:
-    if "#" in text:  # the comma before a row could stand in a comment, and the row be the arguments of a call
-        return text
-    return _FIXED_SHAPE.sub(lambda row: "\n" * row[0].count("\n"), text)
 
 
 def _read_shape(tree: ast.expr, constraints: Constraints) -> None:

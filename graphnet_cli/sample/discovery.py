@@ -9,9 +9,7 @@ from pathlib import Path, PurePosixPath
 from graphnet_cli.diagnostics import Code, Finding, Location, UsageError
 from graphnet_cli.encoding import decode
 from graphnet_cli.options import HALF_NAMES
-from graphnet_cli.sample.folder import is_sample
-
-STATE_FOLDER = ".graphnet"
+from graphnet_cli.sample.folder import STATE_FOLDER, is_sample
 
 
 @dataclass(frozen=True)

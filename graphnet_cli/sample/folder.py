@@ -16,7 +16,8 @@ INFO = "graph_net.json"
 CONSTRAINTS = "input_tensor_constraints.py"
 HASH = "graph_hash.txt"
 REQUIRED = (MODEL, WEIGHTS, INFO)
-_PARSED = (*REQUIRED, INPUTS, CONSTRAINTS)
+FORMAT_FILES = (*REQUIRED, INPUTS, CONSTRAINTS, HASH)
+STATE_FOLDER = ".graphnet"  # below --out; the names of scratch folders start with it too
 
 Files = dict[str, bytes]
 
@@ -51,7 +52,7 @@ def read_folder(path: Path) -> Folder:
             if entry.is_dir():
                 continue
             # Other files are copied unread, so a link could carry any file of this machine into the output.
-            if entry.is_symlink() and entry.name not in _PARSED and entry.name != HASH:
+            if entry.is_symlink() and entry.name not in FORMAT_FILES:
                 raise sample_error(Code.REFUSED, f"{entry.name} is a symbolic link", str(entry))
             status = entry.stat()
             if not stat.S_ISREG(status.st_mode):

@@ -233,6 +233,9 @@ class _Reader:
         spelling: str | None = None,
     ) -> Node:
         limits.enforce(len(self.named), limits.OPERATIONS, "operations and arguments", self.file, self.line)
+        if any(map(_is_meta_device, (*(args if target == "to" else ()), (kwargs or {}).get("device")))):
+            message = 'a tensor on the device "meta" has no values, so nothing can be computed from it'
+            raise sample_error(Code.REFUSED, message, self.file, self.line)
         if name is None or name in self.named:
             name = self._fresh_name(getattr(target, "__name__", target).strip("_"))
         self.named.add(name)
@@ -249,3 +252,7 @@ class _Reader:
 
     def _refuse(self, tree: ast.stmt | ast.expr, message: str, code: Code = Code.REFUSED) -> SampleError:
         return syntax.refuse(tree, message, self.file, code)
+
+
+def _is_meta_device(value: Any) -> bool:
+    return isinstance(value, str | torch.device) and str(value).partition(":")[0] == "meta"

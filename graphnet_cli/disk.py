@@ -1,0 +1,21 @@
+"""Write a file so that a kill or a full disk leaves it whole: the new text, or the old."""
+
+import os
+import shutil
+from pathlib import Path
+from uuid import uuid4
+
+
+def replace_file(path: Path, text: str) -> None:
+    if path.exists() and not path.is_file():  # a pipe or a device, such as /dev/stdout, has nothing to lose
+        path.write_text(text, encoding="utf-8")
+        return
+    path = Path(os.path.realpath(path))  # a link stays a link
+    draft = path.with_name(f".graphnet-{uuid4().hex}")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
