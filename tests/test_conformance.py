@@ -38,6 +38,7 @@ def scalar(contract, call, refused_on):
 
 
 HEADS, SQUARE, INDEX = (1, 2, 16, 16), (4, 4), "torch.zeros(4, dtype=torch.int64, device=a.device)"
+LAYER_NORM_BACKWARD = "torch.ops.aten.native_layer_norm_backward(a, a, [4], b, b, c, c, [True, True, True])"
 CASES = [
     # cuDNN's backend takes a float32 mask and misreads it, so whether CUDA raises depends on the card: see below.
     Case("attention mask", "F.scaled_dot_product_attention(a, a, a, attn_mask=b)", [HEADS, HEADS], NEITHER),
@@ -69,12 +70,23 @@ CASES = [
     scalar("bound", "a.clamp(min=N)", CPU),
     wide_only("Fourier transform", "torch.fft.rfft(a)", [(6,)], CPU),
     wide_only("linear algebra", "torch.linalg.solve_triangular(a, a, upper=True)", [SQUARE], BOTH),
+    wide_only("linear algebra", "torch.norm(a, p='nuc')", [SQUARE], BOTH),
+    wide_only("special function", "torch.special.bessel_j0(a)", [(4,)], BOTH),
+    wide_only("norm gradient", LAYER_NORM_BACKWARD, [SQUARE, (4, 1), (4,)], CUDA),
+    Case(
+        "saved statistics",
+        "torch.ops.aten.native_batch_norm_backward(a, a, b, b, b, b, b, True, 1e-5, [True, True, True])",
+        [SQUARE, (4,)],
+        NEITHER,  # how CUDA fails depends on the release
+        keeps=(HALF, FP32),
+        breaks=(HALF, HALF),
+    ),
     wide_only("distance or quantile", "torch.cdist(a, a)", [SQUARE], BOTH),
     # Whether these kernels raise depends on the release and on the half type.
     wide_only("complex", "torch.polar(a, a)", [(4,)], NEITHER),
     wide_only("CPU-only half", "torch.histc(a, 4, -1, 1)", [(4,)], CUDA),
     wide_only("CUDA-only half", "F.avg_pool3d(a, 2)", [(1, 1, 2, 2, 2)], CPU),
-    wide_only("antialiasing", "F.interpolate(a, (2, 2), mode='bilinear', antialias=True)", [(1, 1, 4, 4)], CPU),
+    wide_only("CUDA-only half", "F.interpolate(a, (2, 2), mode='bilinear', antialias=True)", [(1, 1, 4, 4)], CPU),
     # The kernels run; the row is about their values.
     wide_only("sampling grid", "F.grid_sample(a, b, align_corners=False)", [(1, 1, 4, 4), (1, 2, 2, 2)], NEITHER),
 ]

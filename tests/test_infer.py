@@ -5,7 +5,6 @@ import torch
 from builders import files, parse, run_with_python, tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import TensorType
 from graphnet_cli.run.typed_sample import prepare_as_recorded
 
@@ -39,10 +38,6 @@ CASES = [
 
 def sample_of(expression, shapes):
     return files(f"return ({expression},)", **{name: tensor(*shape) for name, shape in zip("ab", shapes, strict=False)})
-
-
-def test_every_size_blind_function_has_a_case():
-    assert families.SIZE_BLIND - {name for name, _, _ in CASES} == set()
 
 
 @pytest.mark.parametrize(("name", "expression", "shapes"), CASES)

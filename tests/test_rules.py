@@ -23,6 +23,7 @@ MISTAKES = {
     "preserved_parameters:\n  - name: *pos*": (4, "quote a pattern"),
     "overrides:\n  - {node: a, precision: float23}": (4, "did you mean 'float32'"),
     "overrides:\n  - {precision: float32}": (4, "'node' is missing"),
+    "keep_upcasts: always": (3, "true or false"),
     "overrides: [": (3, "not valid YAML"),
     "fp32_only_functions: !!python/object/apply:os.getcwd [[]]": (3, "expected a name"),
 }
@@ -59,6 +60,13 @@ def test_a_file_wins_over_what_it_extends(tmp_path):
     functions = check_rules(load_rules("team/mine.yaml")).functions
     assert not functions["exp"].wide
     assert functions["log"].wide
+    assert [path.name for path in load_rules("team/mine.yaml").files] == ["base.yaml", "mine.yaml"]
+
+
+def test_a_file_can_switch_off_what_it_extends(tmp_path):
+    (tmp_path / "mine.yaml").write_text("extends: subgraphs\nkeep_upcasts: false")
+    assert load_rules("subgraphs").keep_upcasts
+    assert not load_rules("mine.yaml").keep_upcasts
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -71,6 +79,7 @@ def test_what_show_prints_is_a_rules_file_that_means_the_same(preset, tmp_path):
 
     (tmp_path / "shown.yaml").write_text(print_rules(effective_rules(load_rules(preset))))
     assert meaning("shown.yaml") == meaning(preset)
+    assert bool(load_rules("shown.yaml").keep_upcasts) == bool(load_rules(preset).keep_upcasts)
     assert not load_rules(preset).preserved_names
 
 

@@ -99,7 +99,7 @@ def infer(graph: Graph, inputs: Mapping[str, Any]) -> TypedGraph:
                 if call.result is not value:
                     typed.known[node] = value.clone()
             else:
-                call = _describe(node, operands, types)
+                call = _describe(node, operands, types, typed.known)
                 if node.op == "output" or call.name in _WITHOUT_EFFECT:
                     call.result = 0 if call.name == "vmap_increment_nesting" else None
                 elif node.op != "get_attr" and all(types[operand] is not UNKNOWN for operand in operands):
@@ -115,7 +115,7 @@ def infer(graph: Graph, inputs: Mapping[str, Any]) -> TypedGraph:
     return typed
 
 
-def _describe(node: Node, operands: list[Node], types: dict[Node, Any]) -> Call:
+def _describe(node: Node, operands: list[Node], types: dict[Node, Any], known: dict[Node, torch.Tensor]) -> Call:
     args, kwargs = map_arg(node.args, types.__getitem__), node.kwargs and map_arg(node.kwargs, types.__getitem__)
     if node.op == "output":
         name, signature = "return", Signature(("outputs",))
@@ -123,7 +123,25 @@ def _describe(node: Node, operands: list[Node], types: dict[Node, Any]) -> Call:
         name = str(node.args[1]) if node.target is getattr else function_name(node.target)
         signature = signature_for(node.target, tuple([isinstance(arg, TensorType) for arg in args]), tuple(kwargs))
     floats = {operand: dtype for operand in _read(operands, name) if (dtype := float_dtype(types[operand]))}
-    return Call(node, name, signature, signature.bind(node.args, node.kwargs), signature.bind(args, kwargs), floats)
+    call = Call(node, name, signature, signature.bind(node.args, node.kwargs), signature.bind(args, kwargs), floats)
+    if floats and signature.numbers:
+        _read_as_numbers(call, known)
+    return call
+
+
+def _read_as_numbers(call: Call, known: dict[Node, torch.Tensor]) -> None:
+    """A 0-dim tensor given as `eps`, `scale` or `p` is no operand: the kernel gets its value, whatever its dtype."""
+    for parameter in call.signature.numbers.intersection(call.types):
+        given, operand = call.types[parameter], call.arguments[parameter]
+        if type(given) is TensorType and not given.shape:
+            call.floats.pop(operand, None)
+            call.types[parameter] = known[operand].item() if operand in known else given
+
+
+def _is_switched_off(call: Call) -> bool:
+    """True for dropout, alone or within attention or an RNN, that is out of training or has a rate of zero."""
+    rate = "p" if "dropout" in call.name and "p" in call.signature.names else "dropout_p"
+    return any(call.value(parameter) == 0 for parameter in ("training", "train", "dropout", rate))
 
 
 def _read(operands: list[Node], name: str) -> list[Node]:
@@ -140,8 +158,12 @@ def _evaluate(call: Call, operands: list[Node], typed: TypedGraph, types: dict[N
         raise
     except Exception as problem:
         typed.failure = typed.failure or (node, first_line(problem))
+        # A half kernel may be all that is missing. The contracts can say so if they know which kernels were meant.
+        wide = meta.evaluate_as(call, dict.fromkeys(call.floats, torch.float32), typed.calls)
+        call.kernels = wide.kernels if wide else frozenset()
         return
-    call.result, call.flops = effect.result, effect.flops
+    call.result, call.flops, call.kernels = effect.result, effect.flops, effect.kernels
+    call.is_random = effect.may_draw and not _is_switched_off(call)
     call.view_of = None if effect.aliased is None else operands[effect.aliased]
     call.writes = None if effect.written is None else operands[effect.written]
     if node.target is operator.setitem:

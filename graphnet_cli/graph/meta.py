@@ -1,6 +1,6 @@
-"""Evaluate one call on meta tensors: its result's type, what it aliases, what it writes, and its FLOPs."""
+"""Evaluate one call on meta tensors: its result's type, what it aliases, what it writes, its kernels and FLOPs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,19 +8,21 @@ from itertools import count
 from typing import Any
 
 import torch
+from torch._ops import OpOverload
 from torch.fx import Node
 from torch.fx.node import map_arg
-from torch.utils.flop_counter import FlopCounterMode
 
 from graphnet_cli.diagnostics import SampleError
 from graphnet_cli.ops import families
-from graphnet_cli.ops.calls import HALF_DTYPES, TensorType, float_dtype, leaves, map_leaves
+from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, float_dtype, leaves, map_leaves
 from graphnet_cli.ops.invoke import invoke
+from graphnet_cli.ops.kernels import KernelTrace, has_tag, is_described
 
 META = torch.device("meta")
 CPU = torch.device("cpu")
 _LARGEST_STAND_IN = 2**26
-_FOLLOWING = families.FOLLOWING | families.HEAVY
+# Like the pointwise functions, these compare their operands' sizes with one another and compute nothing from them.
+_SIZE_BLIND = families.names("softmax log_softmax dropout hardswish batch_norm layer_norm linear matmul bmm")
 _PLAIN_TYPES = (TensorType, int, float, bool)
 _CACHE_ENTRIES = 200_000
 
@@ -33,6 +35,11 @@ class Effect:
     aliased: int | None = None
     written: int | None = None
     flops: int = 0
+    kernels: frozenset[OpOverload] = frozenset()
+
+    @cached_property
+    def may_draw(self) -> bool:
+        return any(torch.Tag.nondeterministic_seeded in kernel.tags for kernel in self.kernels)
 
     @cached_property
     def largest(self) -> int:
@@ -73,10 +80,22 @@ def evaluate(node: Node, name: str, types: dict[Node, Any], known: dict[Node, to
     return effect
 
 
+def evaluate_as(call: Call, dtypes: Mapping[Node, torch.dtype], calls: Mapping[Node, Call]) -> Effect | None:
+    """What the call would do with its float operands in other dtypes; None if that cannot be told without values."""
+
+    def retyped(operand: Node) -> Any:
+        result = calls[operand].result
+        return TensorType(result.shape, dtypes[operand]) if operand in dtypes and type(result) is TensorType else result
+
+    with suppress(Exception):
+        return evaluate(call.node, call.name, {operand: retyped(operand) for operand in call.node.all_input_nodes}, {})
+    return None
+
+
 def _as_in_float32(node: Node, name: str, operands: dict[Node, Any]) -> Effect | None:
-    """A call on one half type does what the original's did in float32, if the function just follows its operands."""
+    """A call on one half type does what it did in float32, with that type for a result, unless it sets a dtype."""
     dtypes = {float_dtype(value) for value in operands.values()} - {None}
-    if name not in _FOLLOWING or len(dtypes) != 1 or dtypes.isdisjoint(HALF_DTYPES):
+    if len(dtypes) != 1 or dtypes.isdisjoint(HALF_DTYPES) or name in families.CASTS or name in families.FACTORIES:
         return None
     if any(isinstance(leaf, torch.dtype) for leaf in _literals(node)):
         return None
@@ -86,14 +105,17 @@ def _as_in_float32(node: Node, name: str, operands: dict[Node, Any]) -> Effect |
         if isinstance(value, TensorType) and value.dtype in HALF_DTYPES
     }
     wide = _effects.get(_call_key(node, operands | widened))
-    if wide and isinstance(wide.result, TensorType) and wide.result.dtype == torch.float32:
+    if not wide or not all(map(is_described, wide.kernels)):
+        return None
+    if isinstance(wide.result, TensorType) and wide.result.dtype == torch.float32:
         return replace(wide, result=TensorType(wide.result.shape, dtypes.pop() or torch.float32))
     return None
 
 
 def _at_small_sizes(node: Node, name: str, operands: dict[Node, Any]) -> Effect | None:
     """Some functions ask only which sizes are equal, so with the sizes renamed one evaluation serves all."""
-    if name not in families.SIZE_BLIND or not all(type(value) in _PLAIN_TYPES for value in operands.values()):
+    is_size_blind = name in _SIZE_BLIND or has_tag(name, torch.Tag.pointwise)
+    if not is_size_blind or not all(type(value) in _PLAIN_TYPES for value in operands.values()):
         return None
     # A size that is also written in the call, as `layer_norm`'s is, has to stay what it is.
     kept = {0, 1, *(leaf for leaf in (*_literals(node), *operands.values()) if type(leaf) is int)}
@@ -158,8 +180,7 @@ def _observe(node: Node, name: str, values: dict[Node, Any], device: torch.devic
     tensors = [[leaf for leaf in leaves(value) if isinstance(leaf, torch.Tensor)] for value in values.values()]
     versions = [[tensor._version for tensor in group] for group in tensors]
     args, kwargs = map_arg(node.args, values.__getitem__), dict(map_arg(node.kwargs, values.__getitem__))
-    counter = FlopCounterMode(display=False) if name in families.HEAVY else None
-    with device if name in families.FACTORIES or not any(tensors) else nullcontext(), counter or nullcontext():
+    with device if name in families.FACTORIES or not any(tensors) else nullcontext(), KernelTrace() as trace:
         result = invoke(node, args, kwargs, device)
     memory = {leaf.untyped_storage()._cdata for leaf in leaves(result) if isinstance(leaf, torch.Tensor)}
     aliased = [at for at, group in enumerate(tensors) if any(t.untyped_storage()._cdata in memory for t in group)]
@@ -168,7 +189,8 @@ def _observe(node: Node, name: str, values: dict[Node, Any], device: torch.devic
         map_leaves(result, type_of),
         aliased[0] if len(aliased) == 1 else None,
         written[0] if written else None,
-        counter.get_total_flops() if counter else 0,
+        trace.flops if name in families.HEAVY else 0,
+        frozenset(trace.kernels),
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._ops import OpOverload
 from torch.fx import Node
 
 from graphnet_cli.ops import families
@@ -42,12 +43,14 @@ class Call:
     signature: Signature
     arguments: dict[str, Any]  # as written, with nodes
     types: dict[str, Any]  # the same, with a TensorType or a Python value for each node
-    floats: dict[Node, torch.dtype]  # the float operands whose values are read
+    floats: dict[Node, torch.dtype]  # the float operands whose values are read, but for those read as numbers
     result: Any = UNKNOWN
     dtype: torch.dtype | None = None  # of the float result, if there is one
     view_of: Node | None = None  # the operand whose memory the result may share
     writes: Node | None = None
     flops: int = 0
+    kernels: frozenset[OpOverload] = frozenset()  # the ATen operators that it runs
+    is_random: bool = False
 
     def value(self, parameter: str) -> Any:
         """The argument given for `parameter`, or its default."""
@@ -78,10 +81,8 @@ class Call:
         return any(isinstance(value, torch.dtype | TensorType) for value in list(self.types.values())[1:])
 
     @property
-    def is_random(self) -> bool:
-        if self.name in families.DROPOUTS:
-            return bool(self.value("training") or self.value("train")) and self.value("p") != 0
-        return self.name in families.RANDOM or (self.name in families.ATTENTION and bool(self.value("dropout_p")))
+    def names_a_dtype(self) -> bool:
+        return torch.dtype in map(type, leaves(tuple(self.types.values())))
 
 
 def leaves(value: Any) -> Iterator[Any]:

@@ -1,32 +1,39 @@
 """The dtypes that kernels accept. A converted sample must run on CUDA and on a CPU, so it keeps to both.
 
-These are facts, not policy: no rule can break one. `tests/test_conformance.py` tries every row on real kernels.
+These are facts, not policy: no rule can break one. A row for a missing half kernel also holds for every function
+that runs that kernel. `tests/test_conformance.py` tries every row on real kernels.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
+from functools import cache
 from typing import Any
 
 import torch
+from torch._ops import OpOverload
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, float_dtype, leaves
 from graphnet_cli.ops.families import names
+from graphnet_cli.ops.kernels import operators_like
+from graphnet_cli.ops.names import function_name
 from graphnet_cli.options import dtype_name
 
-MASKS = ("attn_mask", "key_padding_mask", "mask")
-STATISTICS = ("running_mean", "running_var", "weight", "bias")
+MASKS = ("attn_mask", "attn_bias", "key_padding_mask", "mask")
+# What a forward kernel keeps for its backward one. CUDA has these in float32, whatever the dtype of the rest.
+SAVED_STATISTICS = ("save_mean", "save_invstd", "logsumexp")
+STATISTICS = ("running_mean", "running_var", "weight", "bias", *SAVED_STATISTICS)
 
 
 class Demand(Enum):
     MASK_AS_QUERY = "a float mask has the query's dtype"
     EQUAL = "float operands are equal"
     STATISTICS_AGREE = "statistics and parameters are all float32, or all as the input"
+    SAVED_IN_FLOAT32 = "statistics saved by the forward pass are float32"
     SCALARS_FIT = "a finite scalar fits the dtype"
     NO_HALF = "there is no half kernel to rely on"
 
@@ -61,11 +68,12 @@ def _has_tensor_index(call: Call) -> bool:
     return indexed and bool(getattr(call.value("value"), "shape", ()))
 
 
-_FFTS = {f"fft_{kind}{rank}" for kind in names("fft ifft rfft irfft hfft ihfft") for rank in ("", "2", "n")}
-_LINEAR_ALGEBRA = names(
-    "cholesky cholesky_ex det eig eigh eigvals eigvalsh inv inv_ex lstsq lu lu_factor matrix_rank "
-    "pinv qr slogdet solve solve_triangular svd svdvals"
+_LINEAR_ALGEBRA = operators_like(
+    "linalg_(cholesky|det|eig|householder|inv|ldl|lstsq|lu|pinv|qr|slogdet|solve|svd).*"
+    "|cholesky.*|geqrf|ormqr|lu_unpack|triangular_solve"
 )
+_SPECIAL_FUNCTIONS = operators_like("special_(airy_ai|.*bessel.*|.*polynomial.*|erfcx|log_ndtr|ndtri|zeta)")
+_ATTENTION_BACKWARD = operators_like(".*attention.*_backward")
 _BOTH = "CUDA and a CPU both refuse it"
 
 CONTRACTS = (
@@ -78,8 +86,12 @@ CONTRACTS = (
         'CUDA raises "expected scalar type ... but found ..."; a CPU accepts half input with float32 parameters',
     ),
     Contract(
-        "norm statistics", names("batch_norm instance_norm"), Demand.STATISTICS_AGREE, Code.NORM_PARAMETER_DTYPE,
-        "a CPU refuses any other mix, and CUDA most of them",
+        "norm statistics", names("batch_norm instance_norm native_batch_norm_backward"), Demand.STATISTICS_AGREE,
+        Code.NORM_PARAMETER_DTYPE, "a CPU refuses any other mix, and CUDA most of them",
+    ),
+    Contract(
+        "saved statistics", _ATTENTION_BACKWARD | names("native_batch_norm_backward"), Demand.SAVED_IN_FLOAT32,
+        Code.OPERAND_DTYPE, "CUDA's kernel reads them as float32",
     ),
     Contract("attention", families.ATTENTION, Demand.EQUAL, Code.OPERAND_DTYPE, _BOTH),
     Contract(
@@ -93,7 +105,7 @@ CONTRACTS = (
         Code.OPERAND_DTYPE, _BOTH,
     ),
     Contract(
-        "scatter", names("index_put index_add index_copy masked_scatter scatter scatter_add scatter_reduce"),
+        "scatter", operators_like("put|index_(put|add|copy|reduce)|masked_scatter|scatter(_add|_reduce)?"),
         Demand.EQUAL, Code.OPERAND_DTYPE, _BOTH,
     ),
     Contract("indexed write", names("setitem"), Demand.EQUAL, Code.OPERAND_DTYPE, _BOTH, _has_tensor_index),
@@ -107,16 +119,13 @@ CONTRACTS = (
         'a CPU raises "value cannot be converted to type ... without overflow"; CUDA accepts it',
     ),
     Contract(
-        "Fourier transform", frozenset(_FFTS) | names("stft istft"), Demand.NO_HALF, Code.NO_HALF_KERNEL,
+        "Fourier transform", names("fft_r2c fft_c2r fft_c2c"), Demand.NO_HALF, Code.NO_HALF_KERNEL,
         "a CPU refuses it; CUDA takes float16 only at powers of two, and bfloat16 only in some releases",
     ),
+    Contract("linear algebra", _LINEAR_ALGEBRA, Demand.NO_HALF, Code.NO_HALF_KERNEL, _BOTH),
+    Contract("special function", _SPECIAL_FUNCTIONS, Demand.NO_HALF, Code.NO_HALF_KERNEL, _BOTH),
     Contract(
-        "linear algebra",
-        frozenset(f"linalg_{name}" for name in _LINEAR_ALGEBRA) | names("cholesky det logdet slogdet inverse qr svd"),
-        Demand.NO_HALF, Code.NO_HALF_KERNEL, _BOTH,
-    ),
-    Contract(
-        "distance or quantile", names("cdist pdist quantile nanquantile"), Demand.NO_HALF, Code.NO_HALF_KERNEL,
+        "distance or quantile", operators_like("[cp]dist.*|(nan)?quantile"), Demand.NO_HALF, Code.NO_HALF_KERNEL,
         "CUDA and a CPU both refuse it, at all but some sizes",
     ),
     Contract(
@@ -124,34 +133,38 @@ CONTRACTS = (
         "most releases refuse it, and few kernels take a half complex result",
     ),
     Contract(
-        "CPU-only half", names("histc igamma angle"), Demand.NO_HALF, Code.NO_HALF_KERNEL,
+        "CPU-only half", names("histc igamma igammac angle"), Demand.NO_HALF, Code.NO_HALF_KERNEL,
         "CUDA has no half kernel for it; a CPU accepts it",
     ),
     Contract(
-        "CUDA-only half", names("avg_pool3d local_response_norm"), Demand.NO_HALF, Code.NO_HALF_KERNEL,
-        "a CPU has no half kernel for it; CUDA accepts it",
+        "CUDA-only half", operators_like("(avg_pool3d|upsample_.*_aa|multi(label)?_margin_loss|ctc_loss).*"),
+        Demand.NO_HALF, Code.NO_HALF_KERNEL, "a CPU has no half kernel for it; CUDA accepts it",
     ),
     Contract(
-        "antialiasing", names("interpolate"), Demand.NO_HALF, Code.NO_HALF_KERNEL,
-        "a CPU has no half kernel for it; CUDA accepts it", lambda call: bool(call.value("antialias")),
+        "norm gradient", operators_like("(native_layer_norm|fused_rms_norm|weight_norm_interface)_backward"),
+        Demand.NO_HALF, Code.NO_HALF_KERNEL, "CUDA wants the saved statistics in float32, and a CPU in half",
     ),
     Contract(
-        "sampling grid", names("grid_sample"), Demand.NO_HALF, Code.NO_HALF_KERNEL,
+        "sampling grid", operators_like("grid_sampler.*"), Demand.NO_HALF, Code.NO_HALF_KERNEL,
         "a half grid lands on the wrong pixels, and a CPU's kernel gives NaN on large images",
     ),
 )  # fmt: skip
 
-_BY_FUNCTION: dict[str, list[Contract]] = defaultdict(list)
-for _contract in CONTRACTS:
-    for _function in _contract.functions:
-        _BY_FUNCTION[_function].append(_contract)
 _TAKE_WIDE_PARAMETERS = {"rms_norm"}.union(
-    *(row.functions for row in CONTRACTS if row.demand is Demand.STATISTICS_AGREE)
+    *(row.functions for row in CONTRACTS if row.demand in (Demand.STATISTICS_AGREE, Demand.SAVED_IN_FLOAT32))
 )
 
 
 def contracts_of(call: Call) -> list[Contract]:
-    return [contract for contract in _BY_FUNCTION.get(call.name, ()) if contract.when(call)]
+    return [contract for contract in _contracts_for(call.name, call.kernels) if contract.when(call)]
+
+
+@cache
+def _contracts_for(name: str, kernels: frozenset[OpOverload]) -> list[Contract]:
+    inner = set(map(function_name, kernels))
+    return [
+        row for row in CONTRACTS if name in row.functions or (row.demand is Demand.NO_HALF and inner & row.functions)
+    ]
 
 
 def takes_wide_parameters(call: Call) -> bool:
@@ -159,12 +172,18 @@ def takes_wide_parameters(call: Call) -> bool:
     return call.name in _TAKE_WIDE_PARAMETERS
 
 
+def is_untested_in(call: Call, dtype: torch.dtype) -> bool:
+    """True for the few kernels that take float16 although PyTorch's operator database does not list it for them."""
+    is_unlisted = call.name in ("polygamma", "special_polygamma") or (call.name == "round" and call.value("decimals"))
+    return dtype == torch.float16 and bool(is_unlisted)
+
+
 def fits(number: float, dtype: torch.dtype) -> bool:
     return not torch.finfo(dtype).max < abs(number) < math.inf
 
 
 def first_breach(call: Call) -> Breach | None:
-    if call.name not in _BY_FUNCTION:
+    if not _contracts_for(call.name, call.kernels):
         return None
     return next((breach for contract in contracts_of(call) for breach in _breaches(contract, call)), None)
 
@@ -208,9 +227,14 @@ def _breaches(contract: Contract, call: Call) -> Iterator[Breach]:
         case Demand.MASK_AS_QUERY if operands:
             yield from differing([operand for operand in operands if operand.parameter in MASKS], operands[0])
         case Demand.EQUAL if operands:
-            yield from differing(operands, operands[0])
+            yield from differing([item for item in operands if item.parameter not in SAVED_STATISTICS], operands[0])
+        case Demand.SAVED_IN_FLOAT32:
+            for operand in operands:
+                if operand.parameter in SAVED_STATISTICS and operand.dtype in HALF_DTYPES:
+                    yield Breach(contract, f"{operand} but {call.name} needs it in float32", operand.node)
         case Demand.STATISTICS_AGREE if operands:
-            first, *rest = sorted(operands, key=lambda operand: operand.parameter in STATISTICS)
+            first = min(operands, key=lambda operand: operand.parameter in STATISTICS)
+            rest = [operand for operand in operands if operand.parameter in STATISTICS]
             wide = [operand for operand in rest if operand.dtype == torch.float32]
             yield from differing(rest, wide[0] if wide and first.dtype in HALF_DTYPES else first)
         case Demand.SCALARS_FIT:

@@ -27,6 +27,8 @@ def invoke(node: Node, args: tuple[Any, ...], kwargs: dict[str, Any], device: to
         if target == "to":
             args = tuple(device if is_device(argument) else argument for argument in args)
         return getattr(args[0], target)(*args[1:], **kwargs)
+    if torch.device in map(type, args):  # as in `aten.to.device`
+        args = tuple(device if isinstance(argument, torch.device) else argument for argument in args)
     if is_operator(target) and target is not operator.getitem and not any(map(torch.is_tensor, args)):
         _check_plain_arithmetic(node, args)
     return target(*args, **kwargs)

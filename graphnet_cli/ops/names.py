@@ -4,6 +4,9 @@ import operator
 from functools import cache
 from typing import Any
 
+import torch
+from torch._ops import OpOverload, OpOverloadPacket
+
 _IN_PLACE_OPERATORS = {
     f"i{name}": name for name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
 }
@@ -16,8 +19,9 @@ _SYNONYMS = {
     "greater": "gt", "greater_equal": "ge", "less": "lt", "less_equal": "le", "not_equal": "ne",
     "grid_sampler": "grid_sample", "grid_sampler_2d": "grid_sample", "grid_sampler_3d": "grid_sample",
     "logsigmoid": "log_sigmoid", "special_expit": "sigmoid", "local_scalar_dense": "item",
-    "native_batch_norm": "batch_norm", "native_batch_norm_legit_no_training": "batch_norm",
-    "native_group_norm": "group_norm", "native_layer_norm": "layer_norm",
+    "native_group_norm": "group_norm", "native_layer_norm": "layer_norm", "fused_rms_norm": "rms_norm",
+    "safe_softmax": "softmax", "index_put_impl": "index_put", "unsafe_index_put": "index_put",
+    **{f"native_batch_norm{form}": "batch_norm" for form in ("", "_legit", "_legit_functional", "_legit_no_training")},
     **{f"special_{name}": name for name in "erf erfc erfinv exp2 expm1 log1p logit logsumexp round".split()},
     **{f"special_{name}": name for name in ("softmax", "log_softmax")},
 }  # fmt: skip
@@ -28,6 +32,12 @@ def function_name(target: Any) -> str:
     name = bare_name(target).strip("_")
     name = _IN_PLACE_OPERATORS.get(name, name)
     return _SYNONYMS.get(name, name)
+
+
+def overloads_of(name: str) -> list[OpOverload]:
+    """Of the ATen operator that torch spells so; none if there is no such operator."""
+    packet = getattr(torch.ops.aten, name, None)
+    return [getattr(packet, overload) for overload in packet.overloads()] if type(packet) is OpOverloadPacket else []
 
 
 def is_operator(target: Any) -> bool:

@@ -2,14 +2,14 @@
 
 import inspect
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from types import FunctionType
 from typing import Any
 
 import torch
 
-from graphnet_cli.ops.names import bare_name, is_operator
+from graphnet_cli.ops.names import bare_name, is_operator, overloads_of
 
 _OPERATOR_PARAMETERS = {
     operator.getitem: ("input", "index"),
@@ -21,6 +21,7 @@ _BINDING_PARAMETERS = {
     "tensor": ("data",),
     "as_tensor": ("data", "dtype", "device"),
     "new_tensor": ("input", "data"),
+    "_enter_autocast": ("device_type", "dtype", "enabled", "cache_enabled"),
     "__getitem__": _OPERATOR_PARAMETERS[operator.getitem],
     "__setitem__": _OPERATOR_PARAMETERS[operator.setitem],
 }
@@ -32,6 +33,7 @@ class Signature:
     keyword_only: tuple[str, ...] = ()
     defaults: tuple[tuple[str, Any], ...] = ()
     tensors: frozenset[str] = frozenset()
+    numbers: frozenset[str] = frozenset()  # the kernel reads a 0-dim tensor given for these as a Python number
     gathers: bool = False  # the last parameter takes the rest, as in `view(2, 3)`
 
     @property
@@ -66,7 +68,9 @@ def signature_for(target: Any, is_tensor: tuple[bool, ...], keywords: tuple[str,
             sum(tensor != (name in signature.tensors) for name, tensor in zip(given, is_tensor, strict=False)),
         )
 
-    return min(signatures_of(target), key=misfit)
+    overloads = signatures_of(target)
+    best = min(overloads, key=misfit)
+    return replace(best, numbers=best.numbers.difference(*(overload.tensors for overload in overloads)))
 
 
 @cache
@@ -78,10 +82,7 @@ def signatures_of(target: Any) -> tuple[Signature, ...]:
         return (Signature(_BINDING_PARAMETERS[name]),)
     if isinstance(target, FunctionType) and (written := _from_python(target)):
         return (written,)
-    packet = getattr(torch.ops.aten, name, None)
-    if not isinstance(packet, torch._ops.OpOverloadPacket):
-        return (Signature(("input", "other")),)
-    return tuple(_from_schema(getattr(packet, overload)._schema) for overload in packet.overloads())
+    return tuple(_from_schema(overload._schema) for overload in overloads_of(name)) or (Signature(("input", "other")),)
 
 
 def _from_python(function: FunctionType) -> Signature | None:
@@ -94,16 +95,24 @@ def _from_python(function: FunctionType) -> Signature | None:
         tuple(
             (parameter.name, parameter.default) for parameter in parameters if parameter.default is not parameter.empty
         ),
+        numbers=frozenset(parameter.name for parameter in parameters if _takes_a_float(parameter)),
     )
+
+
+def _takes_a_float(parameter: inspect.Parameter) -> bool:
+    annotation = str(parameter.annotation)
+    return "Tensor" not in annotation and ("float" in annotation or isinstance(parameter.default, float))
 
 
 def _from_schema(schema: Any) -> Signature:
     named = {"input" if argument.name == "self" else argument.name: argument for argument in schema.arguments}
     positional = [name for name, argument in named.items() if not argument.kwarg_only]
+    kinds = {name: str(argument.type).removeprefix("Optional[").rstrip("]") for name, argument in named.items()}
     return Signature(
         tuple(positional),
         tuple(name for name in named if name not in positional),
         tuple((name, argument.default_value) for name, argument in named.items() if argument.has_default_value()),
-        frozenset(name for name, argument in named.items() if str(argument.type) in ("Tensor", "Optional[Tensor]")),
+        tensors=frozenset(name for name, kind in kinds.items() if kind == "Tensor"),
+        numbers=frozenset(name for name, kind in kinds.items() if kind in ("float", "number")),
         gathers=bool(positional) and isinstance(named[positional[-1]].type, torch.ListType),
     )

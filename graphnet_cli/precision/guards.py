@@ -62,6 +62,48 @@ def deliberately_wide(typed: TypedGraph) -> set[Node]:
     return found
 
 
+def kept_upcasts(typed: TypedGraph) -> set[Node]:
+    """What would be float32 after `model.half()`: each upcast, and what is computed from it until it is cast back.
+
+    Traced in float32, the way back reads `.to(torch.float32)` too. It is told by its operand, which is wide already.
+    """
+    found: set[Node] = set()
+    for call in typed.float_operations:
+        if call.dtype is None or call.dtype in HALF_DTYPES:
+            continue
+        wide = [operand in found for operand in call.floats]
+        if call.name in ("float", "double"):
+            is_wide = True
+        elif call.is_cast:
+            is_wide = call.names_a_dtype and bool(wide) and not any(wide)
+        elif call.name in families.HEAVY:
+            is_wide = bool(wide) and all(wide)
+        else:
+            is_wide = any(wide) or (bool(wide) and call.names_a_dtype)
+        if is_wide:
+            found.add(call.node)
+    return found
+
+
+def is_bare_upcast(call: Call) -> bool:
+    """True for a cast of an argument that is only returned. With no other work, retargeting it would leave nothing."""
+    is_upcast = call.is_cast and call.name != "type_as" and call.dtype not in (None, *HALF_DTYPES)
+    of_argument = any(operand.op == "placeholder" for operand in call.floats)
+    return is_upcast and of_argument and all(user.op == "output" for user in call.node.users)
+
+
+def autocast_off_regions(typed: TypedGraph) -> Iterator[tuple[Call, Node]]:
+    """Each call that runs with autocast switched off, with the line that did so."""
+    scopes: list[Node | None] = []
+    for node, call in typed.calls.items():
+        if call.name == "enter_autocast":
+            scopes.append(None if call.value("enabled") in (True, None) else node)
+        elif call.name == "exit_autocast":
+            del scopes[-1:]
+        elif scopes and scopes[-1] and node.op != "output":
+            yield call, scopes[-1]
+
+
 def upcast_residual(upcast: Call, typed: TypedGraph) -> Node | None:
     """The sum that an upcast reads, if it was wide in the original and can stay so for free.
 

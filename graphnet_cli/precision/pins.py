@@ -12,16 +12,19 @@ from graphnet_cli.diagnostics import Location
 from graphnet_cli.graph.findings import line_of
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
+from graphnet_cli.ops.accumulation import is_long, terms_of
 from graphnet_cli.ops.calls import HALF_DTYPES, UNKNOWN, Call, TensorType, leaves
-from graphnet_cli.ops.contracts import Demand, contracts_of, fits, takes_wide_parameters
+from graphnet_cli.ops.contracts import STATISTICS, Demand, contracts_of, fits, is_untested_in, takes_wide_parameters
+from graphnet_cli.ops.kernels import is_described
 from graphnet_cli.options import dtype_name
 from graphnet_cli.precision import guards
 from graphnet_cli.precision.masks import Replacements, replaced_data
 from graphnet_cli.precision.positions import position_paths
 from graphnet_cli.rules.resolved import ResolvedRules
-from graphnet_cli.sample.model_printer import variable
+from graphnet_cli.sample.sample import names_of
 
 NOTHING_KNOWN = "nothing is known of this function"
+_PLAIN_FLOATS = {None, *HALF_DTYPES, torch.float32, torch.float64}
 
 
 class Precision(Enum):
@@ -51,19 +54,23 @@ class PlanConstraints:
 Pins = Iterator[tuple[Node, Pin]]
 
 
-def find_pins(typed: TypedGraph, request: PlanConstraints, masks: Mapping[Node, Replacements]) -> dict[Node, Pin]:
+def find_pins(
+    typed: TypedGraph, request: PlanConstraints, masks: Mapping[Node, Replacements], guessing: bool
+) -> dict[Node, Pin]:
     """The first source below that names a node decides it."""
     sources = (
         _interface(typed, request),
-        _contracts(typed),
+        _contracts(typed, request.target),
         _overrides(typed, request),
         _out_of_range(typed, request.target, masks),
         _preserved(typed, request.rules),
         _listed(typed, request.rules, wide=True),
         _saved_in_half(typed, request.target),
-        _numerics(typed, request.target),
+        _said_outright(typed, request.rules),
+        _guesses(typed, request.target) if guessing else (),
+        _scalars(typed),
         _listed(typed, request.rules, wide=False),
-        _by_family(typed),
+        _by_family(typed, request.target),
     )
     pins: dict[Node, Pin] = {}
     for source in sources:
@@ -79,13 +86,19 @@ def _interface(typed: TypedGraph, request: PlanConstraints) -> Pins:
         yield typed.graph.output_node(), kept
 
 
-def _contracts(typed: TypedGraph) -> Pins:
+def _contracts(typed: TypedGraph, target: torch.dtype) -> Pins:
     for call in typed.float_operations:
         node = call.node
         if call.result is UNKNOWN:
             yield node, Pin(Precision.UNCHANGED, "its result could not be inferred")
-        elif call.is_view and isinstance(call.value("dtype"), torch.dtype):
+        elif call.name in ("view", "view_copy") and call.names_a_dtype:
             yield node, Pin(Precision.UNCHANGED, "it reinterprets bits")
+        elif node.op != "output" and not _PLAIN_FLOATS.issuperset((call.dtype, *call.floats.values())):
+            yield node, Pin(Precision.UNCHANGED, "it works on a float type of 8 bits or fewer")
+        elif _sets_its_own_dtype(call):
+            yield node, Pin(Precision.UNCHANGED, "its result's dtype does not follow its operands'")
+        if (terms := terms_of(call, typed.known)) and is_long(terms.most, target):
+            yield node, Pin(Precision.WIDE, f"CUDA would round a sum of up to {terms.most:,} terms at every step")
         for contract in contracts_of(call):
             if contract.demand is Demand.NO_HALF:
                 yield node, Pin(Precision.WIDE, f"contract '{contract.name}': {contract.demand.value}")
@@ -96,14 +109,24 @@ def _contracts(typed: TypedGraph) -> Pins:
             yield node, Pin(Precision.UNCHANGED, "another dtype would draw other random numbers")
 
 
+def _sets_its_own_dtype(call: Call) -> bool:
+    """As `float_power` does, which always answers in float64."""
+    differs = call.dtype and call.floats and call.dtype not in call.floats.values()
+    return bool(differs) and not call.is_cast and not call.names_a_dtype and call.node.op != "output"
+
+
 def _overrides(typed: TypedGraph, request: PlanConstraints) -> Pins:
     yield from ((node, Pin(Precision.WIDE, "widened by repair", keeps_literals=True)) for node in request.widened)
     for rule in reversed(request.rules.overrides):
         pin = Pin(Precision.WIDE if rule.wide else Precision.LOW, f"override, by {rule.origin}", rule.wide)
         names, patterns = set(rule.nodes), [name for name in rule.nodes if not name.isidentifier()]
         for node in typed.calls:
-            if variable(node) in names or any(fnmatchcase(variable(node), pattern) for pattern in patterns):
+            if not names.isdisjoint(names_of(node)) or any(_matches(node, pattern) for pattern in patterns):
                 yield node, pin
+
+
+def _matches(node: Node, pattern: str) -> bool:
+    return any(fnmatchcase(name, pattern) for name in names_of(node))
 
 
 def _out_of_range(typed: TypedGraph, target: torch.dtype, masks: Mapping[Node, Replacements]) -> Pins:
@@ -127,14 +150,14 @@ def _preserved(typed: TypedGraph, policy: ResolvedRules) -> Pins:
     def keep(path: list[Node], calls: list[Call], origin: Location) -> Pins:
         yield from ((node, Pin(Precision.WIDE, f"preserved parameter, by {origin}")) for node in path)
         for call in calls:
-            is_parameter = takes_wide_parameters(call) and call.arguments.get("input") not in path
+            is_parameter = takes_wide_parameters(call) and any(call.arguments.get(name) in path for name in STATISTICS)
             if not is_parameter and not call.is_cast and call.node.op != "output":
                 yield call.node, Pin(Precision.WIDE, f"reads a parameter preserved by {origin}")
 
     for call in typed.float_calls if policy.preserved_names else typed.float_operations:
         node = call.node
         for rule in policy.preserved_names if node.op == "placeholder" else ():
-            if fnmatchcase(variable(node), rule.pattern):
+            if _matches(node, rule.pattern):
                 yield from keep(_with_aliases(node, typed), list(guards.readers(node, typed)), rule.origin)
         for parameter, origin in policy.preserved_arguments.get(call.name, {}).items():
             for operand in leaves(call.arguments.get(parameter)):
@@ -176,27 +199,44 @@ def _saved_in_half(typed: TypedGraph, target: torch.dtype) -> Pins:
             yield call.node, Pin(Precision.LOW, f"already {dtype_name(target)}")
 
 
-def _numerics(typed: TypedGraph, target: torch.dtype) -> Pins:
+def _said_outright(typed: TypedGraph, rules: ResolvedRules) -> Pins:
+    for call, switch in guards.autocast_off_regions(typed):
+        if not {call.dtype, *call.floats.values()}.issubset((None, *HALF_DTYPES)) and call.dtype not in HALF_DTYPES:
+            yield call.node, Pin(Precision.WIDE, f"autocast is switched off at {line_of(switch)}")
+    for node in guards.kept_upcasts(typed) if rules.keep_upcasts else ():
+        yield node, Pin(Precision.WIDE, f"within the sample's own upcast, kept by {rules.keep_upcasts}")
+    for node in typed.graph.output_node().all_input_nodes:
+        if guards.is_bare_upcast(typed.calls[node]):
+            yield node, Pin(Precision.WIDE, "the sample's own upcast, which is all that it does with this value")
+
+
+def _guesses(typed: TypedGraph, target: torch.dtype) -> Pins:
+    """Shapes of computation that usually need float32, though only a measurement can show that they do."""
     for node, end in position_paths(typed).items():
         yield node, Pin(Precision.WIDE, f"position arithmetic, into {typed.calls[end].name} at {line_of(end)}")
     for node, (guard, eps) in guards.eps_paths(typed, target).items():
         yield node, Pin(Precision.WIDE, f"guarded at {line_of(guard)} by {eps:g}, which {dtype_name(target)} loses")
-    scalars: set[Node] = set()
-    for call in typed.float_calls:
+    for call in typed.float_operations:
         if guards.is_own_upcast(call, typed):
             yield call.node, Pin(Precision.WIDE, "the sample's own upcast")
             if residual := guards.upcast_residual(call, typed):
                 yield residual, Pin(Precision.WIDE, f"a sum that the sample upcasts at {line_of(call.node)}")
+
+
+def _scalars(typed: TypedGraph) -> Pins:
+    scalars: set[Node] = set()
+    for call in typed.float_calls:
         is_scalar = type(call.result) is TensorType and not call.result.shape and call.dtype not in (None, *HALF_DTYPES)
         if is_scalar and scalars.issuperset(call.floats):
             scalars.add(call.node)
             yield call.node, Pin(Precision.UNCHANGED, "a 0-dim constant, which widens nothing")
 
 
-def _by_family(typed: TypedGraph) -> Pins:
+def _by_family(typed: TypedGraph, target: torch.dtype) -> Pins:
     for call in typed.float_operations:
-        is_known = call.name in families.FOLLOWING or call.name in families.FACTORIES or call.is_view or call.is_cast
         if call.name in families.HEAVY:
             yield call.node, Pin(Precision.LOW, "matmul, convolution and attention go low")
-        elif not is_known and call.node.op != "output":
+        elif is_untested_in(call, target):
+            yield call.node, Pin(Precision.WIDE, f"PyTorch does not test this kernel in {dtype_name(target)}")
+        elif not all(map(is_described, call.kernels)) and not contracts_of(call):
             yield call.node, Pin(Precision.UNCHANGED, NOTHING_KNOWN)

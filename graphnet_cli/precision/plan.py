@@ -5,20 +5,23 @@
 - Arguments, factories, the sample's own casts and views of them cost nothing to retarget, so their users decide:
   wide if all of them want that, else low. This is what keeps a value from going down only to come up again.
 - Memory that is written in place has one dtype, which is wide if any of its names is pinned wide.
+- Where guesses alone would keep a graph wide, as they would a piece that is one `cos`, they are dropped: the rerun
+  decides instead.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch.fx import Node
 
+from graphnet_cli.graph import meta
 from graphnet_cli.graph.findings import line_of
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
-from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType
-from graphnet_cli.ops.contracts import STATISTICS, takes_wide_parameters
-from graphnet_cli.precision.masks import Replacements, find_replacements, is_surely_mask
+from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, float_dtype
+from graphnet_cli.ops.contracts import SAVED_STATISTICS, STATISTICS, fits, takes_wide_parameters
+from graphnet_cli.precision.masks import Replacements, find_replacements
 from graphnet_cli.precision.pins import NOTHING_KNOWN, PlanConstraints, Precision, find_pins
 
 # Given a `dtype`, these widen their operand themselves.
@@ -29,7 +32,7 @@ _UPCASTING = families.REDUCTIONS | {"softmax", "log_softmax"}
 class Decision:
     dtype: torch.dtype  # what the node computes in
     reason: str
-    held_as: torch.dtype | None = None  # its memory's dtype, where later writes need another
+    held_as: torch.dtype | None = None  # its result is cast to this at once, and no user sees it otherwise
     casts: dict[Node, torch.dtype] = field(default_factory=dict)  # the operands to cast first
     literals: Replacements = field(default_factory=dict)
 
@@ -42,7 +45,21 @@ Plan = dict[Node, Decision]
 
 
 def plan(typed: TypedGraph, request: PlanConstraints) -> Plan:
-    return _Planner(typed, request).run()
+    decisions = _Planner(typed, request, guessing=True).run()
+    if _is_converted(typed, decisions, request.target):
+        return decisions
+    # What repair or an override has widened is no reason to drop the guesses elsewhere.
+    unaided = replace(request, widened=frozenset(), rules=replace(request.rules, overrides=()))
+    if unaided != request and _is_converted(typed, _Planner(typed, unaided, guessing=True).run(), request.target):
+        return decisions
+    return _Planner(typed, request, guessing=False).run()
+
+
+def _is_converted(typed: TypedGraph, decisions: Plan, target: torch.dtype) -> bool:
+    """True if a matmul runs low; or, in a graph that has none, any call that works on floats."""
+    work = [call for call in typed.float_operations if call.floats and call.node.op != "output" and not call.is_cast]
+    heavy = [call for call in work if call.name in families.HEAVY]
+    return not work or any(decisions[call.node].dtype == target for call in heavy or work)
 
 
 def unknown_functions(typed: TypedGraph, decisions: Plan) -> list[str]:
@@ -68,10 +85,10 @@ def _original_dtype(call: Call) -> torch.dtype:
 
 
 class _Planner:
-    def __init__(self, typed: TypedGraph, request: PlanConstraints) -> None:
+    def __init__(self, typed: TypedGraph, request: PlanConstraints, guessing: bool) -> None:
         self.typed, self.target = typed, request.target
         self.masks = find_replacements(typed, request.target)
-        self.pins = find_pins(typed, request, self.masks)
+        self.pins = find_pins(typed, request, self.masks, guessing)
         self.calls = typed.float_calls
         self.decisions: Plan = {}
         self.undecided: set[Node] = set()  # left to their users; low until then
@@ -90,6 +107,8 @@ class _Planner:
         for call in self.typed.float_operations:
             decision = self.decisions[call.node]
             decision.casts, decision.literals = self._casts(call, needs[call.node]), self._literals(call)
+            if call.picks_a_result and self._needs_settling(call):
+                decision.held_as = decision.dtype
         return self.decisions
 
     def _pinned_dtype(self, call: Call) -> torch.dtype | None:
@@ -119,6 +138,9 @@ class _Planner:
             return Decision(shared, reason)
         if pinned:
             decision = Decision(pinned, self.pins[node].reason)
+        elif call.picks_a_result and self._is_side_result(call) and not is_written:
+            decision = Decision(self.target, "its dtype depends on the device, so it is cast for its users")
+            self.undecided.add(node)
         elif is_retargetable(call) or (call.is_view and call.view_of in self.undecided):
             decision = Decision(self.target, "goes low, which takes no cast")
             if not is_written:
@@ -131,6 +153,25 @@ class _Planner:
         if call.name in families.HEAVY and isinstance(call.result, TensorType):
             return Decision(decision.dtype, f"{decision.reason}; its result is {memory.reason}", held_as=memory.dtype)
         return memory
+
+    def _is_side_result(self, pick: Call) -> bool:
+        """True for a result that a low call does not give low, such as the statistics of `native_layer_norm`.
+
+        Those are float32 on CUDA and may be half on a CPU.
+        """
+        source = self.typed.calls.get(pick.arguments["input"])
+        if not source or source.is_view or not source.floats or self.decisions[source.node].dtype != self.target:
+            return False
+        effect = meta.evaluate_as(source, self._needs(source), self.typed.calls)
+        return effect is not None and float_dtype(effect.result[pick.types["index"]]) not in (None, self.target)
+
+    def _needs_settling(self, pick: Call) -> bool:
+        """A tuple cannot be cast, so a result that is wanted in another dtype is cast once it has been picked."""
+        is_read = any(user.op != "output" for user in pick.node.users)
+        if not pick.dtype or not isinstance(pick.result, TensorType) or not is_read:
+            return False
+        own = self.decisions[pick.node].dtype
+        return any(self.decisions[source].dtype != own for source in pick.floats) or self._is_side_result(pick)
 
     def _follow(self, call: Call) -> Decision:
         if not call.floats:
@@ -148,7 +189,8 @@ class _Planner:
         """The float operands that have to be in the call's dtype."""
         operands = list(call.floats)
         if takes_wide_parameters(call):
-            return [operand for operand in operands if operand is call.arguments.get("input")] or operands
+            data = [value for name, value in call.arguments.items() if name not in STATISTICS]
+            return [operand for operand in operands if operand in data] or operands
         if call.name in families.PROMOTING and call.name not in ("cat", "stack"):
             shaped = [item for item in operands if getattr(self.typed.calls[item].result, "shape", True)]
             return shaped or operands
@@ -178,7 +220,8 @@ class _Planner:
         needs = dict.fromkeys(self._leading_operands(call), dtype)
         if takes_wide_parameters(call):
             parameters = [item for name in STATISTICS if (item := call.arguments.get(name)) in call.floats]
-            is_wide = dtype == self.target and any(self.decisions[item].dtype != dtype for item in parameters)
+            has_saved = any(name in call.arguments for name in SAVED_STATISTICS)
+            is_wide = dtype == self.target and (has_saved or any(self.decisions[x].dtype != dtype for x in parameters))
             needs = dict.fromkeys(parameters, torch.float32 if is_wide else dtype) | needs
         return needs
 
@@ -210,4 +253,4 @@ class _Planner:
         if call.name in families.BOUNDING or (pin and pin.keeps_literals):
             return {}
         # A mask made wide is still cast low before it is used.
-        return {old: new for old, new in replacements.items() if is_surely_mask(old)}
+        return {old: new for old, new in replacements.items() if not fits(old, self.target)}

@@ -1,12 +1,14 @@
 """Carry out a plan on a copy of the graph.
 
 - A cast stands right before its first user, and serves later ones until something writes to the value.
-- Factories, the sample's own casts and `dtype=` arguments are retargeted, and mask constants replaced.
+- Factories, the sample's own casts, `dtype=` arguments and assertions on dtypes are retargeted.
+- Mask constants are replaced.
 - Nothing else is added, dropped or changed.
 """
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -67,7 +69,13 @@ class _Rewriter:
             op = "call_method" if target == "to" else op
         elif call.name == "enter_autocast":
             args = tuple(self.target if argument in HALF_DTYPES else argument for argument in args)
+        elif call.name == "assert_tensor_metadata" and (asserted := self._planned_value(call.arguments.get("a"))):
+            args, kwargs = map_aggregate((args, kwargs), partial(_with_dtype, asserted))
         return op, target, map_arg(args, operands.__getitem__), map_arg(kwargs, operands.__getitem__)
+
+    def _planned_value(self, value: Any) -> torch.dtype | None:
+        is_float = isinstance(value, Node) and self.typed.calls[value].dtype
+        return self.plan[value].value_dtype if is_float else None
 
     def _operand_as(self, value: Node, dtype: torch.dtype, user: Node) -> Node:
         call = self.typed.calls[value]
@@ -135,6 +143,10 @@ class _Rewriter:
             and (self.typed.is_written_after(call.node) or self.typed.is_written_after(source, call.node))
             for source in call.floats
         )
+
+
+def _with_dtype(dtype: torch.dtype, leaf: Any) -> Any:
+    return dtype if isinstance(leaf, torch.dtype) and leaf.is_floating_point else leaf
 
 
 def _may_name_dtype(call: Call) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import yaml
+from yaml.constructor import SafeConstructor
 
 from graphnet_cli.diagnostics import Location, did_you_mean
 from graphnet_cli.rules.ruleset import RulesError, rules_error
@@ -26,6 +27,11 @@ class Value:
         if not isinstance(self.node, yaml.ScalarNode) or not self.node.value.strip():
             raise self.error("expected a name here")
         return str(self.node.value).strip()
+
+    def is_true(self) -> bool:
+        if not isinstance(self.node, yaml.ScalarNode) or self.node.value.lower() not in SafeConstructor.bool_values:
+            raise self.error("expected true or false here")
+        return bool(SafeConstructor.bool_values[self.node.value.lower()])
 
     def items(self) -> list["Value"]:
         """The items of a list. Nothing is an empty list, and anything else a list of one."""

@@ -16,9 +16,9 @@ from graphnet_cli.rules.ruleset import (
     rules_error,
 )
 
-PRESETS = ("default", "conservative", "autocast")
+PRESETS = ("default", "conservative", "autocast", "subgraphs")
 _FUNCTION_LISTS = {"low_precision_functions": False, "fp32_only_functions": True}
-_KEYS = ("version", "extends", *_FUNCTION_LISTS, "preserved_parameters", "overrides")
+_KEYS = ("version", "extends", "keep_upcasts", *_FUNCTION_LISTS, "preserved_parameters", "overrides")
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the presets inside the package; a checkout has them beside it.
 _PRESET_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -60,11 +60,16 @@ def _load(name: str, folder: Path, asked_by: Value | None, chain: tuple[Path, ..
         for entry in entries(key)
     ]
     preserved = [_preserved(entry) for entry in entries("preserved_parameters")]
+    keep_upcasts = base.keep_upcasts
+    if switch := keys.get("keep_upcasts"):
+        keep_upcasts = switch.origin if switch.is_true() else None
     return RuleSet(
         (*base.functions, *functions),
         (*base.preserved_arguments, *(rule for rule in preserved if isinstance(rule, PreservedArguments))),
         (*base.preserved_names, *(rule for rule in preserved if isinstance(rule, PreservedName))),
         (*base.overrides, *map(_override, entries("overrides"))),
+        keep_upcasts,
+        base.files if name in PRESETS else (*base.files, path.resolve()),
     )
 
 

@@ -22,6 +22,8 @@ def print_rules(rules: RuleSet) -> str:
         "overrides": [(_override(rule), rule.origin) for rule in rules.overrides],
     }
     lines = ["version: 1"]
+    if rules.keep_upcasts:
+        lines.append(f"keep_upcasts: true  # {rules.keep_upcasts}")
     for key, entries in sections.items():
         lines.append(f"{key}:" if entries else f"{key}: []")
         lines += [f"  - {_inline(entry)}  # {origin}" for entry, origin in entries]

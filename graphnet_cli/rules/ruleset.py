@@ -1,6 +1,7 @@
 """A rule set as plain data. Each rule knows where it was written."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from graphnet_cli.diagnostics import Location, UsageError
 
@@ -50,3 +51,5 @@ class RuleSet:
     preserved_arguments: tuple[PreservedArguments, ...] = ()
     preserved_names: tuple[PreservedName, ...] = ()
     overrides: tuple[Override, ...] = ()
+    keep_upcasts: Location | None = None  # where it was switched on
+    files: tuple[Path, ...] = ()  # the user's own that it was read from, resolved; no presets

@@ -30,7 +30,11 @@ _GRAPH_SUPPORT = (
     *(f"torch._functorch.predispatch.{name}" for name in (*_VMAP_CALLS, "lazy_load_decompositions")),
     "torch._functorch.vmap.lazy_load_decompositions",
 )
-_ASSERTIONS = {"_assert_scalar", "_assert_async", "sym_constrain_range", "sym_constrain_range_for_size"}
+# They return nothing, and can do no more than raise.
+_ASSERTIONS = {
+    *("_assert_scalar", "_assert_async", "_assert_tensor_metadata", "_linalg_check_errors"),
+    *("sym_constrain_range", "sym_constrain_range_for_size"),
+}
 
 # Methods that exist only in Python's bindings, and so have no operator to be judged by.
 _BINDING_METHODS = {
@@ -83,7 +87,7 @@ def tensor_function(path: str) -> Any:
         name = function.__name__
         admitted = any(getattr(home, name, None) is function for home in _BINDINGS) and _is_tensor_operator(name)
     else:
-        admitted = _is_functional(function)
+        admitted = _is_functional(function, path.rpartition(".")[2])
     return function if admitted else None
 
 
@@ -92,12 +96,9 @@ def is_tensor_method(name: str) -> bool:
     return callable(getattr(torch.Tensor, name, None)) and (name in _BINDING_METHODS or _is_tensor_operator(name))
 
 
-def _is_functional(function: Any) -> bool:
-    return (
-        isinstance(function, FunctionType)
-        and function.__module__ in _FUNCTIONAL_MODULES
-        and not function.__name__.startswith("_")
-    )
+def _is_functional(function: Any, name: str) -> bool:
+    """`name` is the one that it is reached by, since `F.threshold` calls itself `_threshold`."""
+    return isinstance(function, FunctionType) and function.__module__ in _FUNCTIONAL_MODULES and name[0] != "_"
 
 
 def _operator(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from graphnet_cli.diagnostics import Code, sample_error
 from graphnet_cli.options import dtype_name
 from graphnet_cli.sample.constraints import Constraints, read_constraints
 from graphnet_cli.sample.folder import CONSTRAINTS, HASH, INFO, INPUTS, MODEL, WEIGHTS, Files, Folder
+from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.sample.model_reader import read_graph
 from graphnet_cli.sample.records import Record, print_records, read_records
 
@@ -20,6 +22,7 @@ _TARGET = "dtype_generalization_target_dtype"
 _PRECISION = "dtype_generalization_precision"
 _GENERATED = "dtype_generalization_generated"
 _UNVERIFIED = "dtype_generalization_unverified"
+_WEIGHT_NAME = re.compile(r"[Ll]_self_.*|w_\d+")
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,15 @@ def is_size(argument: Node) -> bool:
 
 
 def is_weight(argument: Node) -> bool:
-    """The format's own marks of a weight: Dynamo's prefix for a module's state, or the annotation."""
+    """The format's own marks of a weight: Dynamo's prefix for a module's state, a piece's `w_0`, or the annotation."""
     annotation = argument.meta.get("spelling") or ""
-    return str(argument.target).lower().startswith("l_self_") or annotation.endswith("Parameter")
+    return any(map(_WEIGHT_NAME.fullmatch, names_of(argument))) or annotation.endswith("Parameter")
+
+
+def names_of(node: Node) -> tuple[str, ...]:
+    """What a rule may call a node: its variable, and for a piece's argument also its name in the whole model."""
+    original = node.meta.get("original_name")
+    return (variable(node), original) if original else (variable(node),)
 
 
 def parse_sample(folder: Folder) -> Sample:
@@ -68,6 +77,8 @@ def parse_sample(folder: Folder) -> Sample:
         if is_size(argument) and records[str(argument.target)].shape:
             message = f"{argument.target} is a size, but its record has a shape"
             raise sample_error(Code.MALFORMED, message, *argument.meta["location"])
+        if isinstance(original_name := records[str(argument.target)].fields.get("original_name"), str):
+            argument.meta["original_name"] = original_name
     constraints = read_constraints(folder.text(CONSTRAINTS), folder.path_of(CONSTRAINTS))
     return Sample(folder, graph, records, meta_files, info, constraints)
 
