@@ -9,8 +9,9 @@ permissions:
   contents: read
 
 env:
-  # A repository variable with the git URL of graphnet, and a commit after an @.
-  GRAPHNET: git+${{ vars.GRAPHNET_URL }}
+  # Fill in the public git URL of graphnet, and a commit. It stands here because pull requests from forks get no
+  # variables or secrets.
+  GRAPHNET: git+https://github.com/OWNER/graphnet-cli@COMMIT
 
 jobs:
   convert:
@@ -41,6 +42,8 @@ jobs:
 
   report:
     needs: convert
+    # A job that is skipped counts as green, so this one also runs when a shard broke. It then fails as partial.
+    if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4

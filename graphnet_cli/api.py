@@ -12,7 +12,7 @@ from graphnet_cli.batch.job import Job, Task
 from graphnet_cli.batch.selection import require_known, symbols_of
 from graphnet_cli.batch.worker import execute, first_device, inference_session
 from graphnet_cli.diagnostics import SampleError, UsageError
-from graphnet_cli.options import Options, half_name
+from graphnet_cli.options import Options, output_name
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.sample.folder import Folder, is_sample, read_folder, write_folder
@@ -65,7 +65,7 @@ def convert(
 ) -> tuple[Sample | None, Result]:
     """Convert to `dtype` (`"bf16"`, `torch.float16`, ...) and prove the result. The sample is None if that failed."""
     options = Options(check, repair, keep_io_types, tolerance, seed, dims or {}, strict)
-    task = Task("convert", (half_name(dtype),), options, load_rules(str(rules)))
+    task = Task("convert", (output_name(dtype),), options, load_rules(str(rules)))
     return _execute(Job(task, sample.name, sample._folder), device)
 
 

@@ -9,6 +9,7 @@ from graphnet_cli.diagnostics import UsageError
 
 DEFAULT_TOLERANCE = {"bfloat16": 0.05, "float16": 0.01}
 HALF_NAMES = tuple(DEFAULT_TOLERANCE)
+OUTPUT_NAMES = (*HALF_NAMES, "float32")  # the folders below --out
 _SHORT_NAMES = {"bf16": "bfloat16", "fp16": "float16", "f16": "float16", "half": "float16", "fp32": "float32"}
 
 
@@ -22,6 +23,14 @@ def half_name(spelling: object) -> str:
     name = dtype_name(spelling)
     if name not in HALF_NAMES:
         raise UsageError(f"{str(spelling)!r} is not a half dtype; use bf16 or fp16")
+    return name
+
+
+def output_name(spelling: object) -> str:
+    """A half dtype, or `float32` for the original as it is."""
+    name = dtype_name(spelling)
+    if name not in OUTPUT_NAMES:
+        raise UsageError(f"{str(spelling)!r} is not a half dtype; use bf16 or fp16, or fp32 to copy the original")
     return name
 
 

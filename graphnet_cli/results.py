@@ -1,10 +1,28 @@
 """Plain records of what a run found. `Result` is a row of the JSON report."""
 
+import json
+import math
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from graphnet_cli.diagnostics import CURES, Finding
+
+Record = TypeVar("Record")
+UNREADABLE = (ValueError, RecursionError, msgspec.ValidationError)
+
+
+def parse_record(content: bytes, kind: type[Record]) -> Record:
+    """JSON as one of our dataclasses. Keys added by later releases are ignored. Raises one of `UNREADABLE`."""
+
+    def finite(number: str) -> float:
+        if not math.isfinite(float(number)):
+            raise ValueError(f"it holds {number}, which is not a finite number")
+        return float(number)
+
+    return msgspec.convert(json.loads(content, parse_float=finite, parse_constant=finite), kind)
 
 
 class Verdict(StrEnum):
@@ -57,7 +75,7 @@ class Result:
     low_values: float | None = None
     bytes: int | None = None
     original_bytes: int | None = None
-    seconds: float | None = None
+    seconds: float | None = field(default=None, compare=False)
 
     @classmethod
     def of(
@@ -90,25 +108,62 @@ class Result:
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> "Result":
         """The inverse of `dataclasses.asdict`. Keys added by later releases are ignored."""
-        known = {key: value for key, value in row.items() if key in cls.__dataclass_fields__}
-        known["verdict"] = Verdict(row["verdict"])
-        known["notes"] = tuple(row.get("notes", ()))
-        known["repairs"] = tuple(Repair(step["reason"], tuple(step["nodes"])) for step in row.get("repairs", ()))
-        return cls(**known)
+        return msgspec.convert(row, cls)
+
+    @property
+    def share_of_flops(self) -> float | None:
+        """`low_flops`, unless there are no FLOPs to have a share of."""
+        return None if self.flops == 0 else self.low_flops
 
     @property
     def key(self) -> tuple[str, str]:
         return self.sample, self.dtype
 
 
+@dataclass(frozen=True)
+class Shard:
+    """Every `count`-th sample by name, from the `index`-th on. Neighbours are alike in size, so the work spreads."""
+
+    index: int
+    count: int
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.index <= self.count:
+            raise ValueError(f"{self} is not I/N with I from 1 to N, such as 1/4")
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.count}"
+
+    def takes(self, position: int) -> bool:
+        return position % self.count == self.index - 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one command was asked to do. `command` is None in the report of a release that did not record it."""
+
+    command: str | None = None
+    dtypes: tuple[str, ...] = ()
+    shard: Shard | None = None
+    listed: bool = False
+    rules: str | None = None  # a digest
+    options: dict[str, Any] = field(default_factory=dict)
+    finished: bool = True
+    idle_patterns: tuple[str, ...] = ()  # warnings that hold unless the pattern matched in another shard
+
+
 @dataclass
 class Report:
-    """A run's results. `complete` is false if it was cut short."""
+    """The results of a run, or of several merged. `complete` is false if one was cut short, or a shard is absent."""
 
     samples: list[Result] = field(default_factory=list)
     devices: list[str] = field(default_factory=list)
     strict: bool = False
     complete: bool = True
+    runs: list[Run] = field(default_factory=list)
+    elsewhere: list[str] = field(default_factory=list)  # samples that were found, but left to other shards
+    unconverted: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

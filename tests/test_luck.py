@@ -5,8 +5,8 @@ from statistics import quantiles
 import pytest
 from builders import BF16, FP16, W, X, convert, converted, files, parse, rules_file, tensor, validate, wide
 
+from graphnet_cli.batch.repairs import overrides
 from graphnet_cli.repair.drift import residual_stream
-from graphnet_cli.report.text import overrides
 from graphnet_cli.run.typed_sample import prepare_as_recorded
 from graphnet_cli.verify.cancellation import narrow_sums
 
@@ -74,7 +74,7 @@ def test_an_output_that_may_cancel_gets_a_wide_stream_though_this_draw_passes(tm
     assert (repaired.result.verdict, repaired.result.low_flops) == ("passed", 1)
     assert wide(repaired) >= {f"h{at + 1}" for at in range(LAYERS)}
     assert repaired.assessment.comparison.unlucky_error < 0.6 * plain.assessment.comparison.unlucky_error
-    rules = rules_file(tmp_path, "\n".join(overrides([repaired.result], 80)))
+    rules = rules_file(tmp_path, overrides([repaired.result]))
     assert converted(sample, BF16, rules, **options).files() == repaired.files()
 
 

@@ -22,8 +22,8 @@ from builders import (
     wide,
 )
 
+from graphnet_cli.batch.repairs import overrides
 from graphnet_cli.diagnostics import SampleError
-from graphnet_cli.report.text import overrides
 from graphnet_cli.run import memory
 from graphnet_cli.run.typed_sample import prepare_as_recorded
 from graphnet_cli.run.values import Values, find_variances
@@ -58,7 +58,7 @@ def test_repair_cures_and_its_overrides_reproduce_the_files(sample, dtype, neede
     assert repaired.result.verdict == "passed"
     assert needed in wide(repaired)
     assert repaired.result.low_flops >= 0.5
-    rules = rules_file(tmp_path, "\n".join(overrides([repaired.result], 40)))
+    rules = rules_file(tmp_path, overrides([repaired.result]))
     assert converted(sample, dtype, rules).files() == repaired.files()
 
 

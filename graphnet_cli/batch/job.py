@@ -1,13 +1,16 @@
 """What the parent sends a worker, and what comes back. Both hold files as bytes, so no disk has to be shared."""
 
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 from typing import Literal
 
+import graphnet_cli
 from graphnet_cli.diagnostics import Finding
 from graphnet_cli.options import Options
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.ruleset import RuleSet
-from graphnet_cli.sample.folder import Files, Folder
+from graphnet_cli.sample.folder import Files, Folder, digest
 
 UNKNOWN_DTYPE = "unknown"  # of a sample that `validate` could not read
 
@@ -20,6 +23,19 @@ class Task:
     dtypes: tuple[str, ...]
     options: Options
     rules: RuleSet = field(default_factory=RuleSet)
+    skip_unverified: bool = False
+
+
+@dataclass(frozen=True)
+class Batch:
+    """How a task is run."""
+
+    device: str = "auto"
+    jobs: int | None = None
+    timeout: float | None = None
+    ray: str | None = None
+    force: bool = False
+    originals: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -34,15 +50,24 @@ class Job:
 class Outcome:
     result: Result
     files: Files | None = None
+    matched: tuple[str, ...] = ()  # the patterns of the rules that matched in this sample
 
 
 @dataclass(frozen=True)
 class Platform:
-    """What a worker found: torch's version, and each device with its description."""
+    """What a worker found: the versions of torch and graphnet, and each device with its description."""
 
     torch: str
+    graphnet: str
     devices: dict[str, str]
 
 
 def errors_for(name: str, task: Task, finding: Finding) -> list[Outcome]:
     return [Outcome(Result.of(name, dtype, Verdict.ERROR, finding)) for dtype in task.dtypes or (UNKNOWN_DTYPE,)]
+
+
+@cache
+def source_digest() -> str:
+    """Stands for our version, which does not change between two installs from git."""
+    package = Path(graphnet_cli.__file__).parent
+    return digest({path.relative_to(package).as_posix(): path.read_bytes() for path in package.rglob("*.py")})

@@ -1,8 +1,9 @@
 """Slots on a Ray cluster. Every node needs this package installed, but none needs the samples."""
 
 import logging
+import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
@@ -15,35 +16,58 @@ try:
 except ImportError as missing:
     raise UsageError('--ray needs the extra "ray": run `pip install ".[ray]"` in a checkout') from missing
 
+_QUIET_SECONDS = 10  # an actor starts in a second or two where there is room for it
+_LONGEST_WAIT_SECONDS = 3600  # far more than a cloud takes to bring up a node
+_JOBS_OF_AN_EMPTY_CLUSTER = 8
+
 
 class _Worker:
+    def is_up(self) -> bool:
+        return True
+
     def call(self, function: str, *args: Any) -> Any:
         return call_worker(function, *args)
+
+
+class Cluster:
+    """Ray counts only the nodes that are up. It may have none yet: an autoscaler adds nodes for actors that wait."""
+
+    def __init__(self, asked_device: str, say: Callable[[str], None]) -> None:
+        resources = ray.cluster_resources()
+        cores, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
+        needs_gpu = asked_device.startswith("cuda") or (asked_device == "auto" and gpus > 0)
+        self.device = "cuda" if needs_gpu else "cpu"
+        self.default_jobs = (min(cores, gpus) if needs_gpu else cores) or _JOBS_OF_AN_EMPTY_CLUSTER
+        self.actor_class = ray.remote(num_cpus=1, num_gpus=int(needs_gpu))(_Worker)
+        self.need = "a CPU and a GPU" if needs_gpu else "a CPU"
+        self.say = say
+
+    def make_slot(self) -> "RaySlot":
+        return RaySlot(self)
 
 
 class RaySlot:
     """An actor, which unlike a task can be killed when it hangs."""
 
-    def __init__(self, needs_gpu: bool) -> None:
-        self.actor_class = ray.remote(num_cpus=1, num_gpus=int(needs_gpu))(_Worker)
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
         self.actor: Any = None
         self.lock = threading.Lock()
         self.is_closed = False
 
     def call(self, function: str, *args: Any, timeout: float | None = None) -> Any:
-        with self.lock:
-            if self.is_closed:
-                raise CancelledError
-            self.actor = self.actor or self.actor_class.remote()
-            pending = self.actor.call.remote(function, *args)
         try:
-            return ray.get(pending, timeout=timeout)
+            if not self.actor:
+                self._wait_for_room()
+            return ray.get(self._submit("call", function, *args), timeout=timeout)
         except ray.exceptions.RayTaskError as problem:
+            if isinstance(problem.cause, ImportError):
+                raise UsageError(f"a node of the cluster lacks a package: {problem.cause}") from None
             raise problem.cause from None
         except ray.exceptions.GetTimeoutError as problem:
             raise TimeoutError from problem
         except ray.exceptions.RayError as problem:
-            raise WorkerDied(f"was lost: {first_line(problem)}") from problem
+            raise WorkerDied(f"was lost: {first_line(problem)}", _may_have_lacked_memory(problem)) from problem
 
     def restart(self) -> None:
         with self.lock:
@@ -55,21 +79,42 @@ class RaySlot:
         self.is_closed = True
         self.restart()
 
+    def _submit(self, method: str, *args: Any) -> Any:
+        with self.lock:
+            if self.is_closed:
+                raise CancelledError
+            self.actor = self.actor or self.cluster.actor_class.remote()
+            return getattr(self.actor, method).remote(*args)
+
+    def _wait_for_room(self) -> None:
+        """Ray queues an actor for as long as no node has room, and tells only its own log."""
+        is_up = self._submit("is_up")
+        for waited in range(_LONGEST_WAIT_SECONDS):
+            if self.is_closed or ray.wait([is_up], timeout=1)[0]:
+                return
+            if waited == _QUIET_SECONDS:
+                self.cluster.say(f"a worker is waiting for {self.cluster.need} on the Ray cluster; any others go on")
+        self.restart()
+        raise UsageError(f"the Ray cluster did not free {self.cluster.need} within {_LONGEST_WAIT_SECONDS} s")
+
+
+def _may_have_lacked_memory(problem: Exception) -> bool:
+    """Ray's memory monitor says so. After the kernel's killer, Ray knows only that the actor has died."""
+    return isinstance(problem, ray.exceptions.OutOfMemoryError | ray.exceptions.ActorDiedError)
+
 
 @contextmanager
-def connect(address: str, device: str) -> Iterator[tuple[bool, int]]:
-    """Yields whether each worker takes a GPU, and how many workers the cluster has room for."""
+def connect(address: str, device: str, say: Callable[[str], None]) -> Iterator[Cluster]:
+    ours = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError) as problem:
         raise UsageError(f"--ray {address}: {first_line(problem)}") from problem
+    except SystemExit as problem:
+        raise KeyboardInterrupt from problem
+    finally:
+        signal.signal(signal.SIGTERM, ours)  # ray.init begins by setting a handler that calls sys.exit
     try:
-        resources = ray.cluster_resources()
-        cores, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
-        needs_gpu = device.startswith("cuda") or (device == "auto" and gpus > 0)
-        room = min(cores, gpus) if needs_gpu else cores
-        if not room:
-            raise UsageError(f"--ray {address}: the cluster has no {'GPU' if needs_gpu and not gpus else 'CPU'}")
-        yield needs_gpu, room
+        yield Cluster(device, say)
     finally:
         ray.shutdown()

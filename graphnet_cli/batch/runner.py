@@ -2,148 +2,118 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from functools import cache, partial
-from itertools import cycle
-from pathlib import Path
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, wait
+from dataclasses import dataclass, field, replace
+from time import perf_counter
+from typing import Protocol
 
-import graphnet_cli
-from graphnet_cli.batch.job import Job, Outcome, Platform, Task, errors_for
-from graphnet_cli.batch.slots import LocalSlot, Slot, WorkerDied, default_jobs
+from graphnet_cli.batch.crew import UnfitWorker, Worker, employed, open_site
+from graphnet_cli.batch.job import Batch, Job, Outcome, Platform, Task, errors_for
 from graphnet_cli.batch.store import Store
-from graphnet_cli.diagnostics import Code, Finding, SampleError, sample_error
-from graphnet_cli.results import Result
+from graphnet_cli.diagnostics import Code, SampleError, sample_error
 from graphnet_cli.sample.discovery import Entry, original_of
 from graphnet_cli.sample.folder import Folder, digest, is_sample, read_folder
 
-_SPOILS_WORKER = (Code.DEVICE_ERROR, Code.OUT_OF_MEMORY, Code.TIMEOUT, Code.WORKER_DIED, Code.INTERNAL_ERROR)
+
+class Listener(Protocol):
+    def started(self, platform: Platform) -> None:
+        """A worker is ready."""
+
+    def finished(self, outcomes: list[Outcome], were_recalled: bool) -> None:
+        """A sample is done, in every dtype."""
+
+    def say(self, news: str) -> None:
+        """Tell the user now why the run waits."""
+
+    def warn(self, warning: str) -> None:
+        """Tell the user in the report."""
 
 
-@dataclass(frozen=True)
-class Batch:
-    """How a task is run. Nothing here changes a result."""
-
-    device: str = "auto"
-    jobs: int | None = None
-    timeout: float | None = None
-    ray: str | None = None
-    out: Path | None = None
-    force: bool = False
-    originals: Path | None = None
+def run_batch(task: Task, entries: Sequence[Entry], batch: Batch, store: Store | None, listener: Listener) -> None:
+    with open_site(task, batch, listener.say) as site:
+        together = _Round(task, batch, store, listener, deque(entries), is_last=False)
+        together.run(site.hire(len(entries)))
+        for entry in together.postponed:
+            listener.say(f"the worker of {entry.name} was killed, most likely for memory; trying it again alone")
+        _Round(task, batch, store, listener, deque(together.postponed), is_last=True).run(site.hire(1))
 
 
-@dataclass(frozen=True)
-class Listener:
-    started: Callable[[Platform], None]
-    finished: Callable[[list[Result], bool], None]  # a sample's results, and whether all were recalled
+@dataclass
+class _Round:
+    """One pass over some samples. Unless it is the last, those whose worker was killed for memory are postponed."""
 
+    task: Task
+    batch: Batch
+    store: Store | None
+    listener: Listener
+    waiting: deque[Entry]
+    is_last: bool
+    postponed: list[Entry] = field(default_factory=list)
+    in_hand: int = 0
+    is_stopping: bool = False
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
-def run_batch(task: Task, entries: Sequence[Entry], batch: Batch, listener: Listener) -> None:
-    store = Store(batch.out) if batch.out else None
-    if store:
-        store.open(entries, task.dtypes)
-    # The slots close first, which is what ends the threads that wait on them.
-    with ThreadPoolExecutor(max(len(entries), 1)) as threads, _slots(task, batch, len(entries)) as (slots, platform):
-        listener.started(platform)
-        feeder = _Feeder(task, batch, platform, store, listener, iter(entries))
-        try:
-            feeds = [threads.submit(feeder.feed, *pair) for pair in zip(slots, cycle(platform.devices or ["cpu"]))]
-            for feed in wait(feeds, return_when=FIRST_EXCEPTION).done:
-                feed.result()
-        finally:
-            feeder.stopping.set()
+    def run(self, workers: Sequence[Worker]) -> None:
+        """Ends with the last sample, even if some workers never started."""
+        if not self.waiting:
+            return
+        unfit: list[UnfitWorker] = []
+        with employed(workers) as threads:
+            try:
+                feeds = {threads.submit(self._feed, worker) for worker in workers}
+                while feeds and (self.waiting or self.in_hand):
+                    ended, feeds = wait(feeds, return_when=FIRST_COMPLETED)
+                    for feed in ended:
+                        try:
+                            feed.result()
+                        except UnfitWorker as problem:
+                            unfit.append(problem)
+            finally:
+                self.is_stopping = True
+        if self.waiting:
+            raise unfit[0]
+        for reason in unfit:
+            self.listener.warn(f"a worker was left out: {reason}")
 
-
-@contextmanager
-def _slots(task: Task, batch: Batch, samples: int) -> Iterator[tuple[list[Slot], Platform]]:
-    with ExitStack() as stack:
-        make: Callable[[], Slot] = LocalSlot
-        device, room = batch.device, None
-        if batch.ray:
-            from graphnet_cli.batch import ray_slots
-
-            needs_gpu, room = stack.enter_context(
-                ray_slots.connect(batch.ray, device if task.options.check == "run" else "cpu")
-            )
-            make, device = partial(ray_slots.RaySlot, needs_gpu), "cuda" if needs_gpu else "cpu"
-        slots = [make()]
-        stack.callback(_close, slots)
-        platform = _probe(slots[0], task, device)
-        jobs = (
-            min(batch.jobs or room, room)
-            if room
-            else batch.jobs or default_jobs(sum(name != "cpu" for name in platform.devices))
-        )
-        slots += [make() for _ in range(min(jobs, samples) - 1)]
-        yield slots, replace(platform, devices=dict(list(platform.devices.items())[: len(slots)]))
-
-
-def _probe(slot: Slot, task: Task, device: str) -> Platform:
-    """A worker that dies here has no sample to blame, so it gets a second chance."""
-    try:
-        platform: Platform = slot.call("probe", task, device)
-    except WorkerDied:
-        slot.restart()
-        platform = slot.call("probe", task, device)
-    return platform
-
-
-def _close(slots: list[Slot]) -> None:
-    """All at once, since a worker in the middle of a kernel takes seconds to stop."""
-    with ThreadPoolExecutor(len(slots)) as closers:
-        list(closers.map(lambda slot: slot.close(), slots))
-
-
-class _Feeder:
-    def __init__(
-        self,
-        task: Task,
-        batch: Batch,
-        platform: Platform,
-        store: Store | None,
-        listener: Listener,
-        entries: Iterator[Entry],
-    ) -> None:
-        self.task, self.batch, self.store, self.listener, self.entries = task, batch, store, listener, entries
-        kinds = sorted({name.partition(":")[0] for name in platform.devices})
-        options = replace(task.options, dims=dict(sorted(task.options.dims.items())))
-        self.settings = repr((options, task.rules, kinds, platform.torch, _source_digest()))
-        self.lock, self.stopping = threading.Lock(), threading.Event()
-        self.warm: set[Slot] = set()
-
-    def feed(self, slot: Slot, device: str) -> None:
-        while not self.stopping.is_set():
+    def _feed(self, worker: Worker) -> None:
+        while self.waiting and not self.is_stopping:
+            platform = worker.start(self.task)  # before taking a sample, which a free worker could take meanwhile
             with self.lock:
-                entry = next(self.entries, None)
-            if entry is None:
-                return
-            results, recalled = self._handle(entry, slot, device)
+                if not self.waiting:
+                    return
+                self.in_hand += 1
+                entry = self.waiting.popleft()
+                self.listener.started(platform)
+            done = self._handle(entry, worker, platform)
             with self.lock:
-                self.listener.finished(results, recalled)
+                if done:
+                    self.listener.finished(*done)
+                else:
+                    self.postponed.append(entry)
+                self.in_hand -= 1
 
-    def _handle(self, entry: Entry, slot: Slot, device: str) -> tuple[list[Result], bool]:
+    def _handle(self, entry: Entry, worker: Worker, platform: Platform) -> tuple[list[Outcome], bool] | None:
+        """The sample's outcomes, and whether all were recalled. None if it is to be tried again."""
+        began = perf_counter()
         if entry.problem:
-            return [outcome.result for outcome in errors_for(entry.name, self.task, entry.problem)], False
-        key, recalled = None, []
+            return _timed(errors_for(entry.name, self.task, entry.problem), 0.0), False
         try:
             folder, original = read_folder(entry.path), self._original(entry)
         except SampleError as problem:
-            outcomes = errors_for(entry.name, self.task, problem.finding)
-        else:
-            key = hashlib.sha256(ascii((self.settings, folder.path, digest(folder.files))).encode()).hexdigest()
-            if self.store and not self.batch.force:
-                recalled = [done for dtype in self.task.dtypes if (done := self.store.recall(entry.name, dtype, key))]
-            left = tuple(dtype for dtype in self.task.dtypes if all(done.dtype != dtype for done in recalled))
-            if recalled and not left:
-                return recalled, True
-            outcomes = self._run(Job(replace(self.task, dtypes=left), entry.name, folder, original), slot, device)
-        if self.store:
-            for outcome in outcomes:
-                self.store.publish(outcome, key)
-        return recalled + [outcome.result for outcome in outcomes], False
+            return self._published(errors_for(entry.name, self.task, problem.finding), None, 0.0), False
+        key = self._key(folder, platform)
+        recalled = _timed(self._recall(entry, key), perf_counter() - began)
+        left = tuple(dtype for dtype in self.task.dtypes if all(done.result.dtype != dtype for done in recalled))
+        if recalled and not left:
+            return recalled, True
+        attempt = worker.run(Job(replace(self.task, dtypes=left), entry.name, folder, original), self.batch.timeout)
+        if self.is_stopping:  # a worker that we ended says nothing of its sample
+            raise CancelledError
+        if attempt.lacked_memory and not self.is_last:
+            return None
+        return recalled + self._published(attempt.outcomes, key, attempt.seconds), False
 
     def _original(self, entry: Entry) -> Folder | None:
         if self.batch.originals is None:
@@ -153,27 +123,26 @@ class _Feeder:
             raise sample_error(Code.MISSING_FILE, f"there is no original at {path}", str(path))
         return read_folder(path)
 
-    def _run(self, job: Job, slot: Slot, device: str) -> list[Outcome]:
-        try:
-            if slot not in self.warm:
-                slot.call("warm_up")
-                self.warm.add(slot)
-            outcomes: list[Outcome] = slot.call("run_job", job, device, timeout=self.batch.timeout)
-        except TimeoutError:
-            finding = Finding(Code.TIMEOUT, f"no result within {self.batch.timeout:g} s")
-            outcomes = errors_for(job.name, job.task, finding)
-        except WorkerDied as problem:
-            if self.stopping.is_set():
-                raise
-            outcomes = errors_for(job.name, job.task, Finding(Code.WORKER_DIED, f"the worker {problem}"))
-        if any(outcome.result.code in _SPOILS_WORKER for outcome in outcomes):
-            slot.restart()
-            self.warm.discard(slot)
-        return outcomes
+    def _key(self, folder: Folder, platform: Platform) -> str:
+        """Stands for all that decides a sample's outcome in one dtype."""
+        options = replace(self.task.options, dims=dict(sorted(self.task.options.dims.items())))
+        rules = replace(self.task.rules, files=())  # a cached --out may be restored under another path
+        kinds = sorted({name.partition(":")[0] for name in platform.devices})
+        settings = replace(self.task, dtypes=(), options=options, rules=rules), kinds, platform.torch, platform.graphnet
+        return hashlib.sha256(ascii((settings, folder.path, digest(folder.files))).encode()).hexdigest()
+
+    def _recall(self, entry: Entry, key: str) -> list[Outcome]:
+        if not self.store or self.batch.force:
+            return []
+        return [done for dtype in self.task.dtypes if (done := self.store.recall(entry.name, dtype, key))]
+
+    def _published(self, outcomes: list[Outcome], key: str | None, seconds: float) -> list[Outcome]:
+        if self.store:
+            for outcome in outcomes:
+                self.store.publish(outcome, key)
+        return _timed(outcomes, seconds)
 
 
-@cache
-def _source_digest() -> str:
-    """Stands for our version, which does not change between two installs from git."""
-    package = Path(graphnet_cli.__file__).parent
-    return digest({path.relative_to(package).as_posix(): path.read_bytes() for path in package.rglob("*.py")})
+def _timed(outcomes: list[Outcome], seconds: float) -> list[Outcome]:
+    """The dtypes of a sample share one run of its original, so they share its time too."""
+    return [replace(each, result=replace(each.result, seconds=round(seconds / len(outcomes), 4))) for each in outcomes]

@@ -1,17 +1,28 @@
 """Which of the samples found are this run's."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from graphnet_cli.diagnostics import SampleError, UsageError, did_you_mean
+from graphnet_cli.options import OUTPUT_NAMES
 from graphnet_cli.sample.constraints import read_constraints
-from graphnet_cli.sample.discovery import Entry
+from graphnet_cli.sample.discovery import Entry, Search, original_of
 from graphnet_cli.sample.folder import CONSTRAINTS, Folder, read_folder
 
 
-def shard_of(entries: Sequence[Entry], index: int, count: int) -> Sequence[Entry]:
-    """Every `count`-th sample, counting shards from 1. Neighbours are alike in size, so this spreads the work."""
-    return entries[index - 1 :: count]
+def unconverted(conversions: Sequence[Entry], originals: Path, search: Search) -> list[str]:
+    """The originals that none of these was converted from. In a whole `--out`, each dtype's folder counts apart."""
+    done: dict[str, set[Path]] = defaultdict(set)
+    for entry in conversions:
+        folder = entry.name.partition("/")[0]
+        done[f" ({folder})" if folder in OUTPUT_NAMES else ""].add(original_of(entry, originals).resolve())
+    themselves = {entry.path.resolve() for entry in conversions}  # they may lie below the originals
+    found = [entry for entry in search.walk(originals) if entry.path.resolve() not in themselves]
+    return sorted(
+        entry.name + tag for tag, paths in done.items() for entry in found if entry.path.resolve() not in paths
+    )
 
 
 def symbols_of(folder: Folder) -> set[str]:

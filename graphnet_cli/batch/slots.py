@@ -8,7 +8,7 @@ import threading
 from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import suppress
 from functools import cache
-from multiprocessing import forkserver
+from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import wait
 from typing import Any, Protocol
 
@@ -23,6 +23,10 @@ _WORKERS_PER_GPU = 2  # one reads and plans while the other computes
 
 class WorkerDied(Exception):
     """The worker's process ended in the middle of a call."""
+
+    def __init__(self, how: str, for_memory: bool = False) -> None:
+        super().__init__(how)
+        self.for_memory = for_memory
 
 
 class Slot(Protocol):
@@ -56,7 +60,8 @@ class LocalSlot:
         try:
             return self.pending.result()
         except ProcessExpired as problem:
-            raise WorkerDied(_describe_exit(problem.exitcode)) from problem
+            # SIGKILL is how the kernel ends a process for memory, and it tells the parent no more than that.
+            raise WorkerDied(_describe_exit(problem.exitcode), problem.exitcode == -signal.SIGKILL) from problem
         except BrokenExecutor as problem:
             raise WorkerDied("ended as it was handed the sample") from problem
 
@@ -91,12 +96,13 @@ def _fork_server() -> Any:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([WORKER_MODULE])
-    # Ctrl-C is the parent's to handle, and a signal that is ignored stays so in a child.
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    resource_tracker.ensure_running()  # now, since it unblocks SIGINT as it starts
+    # Ctrl-C is the parent's to handle. A signal that is blocked stays so in a child, and reaches us a moment later.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         forkserver.ensure_running()
     finally:
-        signal.signal(signal.SIGINT, handler)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return context
 
 

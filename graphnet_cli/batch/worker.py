@@ -1,28 +1,31 @@
 """The worker's side: one job, end to end. Only this module of the folder imports torch."""
 
 import gc
+import math
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from graphnet_cli.batch.job import Job, Outcome, Platform, Task, errors_for
+from graphnet_cli.batch import patterns
+from graphnet_cli.batch.job import Job, Outcome, Platform, Task, errors_for, source_digest
 from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
-from graphnet_cli.options import Options
+from graphnet_cli.options import HALF_NAMES, Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.pipeline.explain import explain
 from graphnet_cli.pipeline.validate import validate_sample
-from graphnet_cli.results import Explanation
+from graphnet_cli.results import Explanation, Result, Verdict
 from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.rules.ruleset import RuleSet
 from graphnet_cli.run.devices import is_device_error, resolve_devices
 from graphnet_cli.run.values import is_out_of_memory
 from graphnet_cli.sample.folder import Folder
-from graphnet_cli.sample.sample import parse_sample
+from graphnet_cli.sample.sample import Sample, arguments_of, names_of, parse_sample
 
 
 def warm_up() -> None:
@@ -38,12 +41,13 @@ def probe(task: Task, device: str) -> Platform:
     """Raises `UsageError` for rules or a device that this machine cannot serve."""
     check_rules(task.rules)
     is_static = task.options.check == "static"
-    return Platform(str(torch.__version__), {} if is_static else resolve_devices(device, task.dtypes))
+    devices = {} if is_static else resolve_devices(device, task.dtypes)
+    return Platform(str(torch.__version__), source_digest(), devices)
 
 
 def run_job(job: Job, device: str) -> list[Outcome]:
     try:
-        return execute(job, device)
+        return [replace(outcome, result=_without_non_finite(outcome.result)) for outcome in execute(job, device)]
     except SampleError as problem:
         return errors_for(job.name, job.task, problem.finding)
     except Exception as problem:
@@ -102,14 +106,38 @@ def _validate(job: Job, device: torch.device) -> list[Outcome]:
 
 def _convert(job: Job, device: torch.device) -> list[Outcome]:
     task, sample = job.task, parse_sample(job.folder)
-    dtypes = [dtype for dtype in task.dtypes if dtype != sample.converted_to]
-    conversions = convert_sample(job.name, sample, dtypes, check_rules(task.rules), task.options, device)
-    outcomes = [Outcome(conversion.result, conversion.files()) for conversion in conversions]
-    if sample.converted_to in task.dtypes:
-        result = validate_sample(job.name, sample, None, task.options, device)
+    halves = [dtype for dtype in task.dtypes if dtype in HALF_NAMES and dtype != sample.converted_to]
+    conversions = halves and convert_sample(job.name, sample, halves, check_rules(task.rules), task.options, device)
+    outcomes = [Outcome(conversion.result, conversion.files()) for conversion in conversions or ()]
+    outcomes += [_copied(job, sample, dtype, device) for dtype in task.dtypes if dtype not in halves]
+    if task.skip_unverified:
+        outcomes = [each if each.result.verdict is Verdict.PASSED else Outcome(each.result) for each in outcomes]
+    matched = _matched_patterns(task.rules, sample)
+    return [replace(outcome, matched=matched) for outcome in outcomes]
+
+
+def _copied(job: Job, sample: Sample, dtype: str, device: torch.device) -> Outcome:
+    """For `float32`, and for a sample that is already in `dtype`."""
+    result = validate_sample(job.name, sample, None, job.task.options, device)
+    if dtype in HALF_NAMES:
         result = replace(result, notes=("already converted, so copied unchanged", *result.notes))
-        outcomes.append(Outcome(result, job.folder.files if result.verdict.is_written else None))
-    return outcomes
+    elif result.dtype != dtype:
+        notes = (f"the original is itself in {result.dtype}, and is copied unchanged", *result.notes)
+        result = replace(result, dtype=dtype, notes=notes, low_flops=None, low_values=None)
+    return Outcome(result, job.folder.files if result.verdict.is_written else None)
+
+
+def _matched_patterns(rules: RuleSet, sample: Sample) -> tuple[str, ...]:
+    arguments = [name for node in arguments_of(sample.graph) for name in names_of(node)]
+    nodes = [name for node in sample.graph.nodes for name in names_of(node)]
+    return tuple(sorted(patterns.matching(rules, "name", arguments) | patterns.matching(rules, "node", nodes)))
+
+
+def _without_non_finite(result: Result) -> Result:
+    """JSON has no spelling for inf or NaN."""
+    figures = {name: value for name, value in vars(result).items() if isinstance(value, float)}
+    nulls: dict[str, Any] = {name: None for name, value in figures.items() if not math.isfinite(value)}
+    return replace(result, **nulls)
 
 
 def _unexpected(problem: Exception) -> Finding:

@@ -12,7 +12,13 @@ from graphnet_cli.rules.loader import load_rules
 
 @click.command(short_help="Convert samples, rerun them and report.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=parameters.FOLDER)
-@click.option("--dtype", type=parameters.DTYPE, multiple=True, required=True, help="The target. Repeats.")
+@click.option(
+    "--dtype",
+    type=parameters.OUTPUT_DTYPE,
+    multiple=True,
+    required=True,
+    help="The target; fp32 validates and copies the original. Repeats.",
+)
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -20,11 +26,13 @@ from graphnet_cli.rules.loader import load_rules
     help="Samples are written to DIRECTORY/<dtype>/<path below PATH>.",
 )
 @click.option("--force", is_flag=True, help="Also redo what an earlier run has done.")
+@click.option("--skip-unverified", is_flag=True, help="Write only the samples that passed.")
 @parameters.pass_options
 @parameters.check_options
 @parameters.batch_options
 @parameters.report_options
-def convert(paths: tuple[Path, ...], dtype: tuple[str, ...], rules: str, **flags: Any) -> Status:
+def convert(paths: tuple[Path, ...], dtype: tuple[str, ...], skip_unverified: bool, **flags: Any) -> Status:
     """Convert the samples below each PATH, rerun them beside their originals, and report."""
-    task = Task("convert", tuple(sorted(set(dtype))), parameters.options_from(flags), load_rules(rules))
+    options, rules = parameters.options_from(flags), load_rules(flags["rules"])
+    task = Task("convert", tuple(sorted(set(dtype))), options, rules, skip_unverified)
     return run_task(task, paths, flags)

@@ -10,7 +10,8 @@ import click
 from click.shell_completion import CompletionItem
 
 from graphnet_cli.diagnostics import UsageError
-from graphnet_cli.options import Options, device_names, half_name
+from graphnet_cli.options import Options, device_names, half_name, output_name
+from graphnet_cli.results import Shard
 from graphnet_cli.rules.loader import PRESETS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -42,10 +43,10 @@ def _dim(text: str) -> tuple[str, int]:
     return found[1], int(found[2])
 
 
-def _shard(text: str) -> tuple[int, int]:
-    if not (found := re.fullmatch(r"(\d+)/(\d+)", text)) or not 1 <= int(found[1]) <= int(found[2]):
+def _shard(text: str) -> Shard:
+    if not (found := re.fullmatch(r"(\d+)/(\d+)", text)):
         raise ValueError(f"{text!r} is not I/N with I from 1 to N, such as 1/4")
-    return int(found[1]), int(found[2])
+    return Shard(int(found[1]), int(found[2]))
 
 
 def _positive(text: str) -> float:
@@ -59,6 +60,7 @@ def _device(text: str) -> str:
 
 
 DTYPE = Parsed("bf16|fp16", half_name, ("bf16", "fp16"))
+OUTPUT_DTYPE = Parsed("bf16|fp16|fp32", output_name, ("bf16", "fp16", "fp32"))
 RULES = Parsed("FILE|PRESET", str, PRESETS)
 
 

@@ -7,10 +7,12 @@ from rich.console import Console
 
 from graphnet_cli.cli.status import Status
 from graphnet_cli.diagnostics import Code, UsageError
+from graphnet_cli.disk import replace_file
 from graphnet_cli.report.baseline import compare, failing
 from graphnet_cli.report.json_format import read_report, to_json
 from graphnet_cli.report.junit import to_junit
 from graphnet_cli.report.markdown import to_markdown
+from graphnet_cli.report.remarks import remarks
 from graphnet_cli.report.terminal import print_report
 from graphnet_cli.results import Report
 
@@ -28,8 +30,8 @@ class Reporter:
             except OSError as problem:
                 raise UsageError(f"cannot write {path}: {problem.strerror}") from problem
 
-    def deliver(self, report: Report, everything: bool = False) -> Status:
-        changes = compare(report, self.baseline) if self.baseline else None
+    def deliver(self, report: Report, everything: bool = False, stands_for_all_shards: bool = False) -> Status:
+        changes = compare(report, self.baseline, stands_for_all_shards) if self.baseline else None
         formats = {
             "json": lambda: to_json(report),
             "junit": lambda: to_junit(report, changes),
@@ -43,11 +45,12 @@ class Reporter:
         failures = failing(report, changes)
         if any(result.code == Code.INTERNAL_ERROR for result in failures):
             return Status.BUG
-        return Status.FAILURES if failures or not report.complete else Status.OK
+        falls_short = any(remark.fails_as for remark in remarks(report, changes))
+        return Status.FAILURES if failures or falls_short else Status.OK
 
 
 def _write(path: Path, content: str) -> None:
     try:
-        path.write_text(content, encoding="utf-8")
+        replace_file(path, content)
     except OSError as problem:
         raise UsageError(f"cannot write {path}: {problem.strerror}") from problem

@@ -1,64 +1,61 @@
 """What `convert` and `validate` share: from paths and flags to a delivered report."""
 
-import signal
 from pathlib import Path
 from typing import Any
 
-from graphnet_cli.batch.job import Platform, Task
-from graphnet_cli.batch.runner import Batch, Listener, run_batch
-from graphnet_cli.batch.selection import require_symbols, shard_of
-from graphnet_cli.batch.store import OutputError
+from graphnet_cli.batch.job import Batch, Task
+from graphnet_cli.batch.receipts import is_output
+from graphnet_cli.batch.repairs import record_repairs
+from graphnet_cli.batch.runner import run_batch
+from graphnet_cli.batch.selection import require_symbols, unconverted
+from graphnet_cli.batch.store import Store
 from graphnet_cli.cli.reporting import Reporter
+from graphnet_cli.cli.signals import Interruption
 from graphnet_cli.cli.status import Status
-from graphnet_cli.report.progress import Tracker
+from graphnet_cli.cli.tally import Tally
+from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.report.terminal import print_wrapped
 from graphnet_cli.report.text import plural
-from graphnet_cli.results import Report, Result
-from graphnet_cli.sample.discovery import discover
+from graphnet_cli.sample.discovery import Search
+from graphnet_cli.sample.folder import is_sample
 
 
 def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Status:
-    out = flags.get("out")
-    entries = discover(paths, flags["list_file"], out)
-    require_symbols(entries, task.options.dims)
-    mine = shard_of(entries, *flags["shard"]) if flags["shard"] else entries
-    batch = Batch(
-        flags["device"],
-        flags["jobs"],
-        flags["timeout"],
-        flags["ray"],
-        out,
-        flags.get("force", False),
-        flags.get("against"),
-    )
-    reporter, report = Reporter(flags), Report(strict=task.options.strict)
-    tracker, recalled = Tracker(task.command, len(mine)), 0
+    out, originals, list_file = flags.get("out"), flags.get("against"), flags["list_file"]
+    batch = Batch(flags["device"], flags["jobs"], flags["timeout"], flags["ray"], flags.get("force", False), originals)
+    search = Search(out, is_output)
+    found = search.discover(paths, list_file)
+    require_symbols(found, task.options.dims)
+    reporter, tally = Reporter(flags), Tally(task, found, flags["shard"], bool(list_file))
+    if originals and not list_file and not all(map(is_sample, paths)):
+        tally.report.unconverted = unconverted(found, originals, search)
+    tally.report.warnings += search.warnings
+    store = Store(out, tally.warn) if out else None
+    if store:
+        store.open(found, task.dtypes)
 
-    def started(platform: Platform) -> None:
-        report.devices = list(platform.devices.values())
-
-    def finished(results: list[Result], were_recalled: bool) -> None:
-        nonlocal recalled
-        recalled += were_recalled
-        report.samples += results
-        tracker.advance(results)
-
-    # CI runners cancel a job with SIGTERM, which deserves a partial report as much as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    stop: BaseException | None = None
-    try:
-        with tracker:
-            run_batch(task, mine, batch, Listener(started, finished))
-    except (KeyboardInterrupt, OutputError) as problem:
-        if isinstance(problem, OutputError) and not report.samples:
-            raise
-        stop, report.complete = problem, False
-    report.samples.sort(key=lambda result: result.key)
-    status = reporter.deliver(report)
+    interruption, stop, repairs = Interruption(), None, None
+    with interruption.raised_once():
+        try:
+            with tally.tracker:
+                run_batch(task, tally.mine, batch, store, tally)
+            interruption.is_armed = False
+        except (KeyboardInterrupt, Exception) as problem:
+            interruption.is_armed = False
+            # A library may turn the KeyboardInterrupt that passes through it into an error of its own.
+            stop = KeyboardInterrupt() if interruption.has_come else problem
+            if not isinstance(stop, KeyboardInterrupt) and not tally.report.samples:
+                raise
+        try:
+            repairs = store and record_repairs(store, tally.report.samples, flags["rules"], task.rules)
+        except UsageError as problem:
+            stop = stop or problem
+        status = reporter.deliver(tally.close())
     if stop:
         raise stop
     if out:
-        written = sum(result.verdict.is_written for result in report.samples)
-        resumed = f"; {plural(recalled, 'sample')} already done (--force redoes them)" if recalled else ""
-        print_wrapped(reporter.console, "", f"{plural(written, 'converted sample')} in {out}{resumed}.")
+        resumed = f"; {plural(tally.recalled, 'sample')} already done (--force redoes them)" if tally.recalled else ""
+        print_wrapped(reporter.console, "", f"{plural(tally.written, 'converted sample')} in {out}{resumed}.")
+    if repairs:
+        print_wrapped(reporter.console, "", f"To repeat the repairs: --no-repair --rules {repairs}")
     return status

@@ -21,9 +21,11 @@ _SHORT = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32", "float64": "
 def print_explanation(console: Console, explanation: Explanation, tolerance: float, everything: bool) -> None:
     result, steps = explanation.result, explanation.steps
     casts = text.plural(result.casts or 0, "cast")
-    figures = f"error {text.figure(result.error)}, {text.share(result.low_flops)} of FLOPs low, {casts} added"
+    figures = f"error {text.figure(result.error)}, {text.share(result.share_of_flops)} of FLOPs low, {casts} added"
     console.print(Text.assemble((text.label(result), "bold"), ": ", (result.verdict, COLOURS[result.verdict])))
-    print_wrapped(console, "", f"{figures}; evidence: {result.evidence}")
+    values = f", on {result.values} values" if result.values else ""
+    scale = f" with the weights scaled to {result.scale:g}" if result.scale not in (None, 1) else ""
+    print_wrapped(console, "", f"{figures}; evidence: {result.evidence}{values}{scale}")
     for size in explanation.sizes:
         print_wrapped(console, "size: ", text.shorten_names(size))
     console.print()
@@ -32,7 +34,7 @@ def print_explanation(console: Console, explanation: Explanation, tolerance: flo
     else:
         _print_summary(console, steps, result.dtype)
     _print_chart(console, [step for step in steps if step.error is not None], tolerance)
-    print_repairs(console, [result], everything=True)
+    print_repairs(console, result)
     if result.verdict is not Verdict.PASSED:
         console.print()
         print_diagnosis(console, result)

@@ -1,11 +1,13 @@
-"""JUnit XML: a suite per dtype and a case per sample."""
+"""JUnit XML: a suite per dtype with a case per sample, and a suite for what concerns the whole run."""
 
-from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from graphnet_cli.report import text
 from graphnet_cli.report.baseline import Changes, failing
+from graphnet_cli.report.remarks import remarks, warnings
 from graphnet_cli.results import Report, Verdict
+
+_COUNTED = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
 
 
 def to_junit(report: Report, changes: Changes | None) -> str:
@@ -13,21 +15,36 @@ def to_junit(report: Report, changes: Changes | None) -> str:
     fails = {result.key for result in failing(report, changes)}
     root = Element("testsuites", name="graphnet")
     for dtype in sorted({result.dtype for result in report.samples}):
-        suite, counts = SubElement(root, "testsuite", name=text.printable(dtype)), Counter[str]()
+        suite = SubElement(root, "testsuite", name=text.printable(dtype))
         for result in (result for result in report.samples if result.dtype == dtype):
-            case = SubElement(suite, "testcase", classname=text.printable(dtype), name=text.printable(result.sample))
+            case = _case(suite, result.sample, result.seconds or 0.0)
             if result.verdict is not Verdict.PASSED:
                 tag = (
                     "skipped" if result.key not in fails else "error" if result.verdict is Verdict.ERROR else "failure"
                 )
                 SubElement(case, tag, message=text.headline(result)).text = text.diagnosis(result)
-                counts[tag] += 1
-        figures = {
-            "tests": len(suite),
-            "failures": counts["failure"],
-            "errors": counts["error"],
-            "skipped": counts["skipped"],
-        }
-        suite.attrib.update({name: str(count) for name, count in figures.items()})
+    _add_whole_run(root, report, changes)
+    for suite in root:
+        suite.attrib.update({name: str(len(suite.findall(path))) for name, path in _COUNTED.items()})
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"
+
+
+def _add_whole_run(root: Element, report: Report, changes: Changes | None) -> None:
+    suite, said = Element("testsuite", name="run"), warnings(report, changes)
+    for remark in remarks(report, changes):
+        if remark.fails_as:
+            failure = SubElement(_case(suite, remark.fails_as, 0.0), "failure", message=remark.message)
+            failure.text = "\n".join(map(text.printable, remark.items))
+        else:
+            said += [remark.message, *remark.items]
+    if said:
+        SubElement(suite, "system-err").text = "\n".join(map(text.printable, said))
+    if len(suite):
+        root.append(suite)
+
+
+def _case(suite: Element, name: str, seconds: float) -> Element:
+    return SubElement(
+        suite, "testcase", classname=suite.attrib["name"], name=text.printable(name), time=f"{seconds:.3f}"
+    )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from graphnet_cli.report import text
 from graphnet_cli.report.baseline import Changes
+from graphnet_cli.report.remarks import remarks, warnings
 from graphnet_cli.results import Report
 
 _MOST_ITEMS = 20
@@ -16,8 +17,11 @@ def to_markdown(report: Report, changes: Changes | None) -> str:
     lines = ["## graphnet", "", _row(header), _row(["---", *["---:"] * (len(header) - 1)])]
     lines += [_row([_escaped(cell) for cell in row]) for row in text.totals(report.samples)]
     lines += ["", _escaped(text.evidence(report))]
-    if not report.complete:
-        lines += ["", "**The run was cut short, so this report is partial.**"]
+    for remark in remarks(report, changes):
+        lines += ["", f"**{_escaped(remark.message)}**"]
+        lines += ["", *_bullets([_code(item) for item in remark.items])] if remark.items else []
+    if said := warnings(report, changes):
+        lines += ["", f"### Warnings: {len(said)}", "", *_bullets([_code(warning) for warning in said])]
     for title, moved in (("Worse", changes.worse), ("Better", changes.better)) if changes else ():
         lines += ["", f"### {title} than the baseline: {len(moved)}", ""]
         lines += _bullets([f"{_code(text.label(change.result))}: {change}" for change in moved])
@@ -32,7 +36,7 @@ def to_markdown(report: Report, changes: Changes | None) -> str:
         lines += ["", f"And {len(groups) - _MOST_CAUSES} more causes, in the JSON report."]
     if repaired := [result for result in report.samples if result.repairs]:
         lines += ["", f"### Repaired: {len(repaired)}", ""]
-        lines += _bullets([f"{_code(text.label(result))}: {_escaped(result.repairs[0].reason)}" for result in repaired])
+        lines += _bullets([f"{_code(text.label(result))}: {_escaped(text.repair(result))}" for result in repaired])
     return "\n".join(lines) + "\n"
 
 

@@ -6,7 +6,9 @@ from types import TracebackType
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.text import Text
 
+from graphnet_cli.report.text import printable
 from graphnet_cli.results import Result
 
 _SECONDS_BETWEEN_LINES = 15
@@ -28,6 +30,7 @@ class Tracker:
         self.task = self.bar.add_task(verb, total=total, trouble="")
         self.verb, self.total, self.done, self.not_written = verb, total, 0, 0
         self.last_line = time.monotonic()
+        self.said: set[str] = set()
 
     def __enter__(self) -> "Tracker":
         self.bar.start()
@@ -36,6 +39,12 @@ class Tracker:
     def __exit__(self, kind: type | None, problem: BaseException | None, traceback: TracebackType | None) -> None:
         if self.console.is_terminal:
             self.bar.stop()
+
+    def say(self, news: str) -> None:
+        """Once, however many workers have the same news."""
+        if news not in self.said:
+            self.said.add(news)
+            self.console.print(Text(printable(news)), soft_wrap=True)
 
     def advance(self, results: Sequence[Result]) -> None:
         self.done += 1

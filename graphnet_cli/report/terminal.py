@@ -1,7 +1,13 @@
-"""The report in a terminal or a log. Everything is `Text`, so nothing from a sample is read as markup."""
+"""The report in a terminal or a log. Everything is `Text`, so nothing from a sample is read as markup.
 
+A short run is shown in full. A long one gets a screenful: every cause is named, and the gravest are explained for as
+long as there is room.
+"""
+
+import math
 import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from rich import box
 from rich.console import Console
@@ -10,70 +16,68 @@ from rich.text import Text
 
 from graphnet_cli.report import text
 from graphnet_cli.report.baseline import Changes
+from graphnet_cli.report.remarks import remarks, warnings
 from graphnet_cli.results import Report, Result, Verdict
 
 COLOURS = {Verdict.PASSED: "green", Verdict.UNVERIFIED: "yellow", Verdict.FAILED: "red", Verdict.ERROR: "magenta"}
+_STYLES = {"place": "blue", "source": "cyan", "note": "", "help": "green"}
 _MOST_ROWS = 30  # of the table of samples; a longer run gets totals and causes only
-_MOST_EXPLAINED = 3
 _MOST_LISTED = 10
+_LINES_OF_FINDINGS = 49  # in a long run, which with the totals makes 60
 _WIDTH_OF_FIGURES = 49
+_BLANK = Text()
+
+Lines = list[Text]
+
+
+@dataclass(frozen=True)
+class _Detail:
+    """How many of each kind are shown; None is all."""
+
+    notes: int | None = None
+    repairs: int | None = None
+    explained: int | None = None  # of each cause
+    named: int | None = None  # of each cause, beyond those explained
+
+
+_SHORT_RUN = _Detail(notes=_MOST_LISTED, repairs=_MOST_LISTED, explained=3, named=_MOST_LISTED)
+_LONG_RUN = _Detail(notes=2, repairs=2)
 
 
 def print_report(console: Console, report: Report, changes: Changes | None, everything: bool = False) -> None:
-    results = report.samples
-    if results and (everything or len(results) <= _MOST_ROWS):
-        console.print(_sample_table(results, console.width))
-    _print_notes(console, [result for result in results if result.verdict is Verdict.PASSED], everything)
-    for group in text.causes(results):
-        _print_cause(console, group, everything)
-    print_repairs(console, results, everything)
-    if changes:
-        _print_changes(console, changes)
+    results, most = report.samples, None if everything else _MOST_LISTED
+    if everything or len(results) <= _MOST_ROWS:
+        if results:
+            console.print(_sample_table(results, console.width))
+        detail, causes = _Detail() if everything else _SHORT_RUN, text.causes(results)
+        _print(console, _findings(console, results, detail, [_cause(console, group, detail) for group in causes]))
+    else:
+        _print(console, _screenful(console, results))
+    _print(console, _changes(changes, most) if changes else [])
     console.print()
     console.print(_totals_table(results))
     print_wrapped(console, "", text.evidence(report))
-    if not report.complete:
-        print_wrapped(
-            console, "", "The run was cut short, so this report is partial. Run it again to resume.", "bold yellow"
-        )
+    lines = _capped([_wrapped(console, "warning: ", said, "yellow") for said in warnings(report, changes)], most)
+    for remark in remarks(report, changes):
+        lines.append(_wrapped(console, "", remark.message, "bold red" if remark.fails_as else "bold yellow"))
+        lines += _capped([Text(f"  {text.printable(item)}") for item in remark.items], most)
+    _print(console, lines)
 
 
 def print_diagnosis(console: Console, result: Result) -> None:
-    tag = f"{result.verdict}[{result.code}]: "
-    line = Text(_wrap(console, "", text.shorten_names(text.headline(result)), hanging=4), "bold")
-    line.stylize(COLOURS[result.verdict], 0, len(tag) - 2)
-    console.print(line, soft_wrap=True)
-    console.print(Text.assemble(("  --> ", "blue"), text.place(result)), soft_wrap=True)
-    if result.source:
-        print_wrapped(console, "      ", text.shorten_names(result.source), "cyan", hanging=10)
-    for note in result.notes:
-        print_wrapped(console, "      ", text.shorten_names(note), hanging=8)
-    print_wrapped(console, "  help: ", result.help or "", "green")
+    _print(console, _diagnosis(console, result))
 
 
-def print_repairs(console: Console, results: Sequence[Result], everything: bool) -> None:
-    repaired = [result for result in results if result.repairs]
-    shown = repaired if everything else repaired[:_MOST_LISTED]
-    if not shown:
-        return
-    console.print()
-    for result in shown:
-        console.print(Text.assemble(("repaired: ", "bold cyan"), text.label(result)), soft_wrap=True)
-        for repair in result.repairs:
-            print_wrapped(
-                console, "      ", f"{text.plural(len(repair.nodes), 'node')} widened: {repair.reason}", hanging=8
-            )
-    _print_rest(console, len(repaired) - len(shown))
-    print_wrapped(
-        console, "", "To get the same files with --no-repair, put this in a --rules file that has `extends: default`:"
-    )
-    console.print(Text("\n".join(text.overrides(shown, console.width)), "dim"), soft_wrap=True)
+def print_repairs(console: Console, result: Result) -> None:
+    """Each step, with its nodes."""
+    for repair in result.repairs:
+        console.print()
+        print_wrapped(console, "repaired: ", repair.reason, "cyan")
+        print_wrapped(console, "  in float32: ", text.shorten_names(", ".join(repair.nodes)), hanging=4)
 
 
 def print_wrapped(console: Console, prefix: str, body: str, style: str = "", hanging: int | None = None) -> None:
-    console.print(
-        Text(_wrap(console, prefix, body, len(prefix) if hanging is None else hanging), style), soft_wrap=True
-    )
+    _print(console, [_wrapped(console, prefix, body, style, hanging)])
 
 
 def plain_table(*headers: str, left: int = 1) -> Table:
@@ -84,15 +88,112 @@ def plain_table(*headers: str, left: int = 1) -> Table:
     return table
 
 
-def _wrap(console: Console, prefix: str, body: str, hanging: int) -> str:
-    return textwrap.fill(
+def _print(console: Console, lines: Lines) -> None:
+    for line in lines:
+        console.print(line, soft_wrap=True)
+
+
+def _wrapped(console: Console, prefix: str, body: str, style: str = "", hanging: int | None = None) -> Text:
+    filled = textwrap.fill(
         text.printable(body),
         max(console.width, 40),
         initial_indent=prefix,
-        subsequent_indent=" " * hanging,
+        subsequent_indent=" " * (len(prefix) if hanging is None else hanging),
         break_on_hyphens=False,
         break_long_words=False,
     )
+    return Text(filled, style)
+
+
+def _capped(lines: Lines, most: int | None) -> Lines:
+    if most is None or len(lines) <= most:
+        return lines
+    return [*lines[:most], Text(f"  and {len(lines) - most:,} more: see --json, or `graphnet report --all`", "dim")]
+
+
+def _screenful(console: Console, results: Sequence[Result]) -> Lines:
+    groups = text.causes(results, by_operation=False)
+    blocks = [[_title(console, group), _example(group)] for group in groups]
+
+    def height() -> int:
+        rows = "\n".join(line.plain for line in _findings(console, results, _LONG_RUN, blocks)).split("\n")
+        return sum(max(math.ceil(len(row) / console.width), 1) for row in rows)
+
+    # One example of each failure, then more of them, and only then the unverified.
+    failures = [at for at, group in enumerate(groups) if not group[0].verdict.is_written]
+    steps = [(at, count) for count in (1, 2, 3) for at in failures]
+    for at, count in steps + [(at, 1) for at in range(len(failures), len(groups))]:
+        briefer, blocks[at] = blocks[at], _cause(console, groups[at], _Detail(explained=count, named=0))
+        if height() > _LINES_OF_FINDINGS:
+            blocks[at] = briefer
+    return _findings(console, results, _LONG_RUN, blocks)
+
+
+def _findings(console: Console, results: Sequence[Result], detail: _Detail, causes: list[Lines]) -> Lines:
+    notes = _capped(_notes(console, results, merge_alike=detail.notes is not None), detail.notes)
+    repaired = [result for result in results if result.repairs]
+    repairs = [
+        Text.assemble(("repaired: ", "bold cyan"), f"{text.label(result)}: {text.repair(result)}")
+        for result in sorted(repaired, key=lambda result: result.low_flops or 0.0)  # the costliest first
+    ]
+    sections = [notes, *causes, _capped(repairs, detail.repairs)]
+    if detail is _LONG_RUN:  # the titles are enough to part the causes
+        sections[1:-1] = [[line for cause in causes for line in cause]]
+    return [line for section in sections if section for line in (_BLANK, *section)]
+
+
+def _notes(console: Console, results: Sequence[Result], merge_alike: bool) -> Lines:
+    """What qualifies a pass. Notes that differ only in their figures are alike, and the commonest come first."""
+    noted: dict[str, list[tuple[Result, str]]] = {}
+    for result in results:
+        for note in result.notes if result.verdict is Verdict.PASSED else ():
+            noted.setdefault(text.without_figures(note) if merge_alike else note, []).append((result, note))
+    lines = []
+    for (first, note), *others in sorted(noted.values(), key=len, reverse=True):
+        who = text.label(first) + (f" and {len(others)} more" if others else "")
+        is_exact = all(other == note for _, other in others)
+        lines.append(_wrapped(console, "note: ", f"{who}{'' if is_exact else ' like it'}: {text.shorten_names(note)}"))
+    return lines
+
+
+def _cause(console: Console, group: list[Result], detail: _Detail) -> Lines:
+    lines, explained = [_title(console, group)], group[: detail.explained]
+    for result in explained:
+        lines += [Text(text.label(result), "dim"), *_diagnosis(console, result)]
+    others = [Text(f"  also: {text.place(r)} ({text.printable(r.dtype)})") for r in group[len(explained) :]]
+    return lines + _capped(others, detail.named)
+
+
+def _title(console: Console, group: list[Result]) -> Text:
+    first = group[0]
+    where = f" in {first.op}" if first.op and all(result.op == first.op for result in group) else ""
+    title = Text(text.printable(f"{first.code}{where}: {len(group)} {first.verdict} "), "bold")
+    rule = ("-" if console.options.ascii_only else "─") * (console.width - title.cell_len)
+    return Text.assemble(title, (rule, COLOURS[first.verdict]))
+
+
+def _example(group: list[Result]) -> Text:
+    return Text(f"  {text.label(group[0])}" + (f" and {len(group) - 1} more" if group[1:] else ""))
+
+
+def _diagnosis(console: Console, result: Result) -> Lines:
+    headline = _wrapped(console, "", text.shorten_names(text.headline(result)), "bold", hanging=4)
+    headline.stylize(COLOURS[result.verdict], 0, len(f"{result.verdict}[{result.code}]"))
+    return [headline] + [
+        Text.assemble((line.prefix, _STYLES[line.kind]), line.body)  # a path stays whole, to be clicked
+        if line.kind == "place"
+        else _wrapped(console, line.prefix, text.shorten_names(line.body), _STYLES[line.kind], line.hanging)
+        for line in text.details(result)
+    ]
+
+
+def _changes(changes: Changes, most: int | None) -> Lines:
+    worse, better = (
+        [Text.assemble((f"  {word}: ", colour), f"{text.label(change.result)}: {change}") for change in moved]
+        for word, colour, moved in (("worse", "red", changes.worse), ("better", "green", changes.better))
+    )
+    title = Text(f"Against the baseline: {len(worse)} worse, {len(better)} better", "bold")
+    return [_BLANK, title, *worse, *_capped(better, most)]
 
 
 def _sample_table(results: Sequence[Result], width: int) -> Table:
@@ -104,7 +205,7 @@ def _sample_table(results: Sequence[Result], width: int) -> Table:
         verdict = Text(result.verdict, COLOURS[result.verdict])
         figures = (
             text.figure(result.error),
-            text.share(result.low_flops),
+            text.share(result.share_of_flops),
             "-" if result.casts is None else str(result.casts),
         )
         name = text.printable(result.sample)
@@ -122,48 +223,3 @@ def _totals_table(results: Sequence[Result]) -> Table:
         ]
         table.add_row(Text(dtype, "bold"), *counts, *cells[len(counts) :])
     return table
-
-
-def _print_notes(console: Console, passed: Sequence[Result], everything: bool) -> None:
-    """What qualifies a pass, such as having been judged node by node."""
-    noted: dict[str, list[Result]] = {}
-    for result in passed:
-        for note in result.notes:
-            noted.setdefault(note, []).append(result)
-    shown = list(noted) if everything else list(noted)[:_MOST_LISTED]
-    if shown:
-        console.print()
-    for note in shown:
-        first, *others = noted[note]
-        who = text.label(first) + (f" and {len(others)} more" if others else "")
-        print_wrapped(console, "note: ", f"{who}: {text.shorten_names(note)}")
-    _print_rest(console, len(noted) - len(shown))
-
-
-def _print_cause(console: Console, group: list[Result], everything: bool) -> None:
-    first = group[0]
-    title = text.printable(f"{first.code}{f' in {first.op}' if first.op else ''}: {len(group)} {first.verdict}")
-    console.print()
-    console.rule(Text(title, "bold"), align="left", style=COLOURS[first.verdict])
-    explained = len(group) if everything else _MOST_EXPLAINED
-    for result in group[:explained]:
-        console.print(Text(text.label(result), "dim"), soft_wrap=True)
-        print_diagnosis(console, result)
-    for result in group[explained : explained + _MOST_LISTED]:
-        console.print(Text(f"  also: {text.place(result)} ({text.printable(result.dtype)})"), soft_wrap=True)
-    _print_rest(console, len(group) - explained - _MOST_LISTED)
-
-
-def _print_changes(console: Console, changes: Changes) -> None:
-    console.print()
-    console.print(Text(f"Against the baseline: {len(changes.worse)} worse, {len(changes.better)} better", "bold"))
-    for word, colour, moved in (("worse", "red", changes.worse), ("better", "green", changes.better)):
-        for change in moved:
-            console.print(
-                Text.assemble((f"  {word}: ", colour), f"{text.label(change.result)}: {change}"), soft_wrap=True
-            )
-
-
-def _print_rest(console: Console, count: int) -> None:
-    if count > 0:
-        print_wrapped(console, "  ", f"and {count:,} more: see --json, or `graphnet report --all`", "dim")

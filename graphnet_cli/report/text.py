@@ -1,11 +1,10 @@
 """Wording that every format shares. Text from samples is untrusted, and passes through `printable`."""
 
-import glob
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from statistics import fmean
+from typing import Literal, NamedTuple
 
 from graphnet_cli.results import Report, Result, Verdict
 
@@ -21,6 +20,10 @@ def printable(text: str) -> str:
 def shorten_names(text: str) -> str:
     """Dynamo's names for weights run to a hundred letters, and differ at their end."""
     return re.sub(rf"\w{{{_LONGEST_NAME + 1},}}", lambda name: f"{name[0][:7]}...{name[0][-28:]}", text)
+
+
+def without_figures(text: str) -> str:
+    return re.sub(r"\d[\d.,]*(e[-+]?\d+)?", "#", text)
 
 
 def plural(count: int, noun: str) -> str:
@@ -47,10 +50,41 @@ def label(result: Result) -> str:
     return printable(f"{result.sample} ({result.dtype})")
 
 
+class Detail(NamedTuple):
+    """A line below a failure's headline. Where it is wrapped, the rest is indented by `hanging`."""
+
+    kind: Literal["place", "source", "note", "help"]
+    prefix: str
+    body: str
+    hanging: int = 8
+
+
+def details(result: Result) -> list[Detail]:
+    indent = " " * 6
+    return [
+        Detail("place", "  --> ", place(result)),
+        *([Detail("source", indent, printable(result.source), hanging=10)] if result.source else []),
+        *(Detail("note", indent, printable(note)) for note in result.notes),
+        Detail("help", "  help: ", printable(result.help or "")),
+    ]
+
+
 def diagnosis(result: Result) -> str:
     """A failure as a compiler would print it."""
-    details = [f"      {printable(detail)}" for detail in (result.source, *result.notes) if detail]
-    return "\n".join([headline(result), f"  --> {place(result)}", *details, f"  help: {printable(result.help or '')}"])
+    return "\n".join([headline(result), *(line.prefix + line.body for line in details(result))])
+
+
+def repair(result: Result) -> str:
+    """What a repair did and cost, in one line."""
+    nodes = {node for step in result.repairs for node in step.nodes}
+    figures = [f"{plural(len(nodes), 'node')} widened"]
+    if result.share_of_flops is not None:
+        figures.append(f"{share(result.share_of_flops)} of FLOPs low")
+    if result.casts is not None:
+        figures.append(plural(result.casts, "cast"))
+    first, *others = dict.fromkeys(step.reason for step in result.repairs)
+    more = f" (and {plural(len(others), 'more reason')})" if others else ""
+    return printable(f"{', '.join(figures)}: {shorten_names(first)}{more}")
 
 
 TOTALS_HEADER = ("dtype", *Verdict, "low FLOPs", "worst error")
@@ -64,19 +98,19 @@ def totals(results: Iterable[Result]) -> list[tuple[str, ...]]:
     for dtype, group in sorted(by_dtype.items()):
         counts = Counter(result.verdict for result in group)
         written = [result for result in group if result.verdict.is_written]
-        shares = [result.low_flops for result in written if result.low_flops is not None]
+        shares = [result.share_of_flops for result in written if result.share_of_flops is not None]
         worst = max((result.error for result in written if result.error is not None), default=None)
         numbers = (str(counts[verdict]) for verdict in Verdict)
         rows.append((printable(dtype), *numbers, share(fmean(shares) if shares else None), figure(worst)))
     return rows
 
 
-def causes(results: Iterable[Result]) -> list[list[Result]]:
+def causes(results: Iterable[Result], by_operation: bool = True) -> list[list[Result]]:
     """What did not pass, grouped by cause and operation: the gravest first, then the commonest."""
     groups = defaultdict(list)
     for result in results:
         if result.verdict is not Verdict.PASSED:
-            groups[result.verdict, result.code, result.op].append(result)
+            groups[result.verdict, result.code, result.op if by_operation else None].append(result)
     return sorted(groups.values(), key=lambda group: (_SEVERITY.index(group[0].verdict), -len(group)))
 
 
@@ -85,29 +119,16 @@ def evidence(report: Report) -> str:
     table = "CUDA's dtype rules were checked from the contract table, not on a GPU."
     if "cuda" in kinds:
         peak = max(result.peak_memory or 0 for result in report.samples)
-        return printable(f"Rerun on {', '.join(report.devices)}; peak GPU memory {peak / 2**20:,.0f} MiB.")
+        return printable(
+            f"Rerun on {', '.join(report.devices)}{_values(report)}; peak GPU memory {peak / 2**20:,.0f} MiB."
+        )
     if "cpu" in kinds:
-        return f"Rerun on the CPU. {table}"
+        return f"Rerun on the CPU{_values(report)}. {table}"
     return f"Static checks only: nothing was run. {table}"
 
 
-def overrides(results: Iterable[Result], width: int) -> list[str]:
-    """The lines of a rules file that makes the repairs permanent."""
-    lines = []
-    for result in results:
-        if result.repairs:
-            lines += [f"  - sample: {_quoted(glob.escape(result.sample))}", f"    dtype: {result.dtype}"]
-            lines += ["    precision: float32", "    node: ["]
-            names = [_quoted(node) for repair in result.repairs for node in repair.nodes]
-            for name in names:
-                if len(lines[-1]) + len(name) + 2 > width:
-                    lines[-1] = lines[-1].rstrip()
-                    lines.append(" " * 6)
-                lines[-1] += f"{name}, "
-            lines[-1] = lines[-1].removesuffix(", ") + "]"
-    return ["overrides:", *lines] if lines else []
-
-
-def _quoted(text: str) -> str:
-    is_plain = text.isidentifier() and text.lower() not in ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
-    return text if is_plain else json.dumps(text, ensure_ascii=not text.isprintable())
+def _values(report: Report) -> str:
+    kinds = " and ".join(sorted({printable(result.values) for result in report.samples if result.values}))
+    scales = [result.scale for result in report.samples if result.scale is not None and result.scale < 1]
+    scaled = f" ({len(scales):,} with the weights scaled down, to {min(scales):g} at the least)" if scales else ""
+    return f", on {kinds} values{scaled}" if kinds else ""

@@ -1,0 +1,108 @@
+"""The parent's side of the workers: how many there are, where they run, and what their death means for a job."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import cycle, islice
+from time import perf_counter
+
+from graphnet_cli.batch.job import Batch, Job, Outcome, Platform, Task, errors_for
+from graphnet_cli.batch.slots import LocalSlot, Slot, WorkerDied, default_jobs
+from graphnet_cli.diagnostics import Code, Finding, UsageError
+
+_SPOILS_WORKER = (Code.DEVICE_ERROR, Code.OUT_OF_MEMORY, Code.TIMEOUT, Code.WORKER_DIED, Code.INTERNAL_ERROR)
+
+
+class UnfitWorker(UsageError):
+    """This worker cannot do the task, though one on another node may."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    outcomes: list[Outcome]
+    seconds: float
+    lacked_memory: bool
+
+
+class Worker:
+    def __init__(self, slot: Slot, device: str) -> None:
+        self.slot, self.device = slot, device
+        self.platform: Platform | None = None
+        self.is_warm = False
+
+    def start(self, task: Task) -> Platform:
+        """Wait until it runs. Each process is asked anew what it has, since it may be on another node."""
+        try:
+            self.platform = self.platform or self._probe(task)
+        except UsageError as problem:
+            raise UnfitWorker(str(problem)) from problem
+        except WorkerDied as problem:
+            raise UnfitWorker(f"a worker {problem} before it was given a sample") from problem
+        return self.platform
+
+    def run(self, job: Job, timeout: float | None) -> Attempt:
+        began, was_killed = perf_counter(), False
+        device = next(iter(self.platform.devices if self.platform else ()), "cpu")
+        try:
+            if not self.is_warm:
+                self.slot.call("warm_up")
+                began, self.is_warm = perf_counter(), True
+            outcomes: list[Outcome] = self.slot.call("run_job", job, device, timeout=timeout)
+        except TimeoutError:
+            outcomes = errors_for(job.name, job.task, Finding(Code.TIMEOUT, f"no result within {timeout:g} s"))
+        except WorkerDied as problem:
+            outcomes = errors_for(job.name, job.task, Finding(Code.WORKER_DIED, f"the worker {problem}"))
+            was_killed = problem.for_memory
+        codes, seconds = {outcome.result.code for outcome in outcomes}, perf_counter() - began
+        if codes.intersection(_SPOILS_WORKER):
+            self.slot.restart()
+            self.platform, self.is_warm = None, False
+        return Attempt(outcomes, seconds, was_killed)
+
+    def _probe(self, task: Task) -> Platform:
+        """A worker that dies here has no sample to blame, so it gets a second chance."""
+        try:
+            platform: Platform = self.slot.call("probe", task, self.device)
+        except WorkerDied:
+            self.slot.restart()
+            platform = self.slot.call("probe", task, self.device)
+        return platform
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where workers run: this machine, or a cluster."""
+
+    make_slot: Callable[[], Slot]
+    devices: Sequence[str]
+    jobs: int
+
+    def hire(self, most: int) -> list[Worker]:
+        return [Worker(self.make_slot(), device) for device in islice(cycle(self.devices), min(self.jobs, most))]
+
+
+@contextmanager
+def open_site(task: Task, batch: Batch, say: Callable[[str], None]) -> Iterator[Site]:
+    if batch.ray:
+        from graphnet_cli.batch.ray_slots import connect
+
+        with connect(batch.ray, batch.device if task.options.check == "run" else "cpu", say) as cluster:
+            yield Site(cluster.make_slot, [cluster.device], batch.jobs or cluster.default_jobs)
+    else:
+        scout = Worker(LocalSlot(), batch.device)
+        with employed([scout]) as threads:
+            devices = list(threads.submit(scout.start, task).result().devices) or ["cpu"]
+        yield Site(LocalSlot, devices, batch.jobs or default_jobs(sum(name != "cpu" for name in devices)))
+
+
+@contextmanager
+def employed(workers: Sequence[Worker]) -> Iterator[ThreadPoolExecutor]:
+    """Yields a thread per worker. Only those threads call workers, so Ctrl-C never lands in the middle of a call."""
+    with ThreadPoolExecutor(len(workers)) as threads:
+        try:
+            yield threads
+        finally:
+            # This ends the threads that wait. All at once, since a worker in a kernel takes seconds to stop.
+            with ThreadPoolExecutor(len(workers)) as closers:
+                list(closers.map(lambda worker: worker.slot.close(), workers))

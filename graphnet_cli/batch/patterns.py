@@ -1,0 +1,50 @@
+"""Which patterns of the user's own rules matched nothing. A typo in one would protect nothing, in silence."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal
+
+from graphnet_cli.batch.repairs import is_repairs_file
+from graphnet_cli.diagnostics import Location
+from graphnet_cli.rules.ruleset import RuleSet
+
+Key = Literal["name", "node", "sample"]
+_MATCHES = {"name": "argument of any sample", "node": "node of any sample", "sample": "sample"}
+
+
+@dataclass(frozen=True)
+class _Pattern:
+    key: Key
+    glob: str
+    origin: Location
+
+    @property
+    def label(self) -> str:
+        return f"{self.key} {self.glob!r}"
+
+
+def matching(rules: RuleSet, key: Key, names: Collection[str]) -> set[str]:
+    """The labels of the patterns under `key` that match one of these names."""
+    patterns = (pattern for pattern in _patterns(rules) if pattern.key == key)
+    return {pattern.label for pattern in patterns if any(fnmatchcase(name, pattern.glob) for name in names)}
+
+
+def idle(rules: RuleSet, keys: Collection[Key], matched: Collection[str]) -> list[str]:
+    """A warning for each pattern under `keys` that is not `matched`. Presets and written repairs are not typos."""
+    own_files = {file for file in rules.files if not is_repairs_file(file)}
+    return [
+        f"{pattern.origin}: {pattern.label} matches no {_MATCHES[pattern.key]} in this run"
+        for pattern in _patterns(rules)
+        if pattern.key in keys and pattern.label not in matched and Path(pattern.origin.file).resolve() in own_files
+    ]
+
+
+def _patterns(rules: RuleSet) -> Iterator[_Pattern]:
+    yield from (_Pattern("name", rule.pattern, rule.origin) for rule in rules.preserved_names)
+    for rule in rules.overrides:
+        if rule.sample == "*":
+            yield from (_Pattern("node", node, rule.origin) for node in rule.nodes)
+        else:  # a node that is not in the sample is noted in that sample's row
+            yield _Pattern("sample", rule.sample, rule.origin)

@@ -1,0 +1,97 @@
+"""What graphnet wrote below `--out`: the receipts that say so, and which files of a folder are therefore its own."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from graphnet_cli.diagnostics import SampleError
+from graphnet_cli.disk import replace_file
+from graphnet_cli.results import UNREADABLE, Result, parse_record
+from graphnet_cli.sample import limits
+from graphnet_cli.sample.folder import FORMAT_FILES, INFO, MODEL, STATE_FOLDER, Files, digest, read_folder
+
+_OUR_PREAMBLE = b"from torch import device, inf, nan\n"  # of every model.py that graphnet prints
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """One without a `key` only claims files: their job is to be done again."""
+
+    key: str | None
+    result: Result | None
+    written: tuple[tuple[str, str], ...] = ()  # each file's name and SHA-256
+    matched: tuple[str, ...] = ()  # the patterns of the rules that matched in this sample
+    files: str | None = None  # earlier releases kept one digest of the whole folder in place of `written`
+
+
+@dataclass(frozen=True)
+class Output:
+    """The place of one sample in one dtype."""
+
+    out: Path
+    dtype: str
+    name: str
+
+    @property
+    def folder(self) -> Path:
+        return self.out / self.dtype / self.name
+
+    @property
+    def receipt_file(self) -> Path:
+        stem = hashlib.sha256(ascii(self.name).encode()).hexdigest()[:32]
+        return self.out / STATE_FOLDER / self.dtype / f"{stem}.json"
+
+    def read_receipt(self) -> Receipt | None:
+        """None if it is absent or damaged."""
+        with suppress(OSError, *UNREADABLE):
+            receipt = parse_record(self.receipt_file.read_bytes(), Receipt)
+            if not receipt.result or receipt.result.key == (self.name, self.dtype):
+                return receipt
+        return None
+
+    def write_receipt(self, receipt: Receipt) -> None:
+        self.receipt_file.parent.mkdir(exist_ok=True)
+        replace_file(self.receipt_file, json.dumps(asdict(receipt)))
+
+    def content(self, file: str) -> bytes | None:
+        """None for what graphnet cannot have written: a link, a folder, or a file too large for a sample."""
+        path = self.folder / file
+        with suppress(OSError, ValueError):
+            is_plain = path.is_file() and not path.is_symlink() and not self.folder.is_symlink()
+            return path.read_bytes() if is_plain and path.stat().st_size <= limits.FILE_BYTES else None
+        return None
+
+    def own_files(self) -> Files:
+        """The files in the folder that graphnet wrote, and so may replace or delete."""
+        receipt = self.read_receipt()
+        written = receipt.written if receipt else ()
+        names = {*FORMAT_FILES, *(name for name, _ in written)}
+        present = {name: content for name in names if (content := self.content(name)) is not None}
+        if receipt and receipt.files and not self.folder.is_symlink():
+            with suppress(SampleError):
+                if digest(whole := read_folder(self.folder).files) == receipt.files:
+                    return whole
+        own = {name: present[name] for name, checksum in checksums(present) if (name, checksum) in written}
+        was_written = bool(written or receipt.files) if receipt else self.receipt_file.exists()
+        if self._is_our_conversion(present, was_written):
+            own |= {name: content for name, content in present.items() if name in FORMAT_FILES}
+        # Two samples often share a file, such as an empty input_meta.py. That does not make a stranger's sample ours.
+        return {} if MODEL in present and MODEL not in own else own
+
+    def _is_our_conversion(self, present: Files, was_written: bool) -> bool:
+        """Also after an edit by hand or the loss of its receipt, but not once an original has taken its place."""
+        try:
+            is_marked = json.loads(present[INFO]).get("dtype_generalization_target_dtype") == self.dtype
+        except (KeyError, AttributeError, *UNREADABLE):
+            return was_written
+        return bool(is_marked) and (was_written or _OUR_PREAMBLE in present.get(MODEL, b""))
+
+
+def checksums(files: Files) -> tuple[tuple[str, str], ...]:
+    return tuple((name, hashlib.sha256(content).hexdigest()) for name, content in sorted(files.items()))
+
+
+def is_output(out: Path, dtype: str, name: str) -> bool:
+    return bool(Output(out, dtype, name).own_files())
