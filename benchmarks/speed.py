@@ -1,6 +1,6 @@
 """Time `graphnet convert` on a folder of samples, beside the work that no converter can skip.
 
-    python benchmarks/speed.py SAMPLES [--list FILE] [--only static|run|scaling]
+    python benchmarks/speed.py SAMPLES [--list FILE] [--only static|run|cpu|scaling]
 
 Times are whole-process wall times with two workers. A floor is timed on one thread, halved, and has the import of
 torch added. Memory is the peak resident size of the largest worker, and of the parent.
@@ -122,6 +122,19 @@ def rerun(scratch, paths, selection):
     convert(scratch / "run", *selection, "--dtype", "bf16").show("rerun, unchanged", first, "the first")
 
 
+def cpu_seconds():
+    """Of the whole machine, since workers are not our children, and are gone before their time can be read."""
+    times = psutil.cpu_times()
+    return times.user + times.system
+
+
+def cpu_per_sample(scratch, paths, selection):
+    """For pieces, which are so small that the fixed cost of a sample is most of it."""
+    start = cpu_seconds()
+    convert(scratch / "cpu", *selection, "--dtype", "bf16")
+    print(f"{'CPU time of a sample':26}{(cpu_seconds() - start) / len(paths):7.3f} s  rerun included, of {len(paths)}")
+
+
 def chain(layers):
     """A sample of `layers` residual layers, each with a weight of its own."""
     shapes = {"x": [8, 32]} | {f"w{index}": [32, 32] for index in range(layers)}
@@ -155,7 +168,7 @@ def scaling(scratch, paths, selection):
 
 
 def main():
-    parts = {"static": static, "run": rerun, "scaling": scaling}
+    parts = {"static": static, "run": rerun, "cpu": cpu_per_sample, "scaling": scaling}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("samples", type=Path)
     parser.add_argument("--list", type=Path)

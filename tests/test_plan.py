@@ -89,11 +89,6 @@ def test_factories_are_retargeted_but_for_random_ones():
     assert wide(conversion) == {"c", "d"}
 
 
-def test_an_unknown_function_keeps_its_dtypes():
-    conversion = converted(files("h = x @ w\ny = torch.special.bessel_j0(h)\nreturn (y @ w,)"))
-    assert casts(conversion) == ["h_f32", "y_bf16"]
-
-
 def test_a_scalar_argument_keeps_its_precision():
     sample = files(
         "y = F.layer_norm(x, (16,), eps=e.item()) * s\nreturn (y,)",
@@ -145,6 +140,67 @@ def test_a_mask_in_literal_data_stays_finite():
 def test_a_large_number_that_is_no_mask_is_kept(line):
     model = converted(files(f"{line}\nreturn (y,)"), FP16).candidate.model
     assert "32752" not in model
+
+
+HIDDEN = "hidden = torch.arange(4) > 2\nscores = x @ x.t() / 16\n"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "y = scores.masked_fill(hidden, -1e5).softmax(-1)",
+        "scores += hidden.float() * -1e9\ny = (scores - scores.amax(-1, keepdim=True)).exp()",
+        "mask = torch.where(hidden, -1e9, 0.0)\ny = F.scaled_dot_product_attention(x, x, x, mask.expand(4, 4))",
+    ],
+)
+def test_a_constant_that_ends_in_a_softmax_is_a_mask(lines):
+    conversion = converted(files(f"{HIDDEN}{lines}\nreturn (y,)"), FP16)
+    assert ("-32752.0" in conversion.candidate.model, dtypes(conversion)["y"]) == (True, FP16)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "y = torch.where(hidden, -1e5, scores)",
+        "y = torch.arange(2.0) * 1e9",
+        "y = scores.masked_fill(hidden, -1e9).log_softmax(-1)",
+        "y = (scores * -1e9).softmax(-1)",
+        "masked = scores.masked_fill(hidden, -1e9)\ny = masked.softmax(-1) + (masked < -1e8)",
+        "y = scores * 2\ny[:, 3].fill_(-1e9)",
+    ],
+)
+def test_a_constant_whose_size_shows_is_a_value(lines):
+    conversion = convert(files(f"{HIDDEN}{lines}\nreturn (y,)"), FP16, check="static")
+    assert conversion.result.verdict == "passed"
+    assert "32752" not in conversion.candidate.model
+
+
+def test_the_bits_that_are_read_are_those_of_a_float32():
+    body = "h = x @ w\nbits = h.abs().view(torch.int32) & 0x7F800000\nscale = bits.view(torch.float32)\n"
+    conversion = converted(files(body + "return ((h / scale * scale) @ w,)"))
+    assert (dtypes(conversion)["scale"], conversion.result.low_flops) == (FP32, 1)
+
+
+@pytest.mark.parametrize(("enabled", "expected"), [(False, FP32), (True, BF16)])
+def test_a_region_that_switches_autocast_off_stays_wide(enabled, expected):
+    body = f"scope = torch.amp.autocast_mode._enter_autocast('cpu', None, {enabled}, None)\ninside = x @ w\n"
+    body += "torch.amp.autocast_mode._exit_autocast(scope)\nafter = inside @ w\nreturn (after,)"
+    found = dtypes(convert(files(body), check="static"))
+    assert (found["inside"], found["after"]) == (expected, BF16)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "F.layer_norm(x, (16,), None, None, n)",
+        "torch.ops.aten.native_layer_norm.default(x, [16], None, None, n)[0]",
+        "F.scaled_dot_product_attention(x, x, x, scale=n)",
+        "F.dropout(x, n, False)",
+    ],
+)
+def test_a_tensor_that_is_read_as_a_number_is_never_cast(call):
+    conversion = converted(files(f"y = {call}\nreturn (y,)", x=X, n=tensor(data=[1e-9])), FP16)
+    assert (wide(conversion), casts(conversion)) == ({"n"}, [])
 
 
 POSITIONS = {

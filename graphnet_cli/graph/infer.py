@@ -106,13 +106,21 @@ def infer(graph: Graph, inputs: Mapping[str, Any]) -> TypedGraph:
                     _evaluate(call, operands, typed, types)
             typed.calls[node] = call
             types[node], call.dtype = call.result, float_dtype(call.result)
-            shared = call.writes or call.view_of
-            typed.root[node] = typed.root[shared] if shared else node
+            typed.root[node] = _root_of(call, typed)
             if call.writes:
-                typed.writers[typed.root[node]].append(node)
+                typed.writers[typed.root[call.writes]].append(node)
                 if call.view_of is call.writes and isinstance(call.result, TensorType):
                     types[call.writes] = call.result  # `unsqueeze_` and its kin change a shape
     return typed
+
+
+def _root_of(call: Call, typed: TypedGraph) -> Node:
+    """A call can write to one operand and return new memory, as a norm does that updates its running statistics."""
+    if call.view_of and call.picks_a_result and not typed.calls[call.view_of].view_of:
+        # Each result of such a call has memory of its own, which the first pick of it stands for.
+        return next(user for user in call.view_of.users if user.args == call.node.args)
+    shared = call.view_of or (call.writes if call.result is None else None)
+    return typed.root[shared] if shared else call.node
 
 
 def _describe(node: Node, operands: list[Node], types: dict[Node, Any], known: dict[Node, torch.Tensor]) -> Call:
@@ -131,7 +139,7 @@ def _describe(node: Node, operands: list[Node], types: dict[Node, Any], known: d
 
 def _read_as_numbers(call: Call, known: dict[Node, torch.Tensor]) -> None:
     """A 0-dim tensor given as `eps`, `scale` or `p` is no operand: the kernel gets its value, whatever its dtype."""
-    for parameter in call.signature.numbers.intersection(call.types):
+    for parameter in call.signature.numbers.intersection(call.types) - {"fill_value"}:  # that one is data
         given, operand = call.types[parameter], call.arguments[parameter]
         if type(given) is TensorType and not given.shape:
             call.floats.pop(operand, None)

@@ -187,7 +187,7 @@ def _observe(node: Node, name: str, values: dict[Node, Any], device: torch.devic
     written = [at for at, group in enumerate(tensors) if [tensor._version for tensor in group] != versions[at]]
     return Effect(
         map_leaves(result, type_of),
-        aliased[0] if len(aliased) == 1 else None,
+        aliased[0] if len(aliased) == 1 or (aliased and written) else None,
         written[0] if written else None,
         trace.flops if name in families.HEAVY else 0,
         frozenset(trace.kernels),

@@ -12,6 +12,7 @@ from torch.fx import Node
 
 from graphnet_cli.ops.calls import Call, TensorType, leaves
 from graphnet_cli.ops.families import names
+from graphnet_cli.ops.names import function_name
 
 _RUNNING = names("cumsum cumprod logcumsumexp")
 _BUCKETED = names("scatter scatter_add scatter_reduce index_add index_reduce index_put put")
@@ -61,18 +62,37 @@ def _bucket_terms(call: Call, known: Mapping[Node, torch.Tensor]) -> Terms | Non
     given = zip(leaves(call.arguments.get(parameter)), leaves(call.value(parameter)), strict=False)
     # A boolean mask names each element at most once.
     indices = {node: index for node, index in given if isinstance(index, TensorType) and index.dtype != torch.bool}
-    if not indices:
+    if not indices or not all(index.numel for index in indices.values()):
         return None
-    axis, is_scatter = call.value("dim"), call.name.startswith("scatter")
-    entries = TensorType(tuple(torch.broadcast_shapes(*(index.shape for index in indices.values()))), torch.int64)
-    count = _length(entries, axis) if is_scatter else entries.numel
-    if entries.numel and all(node in known for node in indices):
-        columns = torch.broadcast_tensors(*(known[node] for node in indices))
-        if is_scatter:  # entries meet only if they also agree along every other axis
-            rows = columns[0].movedim(axis, -1).reshape(-1, count)
-            columns = (rows, torch.arange(len(rows))[:, None].expand_as(rows))
-        buckets = torch.stack([column.flatten().long() for column in columns])
-        fullest = int(buckets.unique(dim=1, return_counts=True)[1].max())
+    axis = call.value("dim")
+    if call.name.startswith("scatter"):
+        ((node, index),) = indices.items()
+        entries, buckets = _length(index, axis), _scatter_buckets(node, index, axis, known)
+    else:
+        entries = math.prod(torch.broadcast_shapes(*(index.shape for index in indices.values())))
+        buckets = [known[node] for node in indices] if known.keys() >= indices.keys() else []
+    if buckets:
+        coordinates = torch.stack([part.flatten().long() for part in torch.broadcast_tensors(*buckets)])
+        fullest = int(coordinates.unique(dim=1, return_counts=True)[1].max())
         return Terms(fullest, fullest)
-    size = call.result.numel if axis is None else _length(call.result, axis)
-    return Terms(math.ceil(count / max(size, 1)), count)
+    places = call.result.numel if axis is None else _length(call.result, axis)
+    return Terms(math.ceil(entries / max(places, 1)), entries)
+
+
+def _scatter_buckets(
+    node: Node, index: TensorType, axis: int, known: Mapping[Node, torch.Tensor]
+) -> list[torch.Tensor]:
+    """Each entry's index and its row, since entries meet only within a row. Empty if the values are not known."""
+    # An index is often expanded over the features, and so too large to be known, though its rows only repeat.
+    if node not in known and function_name(node.target) in ("expand", "expand_as", "broadcast_to"):
+        node = node.all_input_nodes[0]
+    length = _length(index, axis)
+    if (
+        node not in known
+        or known[node].dim() != len(index.shape)
+        or not index.shape
+        or known[node].size(axis) != length
+    ):
+        return []
+    rows = known[node].movedim(axis, -1).reshape(-1, length)
+    return [rows, torch.arange(len(rows))[:, None]]

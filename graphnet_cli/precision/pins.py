@@ -38,6 +38,7 @@ class Pin:
     precision: Precision
     reason: str
     keeps_literals: bool = False
+    widens_arguments: bool = True  # an argument that only such nodes read is stored wide, which saves its cast
 
 
 @dataclass(frozen=True)
@@ -201,13 +202,18 @@ def _saved_in_half(typed: TypedGraph, target: torch.dtype) -> Pins:
 
 def _said_outright(typed: TypedGraph, rules: ResolvedRules) -> Pins:
     for call, switch in guards.autocast_off_regions(typed):
-        if not {call.dtype, *call.floats.values()}.issubset((None, *HALF_DTYPES)) and call.dtype not in HALF_DTYPES:
+        if (call.dtype or call.floats) and call.dtype not in HALF_DTYPES:
             yield call.node, Pin(Precision.WIDE, f"autocast is switched off at {line_of(switch)}")
     for node in guards.kept_upcasts(typed) if rules.keep_upcasts else ():
-        yield node, Pin(Precision.WIDE, f"within the sample's own upcast, kept by {rules.keep_upcasts}")
+        yield (
+            node,
+            Pin(
+                Precision.WIDE, f"within the sample's own upcast, kept by {rules.keep_upcasts}", widens_arguments=False
+            ),
+        )
     for node in typed.graph.output_node().all_input_nodes:
         if guards.is_bare_upcast(typed.calls[node]):
-            yield node, Pin(Precision.WIDE, "the sample's own upcast, which is all that it does with this value")
+            yield node, Pin(Precision.WIDE, "the sample's own upcast of an argument", widens_arguments=False)
 
 
 def _guesses(typed: TypedGraph, target: torch.dtype) -> Pins:
@@ -224,12 +230,15 @@ def _guesses(typed: TypedGraph, target: torch.dtype) -> Pins:
 
 
 def _scalars(typed: TypedGraph) -> Pins:
+    """A 0-dim tensor does not widen what it is combined with, so it keeps its digits for free."""
     scalars: set[Node] = set()
     for call in typed.float_calls:
         is_scalar = type(call.result) is TensorType and not call.result.shape and call.dtype not in (None, *HALF_DTYPES)
         if is_scalar and scalars.issuperset(call.floats):
             scalars.add(call.node)
-            yield call.node, Pin(Precision.UNCHANGED, "a 0-dim constant, which widens nothing")
+    # With nothing to combine them with, they are the graph's data.
+    if any(call.node not in scalars and call.name not in ("return", "full") for call in typed.float_calls):
+        yield from ((node, Pin(Precision.UNCHANGED, "a 0-dim constant, which widens nothing")) for node in scalars)
 
 
 def _by_family(typed: TypedGraph, target: torch.dtype) -> Pins:

@@ -73,7 +73,9 @@ def is_retargetable(call: Call) -> bool:
         return False
     if call.node.op == "placeholder" or call.is_cast:
         return True
-    return not call.floats and (call.name in families.FACTORIES or isinstance(call.value("dtype"), torch.dtype))
+    if call.floats:
+        return call.name == "full"  # whose dtype is not that of a 0-dim fill value
+    return call.name in families.FACTORIES or isinstance(call.value("dtype"), torch.dtype)
 
 
 def _widened(dtype: torch.dtype) -> torch.dtype:
@@ -102,8 +104,9 @@ class _Planner:
         for call in reversed(self.calls):
             self._heed_users(call, wanted[call.node])
             needs[call.node] = self._needs(call) if call.floats else {}
-            for operand, dtype in needs[call.node].items():
-                wanted[operand].add(dtype)
+            if call.node not in self.pins or self.pins[call.node].widens_arguments:
+                for operand, dtype in needs[call.node].items():
+                    wanted[operand].add(dtype)
         for call in self.typed.float_operations:
             decision = self.decisions[call.node]
             decision.casts, decision.literals = self._casts(call, needs[call.node]), self._literals(call)
@@ -226,7 +229,7 @@ class _Planner:
         return needs
 
     def _casts(self, call: Call, needs: dict[Node, torch.dtype]) -> dict[Node, torch.dtype]:
-        if call.is_cast or not needs:
+        if call.is_cast or not needs or is_retargetable(call):
             return {}
         dtype = self.decisions[call.node].dtype
         have = {operand: self.decisions[operand].value_dtype for operand in needs}

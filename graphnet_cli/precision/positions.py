@@ -33,7 +33,7 @@ def position_paths(typed: TypedGraph) -> dict[Node, Node]:
         operands = {operand: kinds.get(last_write.get(typed.root[operand], operand)) for operand in call.floats}
         kinds[node] = _kind(call, set(operands.values()))
         if call.writes:
-            last_write[typed.root[node]] = node
+            last_write[typed.root[call.writes]] = node
         if sensitive := _sensitive_operands(call, operands):
             ends.append((node, sensitive))
 

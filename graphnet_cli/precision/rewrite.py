@@ -53,7 +53,7 @@ class _Rewriter:
             if decision and decision.held_as:
                 self.copies[node] = self._cast(node, decision.held_as, node)
             if call.writes:
-                self.reusable.pop(self.typed.root[node], None)
+                self.reusable.pop(self.typed.root[call.writes], None)
         return Rewritten(self.graph, dict(self.added))
 
     def _rewritten(self, call: Call, decision: Decision | None) -> tuple[str, Any, tuple[Any, ...], dict[str, Any]]:

@@ -157,6 +157,8 @@ class _Reader:
                 if not isinstance(constant, _CONSTANT_TYPES):
                     raise self._refuse(tree, f"{path} is not a constant, so it cannot be passed or stored")
                 return constant
+            case ast.Attribute(value=ast.Name(id="self"), attr=attribute):
+                raise self._refuse(tree, f"a sample's files cannot hold self.{attribute}; make it an argument")
             case ast.Attribute(value=base, attr=attribute):
                 if attribute not in callables.ATTRIBUTES:
                     raise self._refuse(tree, f".{attribute} is not a value of a tensor")
