@@ -37,6 +37,7 @@ class Run:
     seconds: float
     worker_bytes: int
     parent_bytes: int
+    cpu_seconds: float  # of all its processes
 
     def show(self, what, base=None, base_name=""):
         ratio = f"{self.seconds / base:5.2f} x {base_name}" if base else ""
@@ -66,15 +67,18 @@ def convert(out, *arguments):
         *arguments,
     ]
     start, worker, parent = time.perf_counter(), 0, 0
+    cpu = {}
     run = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while run.poll() is None:
         with suppress(psutil.Error):
             parent = max(parent, high_water_mark(run))
-            worker = max([worker, *map(high_water_mark, run.children(recursive=True))])
+            children = run.children(recursive=True)
+            worker = max([worker, *map(high_water_mark, children)])
+            cpu |= {process.pid: sum(process.cpu_times()[:2]) for process in (run, *children)}
             run.wait(0.2)
     if run.returncode:
         print(f"warning: the next run ended with status {run.returncode}")
-    return Run(time.perf_counter() - start, worker, parent)
+    return Run(time.perf_counter() - start, worker, parent, sum(cpu.values()))
 
 
 def timed(work, *args):
@@ -122,17 +126,10 @@ def rerun(scratch, paths, selection):
     convert(scratch / "run", *selection, "--dtype", "bf16").show("rerun, unchanged", first, "the first")
 
 
-def cpu_seconds():
-    """Of the whole machine, since workers are not our children, and are gone before their time can be read."""
-    times = psutil.cpu_times()
-    return times.user + times.system
-
-
 def cpu_per_sample(scratch, paths, selection):
     """For pieces, which are so small that the fixed cost of a sample is most of it."""
-    start = cpu_seconds()
-    convert(scratch / "cpu", *selection, "--dtype", "bf16")
-    print(f"{'CPU time of a sample':26}{(cpu_seconds() - start) / len(paths):7.3f} s  rerun included, of {len(paths)}")
+    seconds = convert(scratch / "cpu", *selection, "--dtype", "bf16").cpu_seconds / len(paths)
+    print(f"{'CPU time of a sample':26}{seconds:7.3f} s  for {len(paths)} samples, start and rerun included")
 
 
 def chain(layers):
