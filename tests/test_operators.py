@@ -121,6 +121,11 @@ def test_statistics_whose_dtype_depends_on_the_device_are_cast_for_their_users()
     assert casts(converted(aten(body, x=X, w=W, g=GAIN)))[0].startswith("rstd_")
 
 
+def test_statistics_that_are_returned_keep_their_dtype_on_every_device_when_asked():
+    sample = aten("out, mean, rstd = aten.native_layer_norm(x @ w, [16], None, None, 1e-5)\nreturn (mean,)", x=X, w=W)
+    assert "mean_f32" in casts(converted(sample, keep_io_types=True))
+
+
 def test_one_part_of_a_split_can_be_wide():
     conversion = converted(files("a, b = x.chunk(2)\nreturn (a @ w, torch.fft.fft(b).real)"))
     assert casts(conversion) == ["b_f32"]

@@ -184,9 +184,9 @@ def test_the_bits_that_are_read_are_those_of_a_float32():
 @pytest.mark.parametrize(("enabled", "expected"), [(False, FP32), (True, BF16)])
 def test_a_region_that_switches_autocast_off_stays_wide(enabled, expected):
     body = f"scope = torch.amp.autocast_mode._enter_autocast('cpu', None, {enabled}, None)\ninside = x @ w\n"
-    body += "torch.amp.autocast_mode._exit_autocast(scope)\nafter = inside @ w\nreturn (after,)"
-    found = dtypes(convert(files(body), check="static"))
-    assert (found["inside"], found["after"]) == (expected, BF16)
+    body += "torch.amp.autocast_mode._exit_autocast(scope)\nmixed = inside + x @ w\nafter = mixed @ w\n"
+    found = dtypes(convert(files(body + "y = torch.cat([inside, after])\nreturn (y,)"), check="static"))
+    assert [found[name] for name in ("inside", "mixed", "after", "y")] == [expected, BF16, BF16, expected]
 
 
 @pytest.mark.parametrize(

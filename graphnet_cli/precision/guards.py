@@ -92,16 +92,33 @@ def is_bare_upcast(call: Call) -> bool:
     return is_upcast and of_argument and all(user.op == "output" for user in call.node.users)
 
 
-def autocast_off_regions(typed: TypedGraph) -> Iterator[tuple[Call, Node]]:
-    """Each call that runs with autocast switched off, with the line that did so."""
+def without_autocast(typed: TypedGraph) -> dict[Node, Node]:
+    """Each call that runs with autocast switched off, with the line that did so.
+
+    Also the calls that then take such a result to an output: autocast would not round it until a matmul reads it.
+    """
     scopes: list[Node | None] = []
+    found: dict[Node, Node] = {}
     for node, call in typed.calls.items():
         if call.name == "enter_autocast":
             scopes.append(None if call.value("enabled") in (True, None) else node)
         elif call.name == "exit_autocast":
             del scopes[-1:]
-        elif scopes and scopes[-1] and node.op != "output":
-            yield call, scopes[-1]
+        elif scopes and scopes[-1] and (call.dtype or call.floats) and node.op != "output":
+            found[node] = scopes[-1]
+    for call in _after_the_last_matmul(typed) if found else ():
+        switch = next((found[operand] for operand in call.floats if operand in found), None)
+        if switch and not call.is_cast:
+            found.setdefault(call.node, switch)
+    return found
+
+
+def _after_the_last_matmul(typed: TypedGraph) -> list[Call]:
+    before: set[Node] = set()
+    for call in reversed(typed.float_operations):
+        if call.name in families.HEAVY or call.node in before:
+            before.update((call.node, *call.floats))
+    return [call for call in typed.float_operations if call.node not in before and call.node.op != "output"]
 
 
 def upcast_residual(upcast: Call, typed: TypedGraph) -> Node | None:

@@ -201,9 +201,9 @@ def _saved_in_half(typed: TypedGraph, target: torch.dtype) -> Pins:
 
 
 def _said_outright(typed: TypedGraph, rules: ResolvedRules) -> Pins:
-    for call, switch in guards.autocast_off_regions(typed):
-        if (call.dtype or call.floats) and call.dtype not in HALF_DTYPES:
-            yield call.node, Pin(Precision.WIDE, f"autocast is switched off at {line_of(switch)}")
+    for node, switch in guards.without_autocast(typed).items():
+        if typed.calls[node].dtype not in HALF_DTYPES:
+            yield node, Pin(Precision.WIDE, f"autocast is switched off at {line_of(switch)}")
     for node in guards.kept_upcasts(typed) if rules.keep_upcasts else ():
         yield (
             node,

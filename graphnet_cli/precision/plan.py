@@ -162,15 +162,15 @@ class _Planner:
 
         Those are float32 on CUDA and may be half on a CPU.
         """
-        source = self.typed.calls.get(pick.arguments["input"])
+        source, index = self.typed.calls.get(pick.arguments["input"]), pick.types["index"]
         if not source or source.is_view or not source.floats or self.decisions[source.node].dtype != self.target:
             return False
-        effect = meta.evaluate_as(source, self._needs(source), self.typed.calls)
-        return effect is not None and float_dtype(effect.result[pick.types["index"]]) not in (None, self.target)
+        effect = meta.evaluate_as(source, self._needs(source), self.typed.calls) if type(index) is int else None
+        return effect is not None and float_dtype(effect.result[index]) not in (None, self.target)
 
     def _needs_settling(self, pick: Call) -> bool:
         """A tuple cannot be cast, so a result that is wanted in another dtype is cast once it has been picked."""
-        is_read = any(user.op != "output" for user in pick.node.users)
+        is_read = any(user.op != "output" or user in self.pins for user in pick.node.users)
         if not pick.dtype or not isinstance(pick.result, TensorType) or not is_read:
             return False
         own = self.decisions[pick.node].dtype
