@@ -22,12 +22,12 @@ from tempfile import TemporaryDirectory
 import psutil
 import torch
 
+from graphnet_cli.run.arguments import Arguments
 from graphnet_cli.run.typed_sample import prepare_as_recorded
 from graphnet_cli.run.values import Values
 from graphnet_cli.sample.discovery import discover
 from graphnet_cli.sample.folder import MODEL, WEIGHTS, read_folder, write_folder
 from graphnet_cli.sample.sample import parse_sample
-from graphnet_cli.verify.lockstep import Arguments
 
 JOBS = 2
 
@@ -95,7 +95,7 @@ def parse_time(path):
 def two_forwards_time(path):
     """Twice float32: without half hardware, a CPU's own half kernels would make any converter look fast."""
     subject = prepare_as_recorded(parse_sample(read_folder(path)))
-    interpreter = Arguments(subject, Values(), torch.device("cpu")).interpreter_for()
+    interpreter = Arguments(subject, Values(), torch.device("cpu")).interpreter(subject)
     for argument in subject.typed.graph.find_nodes(op="placeholder"):
         interpreter.value_of(argument)
     return 2 * timed(interpreter.run_to, subject.typed.graph.output_node())

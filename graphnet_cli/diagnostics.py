@@ -17,6 +17,7 @@ class Code(StrEnum):
     NO_HALF_KERNEL = "no-half-kernel"
     HALF_ACCUMULATION = "half-accumulation"
     GRAPH_CHANGED = "graph-changed"
+    NOT_CONVERTED = "not-converted"
     CRASH = "crash"
     NON_FINITE = "non-finite"
     INACCURATE = "inaccurate"
@@ -25,6 +26,9 @@ class Code(StrEnum):
     ORIGINAL_NON_FINITE = "original-non-finite"
     NO_SIGNAL = "no-signal"
     SIZE_FIXED = "size-fixed"
+    CHAOTIC = "chaotic"
+    NEAR_TIES = "near-ties"
+    OUT_OF_RANGE_WHEN_DRAWN = "out-of-range-when-drawn"
 
     MISSING_FILE = "missing-file"
     MALFORMED = "malformed"
@@ -47,14 +51,17 @@ CURES = {
     Code.SCALAR_OUT_OF_RANGE: f"use a value that fits, such as half the dtype's largest; {_RECONVERT}",
     Code.NO_HALF_KERNEL: f"cast the operands of this call to float32; {_RECONVERT}",
     Code.HALF_ACCUMULATION: f"make this sum in float32, and cast its result; {_RECONVERT}",
-    Code.GRAPH_CHANGED: f"only casts and mask constants may differ: restore this line, {_RECONVERT}",
+    Code.GRAPH_CHANGED: f"only casts and constants that change nothing may differ: restore this line, {_RECONVERT}",
+    Code.NOT_CONVERTED: "run its matmuls and convolutions in the dtype that it is marked with",
     Code.CRASH: "keep this function in float32 by listing it under fp32_only_functions in a --rules file",
-    Code.NON_FINITE: "keep this node and its users in float32 (convert does, without --no-repair), or use bf16",
-    Code.INACCURATE: "see where the error grows with `graphnet explain`, and keep those nodes in float32 with "
-    "`overrides` in a --rules file; or raise --tolerance",
+    Code.NON_FINITE: "keep this node and its users in float32",
+    Code.INACCURATE: "keep in float32 the nodes where `graphnet explain` shows the error growing; or raise --tolerance",
+    Code.CHAOTIC: "check it on its trained weights, which are seldom this sensitive; or raise --tolerance",
+    Code.NEAR_TIES: "use it where either of two near ties will do; else keep all that leads to this line in float32",
+    Code.OUT_OF_RANGE_WHEN_DRAWN: "check it on its trained weights, which may stay in range",
     Code.ORIGINAL_CRASHES: "mend the original sample: it does not run before conversion either",
     Code.ORIGINAL_NON_FINITE: "check the statistics in the original's meta files, or try another --seed",
-    Code.NO_SIGNAL: "give the original's meta files statistics that are not zero, and check that the device computes",
+    Code.NO_SIGNAL: "check it on its trained weights, or try another --seed; and check that the device computes",
     Code.SIZE_FIXED: "drop --dim, or capture the model again with `graphnet capture --dynamic`",
     Code.MISSING_FILE: "restore the file; a sample needs model.py, weight_meta.py and graph_net.json",
     Code.MALFORMED: "restore the file, or write the sample again with `graphnet capture`",

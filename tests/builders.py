@@ -1,6 +1,7 @@
 """Tiny samples written as text, and ways to convert and run them that share no code with the product's runtime."""
 
 import json
+import math
 import re
 import subprocess
 import sys
@@ -34,6 +35,10 @@ def size(value):
     return tensor(dtype="int64", mean=None, std=None, data=[value], annotation="torch.SymInt")
 
 
+def weight(*shape, **fields):
+    return tensor(*shape, annotation="torch.nn.Parameter", **fields)
+
+
 X, W = tensor(4, 16), tensor(16, 16, std=0.25)
 
 
@@ -49,7 +54,7 @@ def files(body, constraints="", **arguments):
     )
     weights = "".join(
         f"class Meta_{name}:\n    name = {name!r}\n"
-        + "".join(f"    {key} = {value!r}\n" for key, value in fields.items() if key != "annotation")
+        + "".join(f"    {key} = {_literal(value)}\n" for key, value in fields.items() if key != "annotation")
         for name, fields in arguments.items()
     )
     texts = {
@@ -61,6 +66,10 @@ def files(body, constraints="", **arguments):
         "graph_hash.txt": "0" * 64,
     }
     return {name: text.encode() for name, text in texts.items()}
+
+
+def _literal(value):
+    return f'float("{value}")' if value in (math.inf, -math.inf) else repr(value)
 
 
 def constraints(examples, relations="", **shapes):
@@ -116,7 +125,7 @@ def validate(sample, against=None, **options):
 
 def dtypes(conversion):
     """The dtype of each float variable, as inferred from the converted graph."""
-    calls = conversion.candidate.side.subject.typed.calls
+    calls = conversion.candidate.typed.calls
     return {node.name: str(call.dtype).removeprefix("torch.") for node, call in calls.items() if call.dtype}
 
 

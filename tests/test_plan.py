@@ -326,6 +326,6 @@ def test_a_fill_value_held_in_a_tensor_fits_or_widens_its_call(number):
 
 def test_an_override_that_names_no_node_is_mentioned(tmp_path):
     rules = rules_file(tmp_path, "overrides: [{sample: sample, node: [h, typo], precision: float32}]")
-    assert converted(PLAIN, rules=rules).result.notes == (
-        f"no node is named typo, as the override at {rules}:3 has it",
+    assert (
+        converted(PLAIN, rules=rules).result.notes[0] == f"no node is named typo, as the override at {rules}:3 has it"
     )

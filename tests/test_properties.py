@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphnet_cli.run import interpreter
+from graphnet_cli.run.arguments import Arguments
 from graphnet_cli.run.values import Values
 from graphnet_cli.sample.model_printer import print_model
-from graphnet_cli.verify.lockstep import Arguments
 
 # Each takes and gives 4 x 4 tensors.
 STEPS = [
@@ -67,8 +67,8 @@ def statically(case):
 @given(conversions())
 def test_the_result_keeps_the_contracts_the_structure_and_the_plan(case):
     candidate = statically(case).candidate
-    inferred = candidate.side.subject.typed.calls
-    for node, twin in candidate.side.partners.items():
+    inferred = candidate.typed.calls
+    for node, twin in candidate.pair.partners.items():
         if inferred[twin].dtype and node in candidate.plan:
             assert inferred[twin].dtype == candidate.plan[node].dtype, (node, candidate.model)
 
@@ -76,7 +76,7 @@ def test_the_result_keeps_the_contracts_the_structure_and_the_plan(case):
 @given(conversions())
 def test_no_value_changes_dtype_only_to_change_back(case):
     candidate = statically(case).candidate
-    calls = candidate.side.subject.typed.calls
+    calls = candidate.typed.calls
     for node, call in calls.items():
         source = torch.float32 if node.op == "placeholder" else next(iter(call.floats.values()), None)
         if (call.is_cast or node.op == "placeholder") and call.dtype != source:
@@ -93,8 +93,8 @@ def test_what_is_printed_reads_back_the_same(case):
 @given(conversions())
 def test_our_interpreter_agrees_with_python(case):
     conversion = statically(case)
-    subject = conversion.candidate.side.subject
-    ours = Arguments(subject, Values(), CPU).interpreter_for().run_to(subject.typed.graph.output_node())
+    subject = conversion.candidate.pair.converted
+    ours = Arguments(subject, Values(), CPU).interpreter(subject).run_to(subject.typed.graph.output_node())
     tensors = {name: subject.inputs.draw(name, Values()) for name in subject.inputs.records}
     with interpreter.WideAccumulation():
         theirs = run_with_python(conversion.files(), tensors)
@@ -107,7 +107,5 @@ def test_the_rerun_finds_no_crash_and_io_types_are_kept_when_asked(case):
     conversion = convert(sample, repair=False, **settings)
     assert conversion.result.code != "crash", conversion.result
     if settings["keep_io_types"]:
-        output = conversion.candidate.side.subject.typed.calls[
-            conversion.candidate.side.subject.typed.graph.output_node()
-        ]
+        output = conversion.candidate.typed.calls[conversion.candidate.typed.graph.output_node()]
         assert {str(dtype) for dtype in output.floats.values()} == {f"torch.{FP32}"}

@@ -1,6 +1,7 @@
-"""Verdicts from reruns, and repair."""
+"""Verdicts from reruns, with no repair: each way in which a conversion passes, fails or cannot be told."""
 
 import json
+import math
 
 import pytest
 import torch
@@ -14,26 +15,34 @@ from builders import (
     X,
     convert,
     converted,
+    edited,
     files,
-    parse,
     rules_file,
     tensor,
     validate,
-    wide,
+    weight,
 )
 
-from graphnet_cli.batch.repairs import overrides
-from graphnet_cli.diagnostics import SampleError
-from graphnet_cli.run import memory
-from graphnet_cli.run.typed_sample import prepare_as_recorded
-from graphnet_cli.run.values import Values, find_variances
-from graphnet_cli.verify.lockstep import Arguments
-from graphnet_cli.verify.signal import Signal
+from graphnet_cli.verify.expected import Expected
 
-UNDERFLOWING = files("h = x @ w @ w\nfaint = h * 1e-4 * 1e-4\ny = faint * 1e4 * 1e4\nreturn (y @ w,)")
-# Rounding `shifted` loses the signal, though it leaves no range and its weights are harmless.
-DRIFTING = files("h = x @ w @ w @ w\nshifted = h + 200\ny = shifted - 200\nreturn (y @ w,)")
-CHAOTIC = files("h = x @ w\nreturn (torch.topk(h.flatten(), 2000)[1],)", x=tensor(400, 16), w=W)
+IDS = tensor(4, 1, dtype="int64", mean=None, std=None, min_val=3000, max_val=9000)
+TOP_K = files("h = x @ w\nreturn (h, torch.topk(h.flatten(), 2000)[1])", x=tensor(400, 16), w=W)
+
+
+def unrepaired(sample, dtype=BF16, **options):
+    return convert(sample, dtype, repair=False, **options).result
+
+
+def deep_network(layers, std, activation="tanh", make=weight):
+    body = "".join(f"x = torch.{activation}(x @ w{at})\n" for at in range(layers)) + "return (x,)"
+    return files(body, x=tensor(8, 32), **{f"w{at}": make(32, 32, std=std) for at in range(layers)})
+
+
+def test_a_row_names_its_values_and_figures():
+    result = converted(PLAIN).result
+    assert (result.values, result.scale, result.low_values, result.flops) == ("drawn", 1.0, 1.0, 2 * 4 * 16 * 16)
+    assert (result.bytes, result.original_bytes) == (640, 1280)
+    assert unrepaired(PLAIN, check="static").values is None
 
 
 def test_overflow_is_blamed_on_the_call_that_overflows():
@@ -45,53 +54,157 @@ def test_overflow_is_blamed_on_the_call_that_overflows():
 
 def test_an_overflow_that_the_outputs_hide_is_found():
     sample = files("h = x @ w\nsquare = h * h\nreturn (x + torch.rsqrt(square + 1),)", x=tensor(4, 16, std=500.0), w=W)
-    assert convert(sample, FP16, repair=False).result.line == FIRST_LINE + 1
-
-
-@pytest.mark.parametrize(
-    ("sample", "dtype", "needed"),
-    [(OVERFLOWING, FP16, "loud"), (UNDERFLOWING, FP16, "faint"), (DRIFTING, BF16, "shifted")],
-)
-def test_repair_cures_and_its_overrides_reproduce_the_files(sample, dtype, needed, tmp_path):
-    assert convert(sample, dtype, repair=False).result.verdict == "failed"
-    repaired = convert(sample, dtype)
-    assert repaired.result.verdict == "passed"
-    assert needed in wide(repaired)
-    assert repaired.result.low_flops >= 0.5
-    rules = rules_file(tmp_path, overrides([repaired.result]))
-    assert converted(sample, dtype, rules).files() == repaired.files()
-
-
-def test_repair_gives_up_rather_than_widen_most_flops():
-    sample = files(
-        "loud = x @ w\nreturn (F.layer_norm(loud, (16,)),)", x=tensor(4, 16, std=100.0), w=tensor(16, 16, std=1e3)
-    )
-    result = convert(sample, FP16).result
-    assert (result.verdict, result.line) == ("failed", FIRST_LINE)
-    assert "no cure" in result.notes[-1]
-    assert "bf16" in result.help
+    assert unrepaired(sample, FP16).line == FIRST_LINE + 1
 
 
 def test_drift_is_shown_where_it_grows():
-    result = convert(DRIFTING, repair=False).result
+    result = unrepaired(files("h = x @ w @ w @ w\nshifted = h + 200\ny = shifted - 200\nreturn (y @ w,)"))
     assert (result.code, result.line) == ("inaccurate", FIRST_LINE + 2)
 
 
-def test_a_tight_tolerance_fails():
-    assert convert(PLAIN, tolerance=1e-6).result.code == "inaccurate"
+def test_a_tight_tolerance_is_not_passed():
+    result = convert(PLAIN, tolerance=1e-6).result
+    assert (result.code, result.error > 1e-6) == ("inaccurate", True)
 
 
-def test_a_top_k_is_judged_by_each_nodes_own_error():
-    result = converted(CHAOTIC).result
-    assert result.error > 0.05
-    assert "own error" in result.notes[0]
+@pytest.mark.parametrize(("factor", "dtype"), [("1e-8", FP16), ("1e-20 * 1e-20", BF16)])
+def test_a_faint_output_is_held_to_its_own_norm(factor, dtype):
+    result = unrepaired(files(f"return (x @ w * {factor},)"), dtype)
+    assert (result.code, result.error > 0.05) == ("inaccurate", True)
+    assert "loses digits" in result.message
 
 
-def test_outputs_that_die_out_prove_nothing():
-    body = "p = torch.arange(3000.0)\ncode = p.sin()\nreturn (code * 1e-5 * 1e-4,)"
-    wrong = files(body.replace("3000.0)", "3000.0).to(torch.bfloat16)"))
-    result = validate(wrong, files(body))
-    assert (result.code, result.op) == ("inaccurate", "sin")
+def test_one_ruined_element_is_seen_behind_a_small_norm():
+    body = (
+        "h = x @ w\nfew = h[:1, :4].softmax(-1) * 0.001 + 1\nreturn (torch.cat([(few - 1) * 4000, h.view(1, -1)], 1),)"
+    )
+    sample = files(body, x=tensor(4096, 16), w=W)
+    result = unrepaired(sample)
+    assert (result.code, result.error < 0.05) == ("inaccurate", True)
+    assert "an element of output 0" in result.message
+
+
+def test_a_written_argument_is_compared_like_an_output():
+    sample = files("h = x @ w\nz = cache.copy_(h * 1e-8)\nreturn (h,)", x=X, w=W, cache=X)
+    assert "argument cache" in unrepaired(sample, FP16).notes[0]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "y = torch.cat([ids.float(), h], 1)",
+        "y = torch.cat([ids, h], 1)",
+        "h[:, :1] = ids\ny = h",
+        "y = torch.cat([torch.cat([ids.float(), ids.float()], 1).flip(0), h], 1)",
+    ],
+)
+@pytest.mark.parametrize("dtype", [BF16, FP16])
+def test_whole_numbers_must_stay_exact(lines, dtype):
+    sample = files(f"h = x @ w\n{lines}\nreturn (y,)", x=X, w=W, ids=IDS)
+    assert f"whole numbers that {dtype} changes" in unrepaired(sample, dtype).message
+    small = edited(edited(sample, "3000", "0", "weight_meta.py"), "9000", "200", "weight_meta.py")
+    assert unrepaired(small, dtype).verdict == "passed"
+
+
+def test_whole_numbers_may_be_rounded_for_a_matmul_and_huge_numbers_are_not_whole():
+    assert converted(files("return (ids.float() @ w[:1],)", w=W, ids=IDS)).result.casts == 0
+    assert converted(files("return (x.abs() + x.abs(),)", x=tensor(4, 16, mean=1e12, std=1e10))).result.casts == 0
+
+
+@pytest.mark.parametrize("dtype", [BF16, FP16])
+@pytest.mark.parametrize("lines", ["y = anchors + h", "y = torch.cat([(anchors - h) * 2, h], 1)", "y = h + 900"])
+def test_an_addend_must_not_be_lost(lines, dtype):
+    sample = files(f"h = x @ w\n{lines}\nreturn (y,)", x=X, w=W, anchors=tensor(4, 16, mean=900.0, std=200.0))
+    result = unrepaired(sample, dtype)
+    assert (result.code, result.line, result.error < 0.005) == ("inaccurate", FIRST_LINE + 1, True)
+    assert "loses what the last matmul adds" in result.message
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "y = h + 10",
+        "y = (h + 900) @ w",
+        "y = h + 1e-4 * h**3",
+        "y = (h + torch.ones(4, 16).triu(1) * -900).softmax(-1)",
+    ],
+)
+def test_what_is_no_lost_addend(line):
+    assert unrepaired(files(f"h = x @ w\n{line}\nreturn (y,)")).verdict == "passed"
+
+
+def test_near_ties_are_unverified_and_written_with_a_mark():
+    conversion = convert(TOP_K)
+    assert (conversion.result.verdict, conversion.result.code, conversion.result.op) == (
+        "unverified",
+        "near-ties",
+        "topk",
+    )
+    assert json.loads(conversion.files()["graph_net.json"])["dtype_generalization_unverified"] == "near-ties"
+
+
+@pytest.mark.parametrize(
+    "line", ["y = h.masked_fill(h < 0.3, -inf)", "y = h.floor()", "y = h[h > 0.3]", "y = w[h.argmax(-1)]"]
+)
+def test_a_threshold_that_moves_with_rounding_is_a_near_tie(line):
+    assert unrepaired(files(f"h = x @ w\n{line}\nreturn (y,)", x=tensor(2000, 16), w=W)).code == "near-ties"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "y = (h @ w + 200 - 200).argmax(-1)",  # the values chosen from are wrong
+        "y = (h * 2000).floor() % 2",  # they are close for their size, yet many steps off
+        "y = ((h + 200 - 200) @ w, h.argmax(-1))",  # the ties are real, and excuse no other output
+    ],
+)
+def test_what_is_no_near_tie(lines):
+    sample = files(f"h = x * 1\n{lines}\nreturn (y,)", x=tensor(2000, 16), w=W)
+    planned = convert(sample, check="static").files()
+    half = planned | {"weight_meta.py": planned["weight_meta.py"].replace(b"float32", b"bfloat16")}
+    assert validate(half | {"model.py": sample["model.py"]}, sample).verdict == "failed"
+
+
+def test_a_chaotic_original_is_judged_at_a_smaller_scale_of_its_weights():
+    result = unrepaired(deep_network(30, std=0.4))
+    assert (result.verdict, result.scale) == ("passed", 0.5)
+    assert result.error <= 0.05
+    assert "chaotic" in result.notes[0]
+
+
+def test_inputs_are_never_scaled_so_chaos_in_them_is_unverified():
+    result = unrepaired(deep_network(30, std=0.4, make=tensor))
+    assert (result.verdict, result.code, result.scale) == ("unverified", "chaotic", 1.0)
+
+
+def test_a_scale_at_which_the_signal_dies_gives_no_pass():
+    sample = edited(deep_network(60, std=0.29), "return (x,)", "return ((x + 0.2) @ w0,)")
+    assert unrepaired(sample).code == "chaotic"
+
+
+def test_chaos_does_not_excuse_a_cast_that_is_wrong():
+    sample = deep_network(30, std=0.4, make=tensor)
+    wrong = edited(convert(sample, repair=False).files(), "x @ w0", "x.to(torch.float8_e8m0fnu).to(w0.dtype) @ w0")
+    result = validate(wrong, sample)
+    assert result.code == "inaccurate"
+    assert "a cast before it" in result.notes[0]
+
+
+def test_an_original_in_bfloat16_is_not_held_to_more_digits_than_it_has():
+    sample = files(f"return (x{' @ w' * 12},)", x=tensor(64, 16, dtype=BF16), w=tensor(16, 16, dtype=BF16, std=0.25))
+    assert unrepaired(sample, FP16, tolerance=0.003).code == "chaotic"
+
+
+def test_an_original_that_explodes_is_judged_at_a_smaller_scale():
+    sample = edited(deep_network(24, std=20.0, activation="neg"), "return (x,)", "return (x / x.amax(),)")
+    result = unrepaired(sample, tolerance=0.1)
+    assert (result.verdict, result.scale) == ("passed", 0.2)
+
+
+@pytest.mark.parametrize("std", [1.0, 0.03])
+def test_drawn_weights_that_leave_the_range_are_unverified_but_inputs_that_do_fail(std):
+    assert unrepaired(deep_network(9, std, "neg"), FP16).code == "out-of-range-when-drawn"
+    assert unrepaired(deep_network(9, std, "neg", tensor), FP16).verdict == "failed"
 
 
 @pytest.mark.parametrize(
@@ -109,93 +222,49 @@ def test_both_sides_draw_the_same_random_numbers(line):
         ("y = torch.log(-h.abs() - 1)", "original-non-finite"),
         ("y = h.view(5, 7) + 1", "original-crashes"),
         ("y = F.embedding(torch.tensor([99]), h)", "original-crashes"),
+        ("y = h * 0", "no-signal"),
     ],
 )
 def test_a_bad_original_is_unverified_and_written_with_a_mark(line, code):
-    conversion = convert(files(f"h = x @ w\n{line}\nreturn (y,)"))
-    assert (conversion.result.verdict, conversion.result.code, conversion.result.line) == (
-        "unverified",
-        code,
-        FIRST_LINE + 1,
-    )
+    conversion = convert(files(f"h = x @ w\n{line}\nreturn (h, y)"))
+    result = conversion.result
+    assert (result.verdict, result.code, result.line, result.error) == ("unverified", code, FIRST_LINE + 1, None)
     assert json.loads(conversion.files()["graph_net.json"])["dtype_generalization_unverified"] == code
 
 
-def test_an_original_of_zeros_is_unverified():
-    assert convert(files("return (x @ x.t(),)", x=tensor(4, 16, std=0.0))).result.code == "no-signal"
+def test_a_constant_of_zeros_is_compared_in_full():
+    assert converted(files("return (x @ w, torch.zeros_like(x))")).result.error > 0
 
 
 def test_strict_also_tries_graphnets_replay_values():
     # At a fifth of the std, the denominator comes close enough to zero to overflow float16.
     body = "spread = x.std()\ngain = (1 / spread).pow(8)\nreturn (F.layer_norm(x @ w * gain, (16,)),)"
     sample = files(body, x=tensor(64, 16), w=W)
-    assert convert(sample, FP16, repair=False).result.verdict == "passed"
-    assert "replay values" in convert(sample, FP16, repair=False, strict=True).result.message
+    assert unrepaired(sample, FP16).verdict == "passed"
+    assert "replay values" in unrepaired(sample, FP16, strict=True).message
     assert convert(sample, FP16, strict=True).result.verdict == "passed"
 
 
-def test_the_seed_decides_the_values():
-    errors = [converted(PLAIN, seed=seed).result.error for seed in (1, 1, 2)]
-    assert errors[0] == errors[1] != errors[2]
+@pytest.mark.parametrize(("fill", "worst"), [(-32752.0, 0.0), (-math.inf, 0.0), (0.0, math.inf), (math.nan, math.inf)])
+def test_what_stands_for_infinity_is_compared_by_sign(fill, worst):
+    assert Expected.of(torch.tensor([1.0, -3e38])).deviation_of(torch.tensor([1.0, fill]).half()).worst_element == worst
 
 
-def test_drawn_values_have_the_recorded_statistics_and_full_rank():
-    record = parse(files("return (x,)", x=tensor(1024, 1024, mean=3.0, std=0.5))).records["x"]
-    values = Values().draw(record, 0)
-    assert (values.mean().item(), values.std().item()) == pytest.approx((3.0, 0.5), abs=0.01)
-    assert torch.linalg.matrix_rank(values.double()) == 1024
-
-
-def test_variances_are_found_from_the_graph():
-    body = "y = F.batch_norm(x, a, b) * (c.view(1, 16) + 1e-5).rsqrt()\nreturn (y,)"
-    subject = prepare_as_recorded(parse(files(body, x=X, a=tensor(16), b=tensor(16), c=tensor(16))))
-    assert find_variances(subject.typed) == {"b", "c"}
-
-
-@pytest.mark.parametrize(
-    ("fill", "error"), [(-32752.0, 0.0), (-torch.inf, 0.0), (0.0, torch.inf), (torch.nan, torch.inf)]
-)
-def test_mask_fill_is_compared_by_sign(fill, error):
-    assert Signal.of(torch.tensor([1.0, -3e38])).error_of(torch.tensor([1.0, fill]).half()) == error
-
-
-def chain_of_layers(count):
-    body = "".join(f"x = x @ w{index}\n" for index in range(count)) + "return (x,)"
-    return prepare_as_recorded(parse(files(body, x=X, **{f"w{index}": W for index in range(count)})))
-
-
-def test_weights_live_from_their_first_use_to_their_last():
-    subject = chain_of_layers(20)
-    interpreter = Arguments(subject, Values(), torch.device("cpu")).interpreter_for()
-    for node in subject.typed.calls:
-        interpreter.run_to(node)
-        assert len(interpreter.values) <= 3
-    assert memory.widest_point(subject.typed)[0] == (16 * 16 + 2 * 4 * 16) * 4
-
-
-def test_a_sample_that_cannot_fit_is_told_so_before_it_is_tried(monkeypatch):
-    monkeypatch.setattr(memory, "capacity", lambda device: 10**9)
-    huge = files("return (x @ w,)", x=tensor(1, 100_000), w=tensor(100_000, 100_000))
-    with pytest.raises(SampleError, match=r"needs about 100\.0 GB"):
-        convert(huge)
-    assert convert(huge, check="static").result.verdict == "passed"
-
-
-@pytest.mark.parametrize("fill", ["-inf", "-1e9"])
-def test_a_mask_that_moves_with_rounding_is_no_overflow(fill):
-    body = f"h = x @ w\nmask = torch.zeros_like(h).masked_fill_(h.sigmoid() < 0.3, {fill})\n"
-    conversion = converted(files(body + "return ((h + mask).softmax(-1),)", x=tensor(2000, 16), w=W))
-    assert 0 < {node.name: error for node, error in conversion.assessment.comparison.errors.items()}["mask"] < 0.01
-
-
-def test_an_error_that_is_mostly_the_rounding_of_weights_is_judged_node_by_node():
-    sample = files("return (x @ w @ w,)", x=tensor(64, 16), w=W)
-    result = converted(sample, tolerance=0.99 * converted(sample).result.error).result
-    assert "own error" in result.notes[0]
+@pytest.mark.parametrize("size", [1e-30, 1e25])
+def test_a_norm_holds_where_its_squares_do_not(size):
+    assert Expected.of(torch.full((4,), size)).error_of(torch.full((4,), size * 1.5)) == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("dtype", [BF16, FP16])
 def test_a_float_mask_that_is_not_quite_binary_is_no_overflow(dtype):
     body = "bias = (1.0 - keep) * -3.4028234663852886e38\nreturn ((x @ w + bias).softmax(-1),)"
     sample = files(body, x=X, w=W, keep=tensor(16, mean=0.9, std=0.2))
-    assert convert(sample, dtype, repair=False).result.verdict == "passed"
+    assert unrepaired(sample, dtype).code != "non-finite"
+
+
+def test_only_the_users_own_rules_may_keep_every_matmul_wide(tmp_path):
+    result = converted(PLAIN, rules=rules_file(tmp_path, "fp32_only_functions: [F.linear]")).result
+    assert "the rules keep every matmul" in result.notes[0]
+    region = "s = torch.amp.autocast_mode._enter_autocast('cpu', None, False, None)\ny = x @ w\n"
+    sample = files(region + "torch.amp.autocast_mode._exit_autocast(s)\nreturn (y,)")
+    assert convert(sample).result.code == "not-converted"

@@ -107,3 +107,83 @@ def test_a_cast_that_loses_a_write_is_caught():
     body = "h = x @ w\npart = h[:, :8]\npart.exp_()\nreturn (h,)"
     half = {"x": X | {"dtype": "torch.bfloat16"}, "w": W | {"dtype": "torch.bfloat16"}}
     assert validate(files(body.replace("part.exp_", "part.float().exp_"), **half), files(body)).code == "graph-changed"
+
+
+def in_half(sample, dtype=BF16, marked=BF16):
+    """As `model.half()` would: every argument retyped, and nothing else."""
+    mark = f', "dtype_generalization_generated": true, "dtype_generalization_target_dtype": "{marked}"}}'
+    retyped = sample | {"weight_meta.py": sample["weight_meta.py"].replace(b"float32", dtype.encode())}
+    return edited(retyped, "}", mark, "graph_net.json")
+
+
+@pytest.mark.parametrize("check", ["static", "run"])
+@pytest.mark.parametrize("against", [None, PLAIN])
+@pytest.mark.parametrize("dtype", [FP32, FP16])
+def test_a_sample_must_be_in_the_dtype_that_it_is_marked_with(dtype, against, check):
+    assert validate(in_half(PLAIN, dtype), against, check=check).code == "not-converted"
+
+
+def test_without_a_matmul_a_sample_may_be_wholly_wide_but_not_in_the_other_half_type():
+    piece = files("return (x.relu(),)", x=X)
+    assert "wholly wide" in validate(in_half(piece, FP32), piece).notes[0]
+    assert validate(in_half(piece, FP16), piece).code == "not-converted"
+
+
+@pytest.mark.parametrize("check", ["static", "run"])
+@pytest.mark.parametrize(
+    ("before", "after", "message"),
+    [
+        ("c.copy_(h)", "pass", "is gone"),
+        ("c[:2].mul_(2)", "c.float()[:2].mul_(2)", "is gone"),
+        ("c.add_(h)", "c.add(h)", "is gone"),
+        ("c.add(h)", "c.add_(h)", "leaves alone"),
+    ],
+)
+def test_a_write_to_an_argument_is_no_dead_code(before, after, message, check):
+    original, theirs = (files(f"h = x @ w\n{line}\nreturn (h,)", x=X, w=W, c=X) for line in (before, after))
+    assert validate(in_half(original), original, check=check).verdict == "passed"
+    assert message in validate(in_half(theirs), original, check=check).message
+
+
+@pytest.mark.parametrize(("flat", "verdict"), [("a[0], a[-1], x", "passed"), ("a[1], a[0], x", "failed")])
+def test_outputs_may_be_flattened(flat, verdict):
+    original, theirs = (files(f"a = (x @ w).split(8, -1)\nreturn ({outputs})") for outputs in ("a, [x]", flat))
+    assert validate(in_half(theirs), original).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("line", "old", "new", "static", "rerun"),
+    [
+        ("F.layer_norm(h, (16,), eps={})", 1e-12, 9e-7, "failed", "failed"),
+        ("h.abs().add(1).clamp(min={})", 1e-12, 6e-5, "failed", "passed"),
+        ("h.masked_fill(torch.eye(4, 16) > 0, {}).softmax(-1)", -1e9, -1e4, "passed", "passed"),
+        ("h.masked_fill(torch.eye(4, 16) > 0, {}).softmax(-1)", -1e9, "-inf", "passed", "passed"),
+        ("h.masked_fill(torch.eye(4, 16) > 0, {})", -1e5, -32752.0, "passed", "failed"),
+        ("h.masked_fill(torch.eye(4, 16) > 0, {})", -3e38, -32752.0, "passed", "passed"),
+        ("h.masked_fill(torch.eye(4, 16) > 0, {})", -3e38, -9000.0, "failed", "failed"),
+        ("h * {}", 20000.0, 20001.0, "failed", "failed"),
+    ],
+)
+def test_a_finite_constant_may_change_only_if_no_bit_of_the_original_does(line, old, new, static, rerun):
+    original, theirs = (files(f"h = x @ w\nreturn ({line.format(number)},)") for number in (old, new))
+    assert [validate(in_half(theirs), original, check=check).verdict for check in ("static", "run")] == [static, rerun]
+
+
+@pytest.mark.parametrize(
+    ("data", "code"),
+    [
+        ([0.10009765625, -1e9], None),
+        ([0.1, -3e4], None),
+        ([0.2, -1e9], "graph-changed"),
+        ([0.1, -9.0], "graph-changed"),
+    ],
+)
+def test_literal_data_may_be_rounded_and_holds_constants_like_the_code(data, code):
+    body = "return ((x @ w[:, :2] + bias).softmax(-1), x)"
+    original, theirs = (files(body, x=X, w=W, bias=tensor(2, data=values)) for values in ([0.1, -1e9], data))
+    assert validate(in_half(theirs), original).code == code
+
+
+def test_a_long_half_sum_fails_though_a_cpu_gets_it_right():
+    original = files("return ((x @ w).relu().cumsum(0),)", x=tensor(4096, 16), w=W)
+    assert validate(in_half(original), original).code == "half-accumulation"

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch.fx import Node
 
-from graphnet_cli.diagnostics import Code, Finding
-from graphnet_cli.graph.findings import failure_of
+from graphnet_cli.diagnostics import Finding
+from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.precision.masks import replaced_data
 from graphnet_cli.precision.pins import PlanConstraints
 from graphnet_cli.precision.plan import Plan, plan
@@ -17,44 +17,48 @@ from graphnet_cli.sample.model_printer import print_model
 from graphnet_cli.sample.model_reader import read_graph
 from graphnet_cli.sample.records import Record
 from graphnet_cli.sample.sample import arguments_of
-from graphnet_cli.verify.contracts import check_contracts
-from graphnet_cli.verify.lockstep import PairedGraph
-from graphnet_cli.verify.structure import match_graphs
+from graphnet_cli.verify.pairing import PairedGraph, pair_up
 
 
 @dataclass(frozen=True)
 class Candidate:
-    request: PlanConstraints
+    constraints: PlanConstraints
     plan: Plan
     rewritten: Rewritten
     model: str
-    side: PairedGraph
+    pair: PairedGraph
     finding: Finding | None
 
     def is_low(self, node: Node) -> bool:
-        return node in self.plan and self.plan[node].dtype == self.request.target
+        return node in self.plan and self.plan[node].dtype == self.constraints.target
+
+    @property
+    def typed(self) -> TypedGraph:
+        return self.pair.converted.typed
 
     @property
     def low_flops(self) -> float:
-        return self.side.subject.typed.flops_share(self.request.target)
+        return self.typed.flops_share(self.constraints.target)
 
     @property
     def low_weights(self) -> float:
-        calls = self.side.subject.typed.calls
-        floats = [calls[node] for node in arguments_of(self.side.subject.sample.graph) if calls[node].dtype]
+        floats = [call for node in arguments_of(self.typed.graph) if (call := self.typed.calls[node]).dtype]
         total = sum(call.result.numel for call in floats)
-        return sum(call.result.numel for call in floats if call.dtype == self.request.target) / total if total else 1.0
+        low = sum(call.result.numel for call in floats if call.dtype == self.constraints.target)
+        return low / total if total else 1.0
 
     @property
     def casts(self) -> int:
         return sum(map(len, self.rewritten.casts.values()))
 
 
-def build_candidate(recorded: TypedSample, resized: TypedSample, request: PlanConstraints, will_run: bool) -> Candidate:
+def build_candidate(
+    recorded: TypedSample, resized: TypedSample, constraints: PlanConstraints, will_run: bool
+) -> Candidate:
     """The plan is made at the recorded sizes, so that `--dim` changes the files only through repair."""
     sample = recorded.sample
-    decisions = plan(recorded.typed, request)
-    rewritten = rewrite(recorded.typed, decisions, request.target)
+    decisions = plan(recorded.typed, constraints)
+    rewritten = rewrite(recorded.typed, decisions, constraints.target)
     model = print_model(rewritten.graph)
     graph = rewritten.graph
     if will_run:
@@ -66,23 +70,13 @@ def build_candidate(recorded: TypedSample, resized: TypedSample, request: PlanCo
     for node in arguments_of(sample.graph):
         if node in decisions:
             name = str(node.target)
-            records[name] = _retyped(records[name], decisions[node].dtype, request.target)
+            records[name] = _retyped(records[name], decisions[node].dtype, constraints.target)
     converted = prepare(replace(sample, graph=graph, records=records), resized.binding, resized.dims)
-    return Candidate(request, decisions, rewritten, model, *check_statically(resized, converted))
-
-
-def check_statically(original: TypedSample, converted: TypedSample) -> tuple[PairedGraph, Finding | None]:
-    match = match_graphs(original.typed, converted.typed)
-    finding = check_contracts(converted.typed)
-    if finding is None and converted.typed.failure:
-        failed = converted.typed.failure[0]
-        if not original.typed.failure or match.partners.get(original.typed.failure[0]) is not failed:
-            finding = match.difference or failure_of(converted.typed, Code.CRASH)
-    return PairedGraph(converted, match.partners), finding or match.difference
+    return Candidate(constraints, decisions, rewritten, model, *pair_up(resized, converted, will_run))
 
 
 def _retyped(record: Record, dtype: torch.dtype, target: torch.dtype) -> Record:
     record = record.updated(dtype=str(dtype))
-    if isinstance(record.fields.get("data"), list):
+    if dtype == target and isinstance(record.fields.get("data"), list):
         return record.updated(data=[replaced_data(number, target) for number in record.fields["data"]])
     return record

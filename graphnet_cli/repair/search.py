@@ -1,167 +1,194 @@
-"""Widen what a rerun shows to need it, until the conversion holds or the budget is spent.
+"""Search for the cheapest cure: what the rerun names, then free calls, then matmuls; and narrow it again by halves."""
 
-- Overflow and underflow are local. The rerun has measured every value's range, so one step widens all of them.
-- Drift is spread out. Each step widens the nodes where the error grows most, and may spend more FLOPs than the last.
-- An output that may cancel at other weights gets a wide residual stream, which cuts its error for no FLOPs.
-"""
-
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
 
-import torch
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code
-from graphnet_cli.options import dtype_name
-from graphnet_cli.precision.masks import fill_thresholds
+from graphnet_cli.graph.flow import downstream, upstream
 from graphnet_cli.precision.pins import PlanConstraints
 from graphnet_cli.repair.candidate import Candidate
-from graphnet_cli.repair.drift import FEW_WEIGHTS, Drift, residual_stream
-from graphnet_cli.results import Repair, Verdict
-from graphnet_cli.sample.model_printer import variable
-from graphnet_cli.verify.cancellation import describe_luck
-from graphnet_cli.verify.examiner import ROUNDING_FACTOR, Assessment, Examiner
-from graphnet_cli.verify.growth import carried
+from graphnet_cli.repair.drift import blame, costly_cures, free_cures
+from graphnet_cli.repair.named import Cure, is_near_miss, named_cures, underflow_cures
+from graphnet_cli.repair.regions import FEW_WEIGHTS, Regions
+from graphnet_cli.results import Verdict
+from graphnet_cli.run.draws import elements_of
+from graphnet_cli.verify.examiner import Assessment, Examiner
 
-MOST_RERUNS = 8
-LEAST_LOW_SHARE = 0.5
-# Other weights give other figures, so a result that only just holds is repaired too.
-_RANGE_MARGIN = 4.0
-_ERROR_MARGIN = 0.7
-_DRIFT_BUDGETS = (0.02, 0.1, 0.2, 0.3, 0.4, 0.49, 0.49)  # shares of the FLOPs, and of the weights
+MOST_RERUNS = 12
+_LEAST_LOW_SHARE = 0.5
+# Narrowing only makes a cure neater, so it stops once its reruns have made this many elements.
+_ELEMENTS_TO_NARROW = 2**28
+# Short of a cure, casts are worth a fifth of the error, and FLOPs only half of it.
+_WORTH_CASTS, _WORTH_FLOPS = 0.8, 0.5
+_CURABLE = (Code.CRASH, Code.GRAPH_CHANGED, Code.NON_FINITE, Code.INACCURATE)
+
+Build = Callable[[PlanConstraints], Candidate]
 
 
 @dataclass(frozen=True)
 class JudgedCandidate:
     candidate: Candidate
     assessment: Assessment
-    repairs: tuple[Repair, ...] = ()
+    cures: tuple[Cure, ...] = ()
 
     @property
-    def dtype(self) -> str:
-        return dtype_name(self.candidate.request.target)
+    def has_missed(self) -> bool:
+        return self.assessment.code in _CURABLE
 
 
-def repair(
-    first: JudgedCandidate, examiner: Examiner, build: Callable[[PlanConstraints], Candidate]
-) -> JudgedCandidate:
-    """The last attempt that passed; else the closest cheap one, if the graph proves chaotic; else the first."""
-    attempts = [first, *islice(_attempts(first, examiner, build), MOST_RERUNS)]
-    if passed := [attempt for attempt in attempts if attempt.assessment.verdict is Verdict.PASSED]:
-        return passed[-1]
-    if first.assessment.verdict is Verdict.UNVERIFIED:
+def repair(first: JudgedCandidate, examiner: Examiner, build: Build) -> JudgedCandidate:
+    """The best conversion that is affordable, with its final verdict; `first` if there is no better."""
+    if first.assessment.code is Code.ORIGINAL_CRASHES:
         return first
-    least_low = first.candidate.low_flops - _DRIFT_BUDGETS[0]
-    cheap = [attempt for attempt in attempts if attempt.candidate.low_flops >= least_low]
-    closest = reconsidered(min(cheap, key=_distance), examiner)
-    if closest.assessment.verdict is Verdict.PASSED:
-        return closest
-    kept = f"half of the FLOPs and weights in {first.dtype}"
-    note = f"repair found no cure that keeps {kept}, in {len(attempts) - 1} rerun(s)"
-    return replace(first, assessment=replace(first.assessment, notes=(*first.assessment.notes, note)))
+    search = _Search(first, examiner, build)
+    best = search.run()
+    if best.cures:
+        best = replace(best, assessment=examiner.examine(best.candidate.pair, first.assessment.dtype))
+    ranks = list(Verdict)
+    best = min(best, first, key=lambda judged: ranks.index(judged.assessment.verdict))
+    if best.assessment.verdict is not Verdict.FAILED:
+        return best
+    if first.candidate.typed.flops:
+        return first
+    # With no matmul, a graph may be wholly wide. That is no conversion, so it is the last resort.
+    cure = Cure("nothing short of float32 throughout holds", search.pins(first.candidate.plan))
+    last = search.attempt((cure,), 1.0, may_be_wholly_wide=True)
+    return replace(last, assessment=examiner.examine(last.candidate.pair, first.assessment.dtype)) if last else first
 
 
-def reconsidered(attempt: JudgedCandidate, examiner: Examiner) -> JudgedCandidate:
-    return replace(attempt, assessment=examiner.reconsider(attempt.candidate.side, attempt.dtype, attempt.assessment))
+class _Search:
+    def __init__(self, first: JudgedCandidate, examiner: Examiner, build: Build) -> None:
+        self.first, self.examiner, self.build = first, examiner, build
+        self.typed, self.dtype = examiner.original.typed, first.assessment.dtype
+        self.regions = Regions(self.typed)
+        self.masked = downstream(self.typed, first.candidate.pair.changed)
+        self.tried: dict[tuple[str, float], JudgedCandidate] = {}
+        self.reruns_left = MOST_RERUNS - (not self.typed.flops)
 
+    def run(self) -> JudgedCandidate:
+        """Range is repaired at full scale. Drift is repaired at the first scale that has a verdict to give."""
+        latest = self.first
+        for scale in (1.0, *self.examiner.smaller_scales):
+            latest = replace(latest, assessment=self.examiner.rerun(latest.candidate.pair, self.dtype, scale))
+            latest = self._cure_underflow(self._follow_names(latest, scale), scale)
+            if latest.assessment.code is not Code.NON_FINITE and scale <= self.first.assessment.scale:
+                return self._cure_drift(latest, scale)
+        return latest
 
-def _attempts(
-    first: JudgedCandidate, examiner: Examiner, build: Callable[[PlanConstraints], Candidate]
-) -> Iterator[JudgedCandidate]:
-    """Each widens more than the one before, until nothing is left that is worth widening."""
-    latest, budgets = first, iter(_DRIFT_BUDGETS)
-    while True:
-        for reason, nodes in _Remedies(latest, examiner).in_order(budgets):
-            request = latest.candidate.request
-            candidate = build(replace(request, widened=request.widened | nodes))
-            if not candidate.finding and _stays_low(candidate, first.candidate):
-                step = Repair(reason, tuple(variable(node) for node in examiner.original.typed.calls if node in nodes))
-                break
-        else:
-            return
-        (assessment,) = examiner.examine([(candidate.side, first.dtype)])
-        latest = JudgedCandidate(candidate, assessment, (*latest.repairs, step))
-        yield latest
+    def attempt(
+        self, cures: tuple[Cure, ...], scale: float, may_be_wholly_wide: bool = False
+    ) -> JudgedCandidate | None:
+        """None if it costs too much, or the reruns are spent."""
+        if self.reruns_left <= 0 and not may_be_wholly_wide:
+            return None
+        widened = frozenset().union(*(cure.nodes for cure in cures))
+        candidate = self.build(replace(self.first.candidate.constraints, widened=widened))
+        if candidate.finding or not (may_be_wholly_wide or self._stays_low(candidate)):
+            return None
+        dtypes = [record.dtype for record in candidate.pair.converted.inputs.records.values()]
+        key = candidate.model + repr(dtypes), scale
+        if key not in self.tried:  # other overrides can come to the same files
+            self.reruns_left -= 1
+            self.tried[key] = JudgedCandidate(candidate, self.examiner.rerun(candidate.pair, self.dtype, scale))
+        return replace(self.tried[key], cures=cures)
 
+    def _adding(self, base: JudgedCandidate, cure: Cure, scale: float) -> JudgedCandidate | None:
+        nodes = self.pins(cure.nodes).difference(*(earlier.nodes for earlier in base.cures))
+        if not any(base.candidate.is_low(node) or node in base.candidate.pair.changed for node in nodes):
+            return None
+        return self.attempt((*base.cures, Cure(cure.reason, nodes)), scale)
 
-def _distance(attempt: JudgedCandidate) -> float:
-    return attempt.assessment.comparison.output_error if attempt.assessment.has_drifted else math.inf
+    def _follow_names(self, latest: JudgedCandidate, scale: float) -> JudgedCandidate:
+        while True:
+            attempts = (self._adding(latest, cure, scale) for cure in named_cures(latest.assessment, self.regions))
+            better = next((found for found in attempts if found and (latest.has_missed or not found.has_missed)), None)
+            if better is None:
+                return latest
+            latest = better
 
+    def _cure_underflow(self, base: JudgedCandidate, scale: float) -> JudgedCandidate:
+        for cure in underflow_cures(base.assessment, self.typed) if _wants_a_cure(base) else ():
+            if (found := self._adding(base, cure, scale)) and _is_better(found, base, _WORTH_FLOPS):
+                return self._follow_names(found, scale)
+        return base
 
-def _stays_low(candidate: Candidate, first: Candidate) -> bool:
-    """A share that the rules had already put under the floor may stay there, but not fall."""
-    weights = sum(torch.Size(record.shape).numel() for record in candidate.side.subject.inputs.records.values())
-    return candidate.low_flops >= min(LEAST_LOW_SHARE, first.low_flops) and (
-        weights < FEW_WEIGHTS or candidate.low_weights >= min(LEAST_LOW_SHARE, first.low_weights)
-    )
+    def _cure_drift(self, base: JudgedCandidate, scale: float) -> JudgedCandidate:
+        if not _wants_a_cure(base):
+            return base
+        best = base
+        for cures, worth in (
+            (free_cures(base.assessment, self.regions), _WORTH_CASTS),
+            (costly_cures(base.assessment, base.candidate, self.regions), _WORTH_FLOPS),
+        ):
+            for cure in cures if worth == _WORTH_CASTS or best.has_missed else ():
+                found = self._adding(base, cure, scale)
+                if found is None:
+                    continue
+                found = self._follow_names(found, scale)
+                if self._holds(found):
+                    return self._narrowed(found, len(base.cures), base.assessment, scale)
+                if _is_better(found, best, worth):
+                    best = found
+                if worth == _WORTH_FLOPS and not best.has_missed:
+                    break
+        return best
 
+    def _narrowed(self, best: JudgedCandidate, at: int, blamed: Assessment, scale: float) -> JudgedCandidate:
+        """Delta debugging on the cure at `at`: drop a run of its nodes, the least blamed first, then smaller runs."""
+        amounts = blame(blamed)
+        # A step that changes no file needs no rerun, so there is room for more steps than reruns.
+        steps_left = min(2 * self.reruns_left, _ELEMENTS_TO_NARROW // max(elements_of(self.typed), 1))
+        size = len(best.cures[at].nodes)
+        while size > 1:
+            size = (size + 1) // 2
+            nodes = sorted(best.cures[at].nodes, key=self.typed.index.__getitem__)
+            runs = [nodes[start : start + size] for start in range(0, len(nodes), size)]
+            for run in sorted(runs, key=lambda run: sum(amounts[node] for node in run))[:steps_left]:
+                steps_left -= 1
+                rest = replace(best.cures[at], nodes=best.cures[at].nodes.difference(run))
+                found = self.attempt((*best.cures[:at], rest, *best.cures[at + 1 :]), scale) if rest.nodes else None
+                if found and self._holds(found) and not self._is_dearer(found, best):
+                    best = found
+        return best
 
-class _Remedies:
-    def __init__(self, attempt: JudgedCandidate, examiner: Examiner) -> None:
-        self.candidate, self.assessment, self.examiner = attempt.candidate, attempt.assessment, examiner
-        self.typed, self.target = examiner.original.typed, attempt.candidate.request.target
-        self.dtype = attempt.dtype
+    def _holds(self, judged: JudgedCandidate) -> bool:
+        """With every margin: the rerun names nothing more that could be widened."""
+        named = (self.pins(cure.nodes) for cure in named_cures(judged.assessment, self.regions))
+        is_left = any(
+            self.regions.free.issuperset(nodes) and any(map(judged.candidate.is_low, nodes)) for nodes in named
+        )
+        return not (_wants_a_cure(judged) or is_left)
 
-    def in_order(self, budgets: Iterator[float]) -> Iterator[tuple[str, frozenset[Node]]]:
-        """Sets of nodes worth widening, with the reason; none if the attempt is good as it is."""
-        for reason, nodes in self._suggestions(budgets):
-            nodes -= self.candidate.request.widened
-            if any(map(self.candidate.is_low, nodes)):
-                yield reason, frozenset(node for node in nodes if node in self.candidate.plan and node.op != "output")
+    def _is_dearer(self, one: JudgedCandidate, other: JudgedCandidate) -> bool:
+        return one.candidate.low_flops <= other.candidate.low_flops and one.candidate.casts > other.candidate.casts
 
-    def _suggestions(self, budgets: Iterator[float]) -> Iterator[tuple[str, set[Node]]]:
-        assessment, limits = self.assessment, torch.finfo(self.target)
-        code = assessment.finding.code if assessment.finding else None
-        if assessment.verdict is Verdict.UNVERIFIED or code is Code.CRASH:
-            return
-        peaks = carried(self.typed, assessment.reference.peaks)
-        highest = max(peaks.values())
-        for limit in (limits.max / _RANGE_MARGIN, limits.max) if code else (limits.max / _RANGE_MARGIN,):
-            large = self._with_users({node for node, peak in peaks.items() if peak > limit})
-            yield f"values reach {highest:.3g}, and {self.dtype} ends at {limits.max:g}", self._with_masks(large)
-        if code:
-            rms = assessment.reference.rms
-            faint = self._with_users({node for node in rms if 0 < rms[node] < limits.tiny})
-            yield f"values fall below {limits.tiny:.3g}, where {self.dtype} loses digits", faint
-        if assessment.comparison.unlucky_error > self.examiner.options.tolerance_for(self.dtype):
-            yield describe_luck(assessment.comparison.unlucky_error), residual_stream(self.typed)
-        if assessment.culprit and assessment.finding:
-            yield (
-                assessment.finding.message,
-                self._with_masks(Drift(self.typed, self.candidate).with_sources(assessment.culprit)),
-            )
-        elif code or self._only_just_holds():
-            reason = f"the error grows most here, to {assessment.comparison.output_error:.2g} at the outputs"
-            drift = Drift(self.typed, self.candidate)
-            for budget in budgets:
-                yield reason, drift.choose(assessment.comparison.errors, budget)
+    def pins(self, nodes: Iterable[Node]) -> frozenset[Node]:
+        """The overrides that widen `nodes`. A mask that they read gets its own constant back, to hide wide scores."""
+        calls = (self.typed.calls[node] for node in upstream(self.regions.edges, nodes, self.masked))
+        # A view follows its users, and pinning one could widen a weight for nothing.
+        pinned = (call.node for call in calls if not call.is_view and call.node.op != "output")
+        return frozenset(node for node in pinned if node in self.first.candidate.plan)
 
-    def _only_just_holds(self) -> bool:
-        error, tolerance = self.assessment.comparison.output_error, self.examiner.options.tolerance_for(self.dtype)
-        if not _ERROR_MARGIN * tolerance < error <= tolerance:
+    def _stays_low(self, candidate: Candidate) -> bool:
+        """A share that the rules had already put under the floor may stay there, but not fall."""
+        first = self.first.candidate
+        if not self.typed.flops and not candidate.typed.values_share(self.dtype):
             return False
-        return error > ROUNDING_FACTOR * self.examiner.sensitivity(self.candidate.side, self.dtype)
+        has_few_weights = self.regions.weights < FEW_WEIGHTS
+        return candidate.low_flops >= min(_LEAST_LOW_SHARE, first.low_flops) and (
+            has_few_weights or candidate.low_weights >= min(_LEAST_LOW_SHARE, first.low_weights)
+        )
 
-    def _with_users(self, values: set[Node]) -> set[Node]:
-        """A value that leaves the range cannot be cast low for its users either."""
-        found = set(values)
-        for node, call in self.typed.calls.items():
-            if not values.isdisjoint(call.floats):
-                found.add(node)
-                if call.is_view or call.is_cast:
-                    values.add(node)
-        return found
 
-    def _with_masks(self, nodes: set[Node]) -> set[Node]:
-        """A mask of half the dtype's range cannot hide scores beyond it."""
-        masked = fill_thresholds(self.typed) if nodes else {}
-        pending = [node for node in nodes if node in masked]
-        while pending:
-            node = pending.pop()
-            for source in (*self.typed.calls[node].floats, *self.typed.writers.get(self.typed.root[node], ())):
-                if source in masked and source not in nodes:
-                    nodes.add(source)
-                    pending.append(source)
-        return nodes
+def _wants_a_cure(judged: JudgedCandidate) -> bool:
+    return judged.has_missed or is_near_miss(judged.assessment)
+
+
+def _is_better(found: JudgedCandidate, best: JudgedCandidate, worth: float) -> bool:
+    """A verdict counts most, then having no more than inaccuracy wrong, then the error."""
+    stages = [(item.has_missed, item.assessment.code not in (None, Code.INACCURATE)) for item in (found, best)]
+    if stages[0] != stages[1]:
+        return stages[0] < stages[1]
+    return found.assessment.worst.error < worth * best.assessment.worst.error

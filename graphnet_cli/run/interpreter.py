@@ -4,20 +4,21 @@ Arguments are fetched at their first use and every value is freed after its last
 (vmap, autocast) are entered afresh around each node, so no global state outlives a step, even a failed one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
 from torch._C import _functorch
 from torch.fx import Node
-from torch.fx.node import map_arg
+from torch.fx.node import map_aggregate, map_arg
 
 from graphnet_cli.diagnostics import Code, SampleError, first_line
 from graphnet_cli.graph.findings import finding_at
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
-from graphnet_cli.ops.calls import HALF_DTYPES, Call
+from graphnet_cli.ops.calls import HALF_DTYPES, Call, leaves
 from graphnet_cli.ops.invoke import invoke
 from graphnet_cli.run.devices import WideAccumulation, exact_cuda_kernels, is_device_error
 from graphnet_cli.run.values import is_out_of_memory
@@ -33,6 +34,8 @@ class Crash(Exception):
 
 
 class Interpreter:
+    """`constants` names, for some nodes, literals to run with other values."""
+
     def __init__(
         self,
         typed: TypedGraph,
@@ -40,9 +43,12 @@ class Interpreter:
         device: torch.device,
         seed: int,
         is_reference: bool = False,
+        constants: Mapping[Node, Mapping[float, float]] | None = None,
     ) -> None:
         self.typed, self.fetch, self.device, self.seed, self.is_reference = typed, fetch, device, seed, is_reference
+        self.constants = constants or {}
         self.values: dict[Node, Any] = {}
+        self.written: dict[str, Any] = {}  # the arguments that the graph writes to, which outlive their last use
         self.pending = [node for node in reversed(typed.calls) if node.op != "placeholder"]
         self.dead_after = last_uses(typed.graph)
         self.latest: Node | None = None
@@ -52,26 +58,45 @@ class Interpreter:
 
     def run_to(self, node: Node) -> Any:
         """Run up to and including `node`. Returns its value, or None if that has been freed."""
-        while self.pending and self.typed.index[self.pending[-1]] <= self.typed.index[node]:
-            self.release()
-            self.latest = self.pending.pop()
-            self.values[self.latest] = self.apply(self.typed.calls[self.latest], self.value_of)
-            self.draws += self.typed.calls[self.latest].is_random
+        if self.stop_before(node):
+            self._step()
         return self.values.get(node)
 
+    def stop_before(self, node: Node) -> bool:
+        """Run what comes before `node`, so that its operands can be read. False if it has run already."""
+        while self.pending and self.typed.index[self.pending[-1]] < self.typed.index[node]:
+            self._step()
+        return bool(self.pending) and self.pending[-1] is node
+
+    def finish(self) -> list[Any]:
+        """All that the caller of the graph gets: the outputs, flattened, then the written arguments by name."""
+        outputs = leaves(self.run_to(self.typed.graph.output_node()))
+        return [*outputs, *(self.written[name] for name in sorted(self.written))]
+
+    def _step(self) -> None:
+        self.release()
+        self.latest = self.pending.pop()
+        self.values[self.latest] = self.apply(self.typed.calls[self.latest], self.value_of)
+        self.draws += self.typed.calls[self.latest].is_random
+
     def release(self) -> None:
-        """Free what the latest node was the last to use."""
-        for dead in self.dead_after[self.latest] if self.latest else ():
+        """Free what the latest node was the last to use. The outputs stay."""
+        for dead in self.dead_after[self.latest] if self.latest and self.pending else ():
             self.values.pop(dead, None)
 
     def value_of(self, node: Node) -> Any:
         if node not in self.values:
             self.values[node] = self.fetch(node)
+            if self.typed.writers.get(node):
+                self.written[str(node.target)] = self.values[node]
         return self.values[node]
 
     def apply(self, call: Call, value_of: Callable[[Node], Any]) -> Any:
         """One call, of this graph or its partner, in this graph's present scopes."""
-        args, kwargs = map_arg(call.node.args, value_of), dict(map_arg(call.node.kwargs, value_of))
+        args, kwargs = call.node.args, call.node.kwargs
+        if other := self.constants.get(call.node):
+            args, kwargs = map_aggregate((args, kwargs), partial(_replaced, other))
+        args, kwargs = map_arg(args, value_of), dict(map_arg(kwargs, value_of))
         if call.node.op == "output":
             return args[0]
         if call.name in families.INERT:
@@ -119,3 +144,7 @@ class Interpreter:
                 scopes.enter_context(exact_cuda_kernels())
             elif not on_cuda and (call.dtype in HALF_DTYPES or self.autocasts):
                 scopes.enter_context(WideAccumulation())  # type: ignore[no-untyped-call, unused-ignore]
+
+
+def _replaced(constants: Mapping[float, float], literal: Any) -> Any:
+    return constants.get(literal, literal) if type(literal) in (int, float) else literal

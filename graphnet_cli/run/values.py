@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,29 +14,38 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops.calls import Call
 from graphnet_cli.sample.records import Record
 
+# The one convention that the planner and the checker share: from here on, a magnitude stands for infinity.
+INFINITE = 1e30
+# Statistics are recorded to three decimals, so 0.000 means "under 0.0005". Drawn as zero, it can silence a whole model.
+_UNDER_THE_LAST_DECIMAL = 0.00025
+_FARTHEST_DRAW = 6  # standard deviations; no number of the pool lies farther out
 _POOL = 2**21
 _WINDOW = 262_139  # a prime, so that no two rows of a matrix line up
 
 
 @dataclass(frozen=True)
 class Values:
-    """How tensors without literal data are drawn: `randn * std * scale + mean`, within `bound`."""
+    """One draw of the tensors that have no literal data: `randn * std + mean`, within their recorded bounds."""
 
     seed: int = 0
-    scale: float = 1.0
-    bound: float = 1e4
+    number: int = 0  # of this draw, among those of its seed
+    scale: float = 1.0  # of the std of the tensors in `scaled`
+    scaled: frozenset[str] = frozenset()
     variances: frozenset[str] = frozenset()  # held at their mean: one drawn near zero would blow the signal up
+    bound: float = math.inf  # for tensors that record none
 
     @classmethod
-    def of_graphnet(cls, seed: int) -> "Values":
+    def of_graphnet(cls, seed: int, tensors: Iterable[str]) -> "Values":
         """As GraphNet's own tools replay a sample."""
-        return cls(seed, scale=0.2, bound=100.0)
+        return cls(seed, scale=0.2, scaled=frozenset(tensors), bound=100.0)
 
     def draw(self, record: Record, position: int) -> torch.Tensor:
         try:
             if record.data is not None:
                 return torch.tensor(record.data, dtype=record.dtype).reshape(record.shape)
-            stream = random.Random(f"{self.seed}/{position}")
+            if _is_mask(record):
+                return _padding_mask(record)
+            stream = random.Random(f"{self.seed}/{position}{'+' * self.number}")
             if record.dtype.is_floating_point or record.dtype.is_complex:
                 return self._normal(record, stream).to(record.dtype)
             return _integers(record, torch.Generator().manual_seed(stream.getrandbits(63)))
@@ -44,19 +54,49 @@ class Values:
             message = f"cannot make {record.name}: {first_line(problem)}"
             raise SampleError(Finding(code, message, record.location)) from problem
 
+    def extent(self, record: Record) -> tuple[float, float]:
+        """A float tensor's largest finite magnitude and its root mean square, without a pass over its elements."""
+        if record.data is not None:
+            sizes = [abs(number) for number in record.data if abs(number) < INFINITE] or [0.0]
+            return max(sizes), math.hypot(*sizes) / math.sqrt(len(sizes))
+        mean, spread = (0.0, 0.0) if _is_mask(record) else self._statistics(record)
+        low, high = self._bounds(record)
+        return min(abs(mean) + _FARTHEST_DRAW * spread, max(-low, high)), math.hypot(mean, spread)
+
+    def _statistics(self, record: Record) -> tuple[float, float]:
+        mean, spread = record.number("mean") or 0.0, min(abs(record.number("std") or 0.0), INFINITE)
+        if mean == 0 == record.number("std"):
+            spread = _UNDER_THE_LAST_DECIMAL
+        if record.name in self.variances:
+            return mean or spread, 0.0
+        return mean, spread * (self.scale if record.name in self.scaled else 1.0)
+
+    def _bounds(self, record: Record) -> tuple[float, float]:
+        low, high = record.number("min_val"), record.number("max_val")
+        return -self.bound if low is None else low, self.bound if high is None else high
+
     def _normal(self, record: Record, stream: random.Random) -> torch.Tensor:
         """Windows of one pool of normal numbers, which is many times faster than drawing each afresh."""
-        mean, spread = record.number("mean") or 0.0, abs(record.number("std") or 0.0) * self.scale
-        mean, spread = max(-1e30, min(mean, 1e30)), 0.0 if record.name in self.variances else min(spread, 1e30)
+        (mean, spread), (low, high) = self._statistics(record), self._bounds(record)
         values, pool, centre = torch.empty(record.shape), _normal_pool(self.seed), torch.tensor(float(mean))
         for window in values.view(-1).split(_WINDOW):
             start = stream.randrange(_POOL - _WINDOW)
             torch.add(centre, pool[start : start + len(window)], alpha=spread, out=window)
-        low, high = record.number("min_val"), record.number("max_val")
-        low, high = -self.bound if low is None else low, self.bound if high is None else high
-        if not low <= mean - 6 * spread <= mean + 6 * spread <= high:
+        if not low <= mean - _FARTHEST_DRAW * spread <= mean + _FARTHEST_DRAW * spread <= high:
             values.clamp_(low, high)
         return values
+
+
+def _is_mask(record: Record) -> bool:
+    """An infinite mean says that some elements are infinite, and nothing of the others."""
+    return record.dtype.is_floating_point and abs(record.fields.get("mean") or 0.0) >= INFINITE
+
+
+def _padding_mask(record: Record) -> torch.Tensor:
+    """Zero, but for the last quarter of each row, so that no row is masked throughout."""
+    mask = torch.zeros(record.shape or (1,), dtype=record.dtype)
+    mask[..., mask.shape[-1] - mask.shape[-1] // 4 :] = math.copysign(math.inf, record.fields["mean"])
+    return mask.view(record.shape)
 
 
 def is_out_of_memory(problem: BaseException) -> bool:

@@ -1,212 +1,238 @@
-"""From reruns to a verdict: tell a bad original from a bad conversion, and find the line."""
+"""Gather the evidence on conversions of one original. The dearer kinds are measured only where they could matter."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import torch
 from torch.fx import Node
 
-from graphnet_cli.diagnostics import Code, Finding
-from graphnet_cli.graph.findings import finding_at, line_of
-from graphnet_cli.ops.calls import HALF_DTYPES
+from graphnet_cli.diagnostics import Code
+from graphnet_cli.graph.flow import sources
 from graphnet_cli.options import Options, dtype_name
 from graphnet_cli.results import Verdict
+from graphnet_cli.run.draws import draws_of, smaller_scales
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.run.memory import check_fits
-from graphnet_cli.run.typed_sample import TypedSample, spell_dims
-from graphnet_cli.run.values import Values, find_variances
-from graphnet_cli.verify.cancellation import describe_luck
-from graphnet_cli.verify.growth import error_growth
-from graphnet_cli.verify.lockstep import Comparison, PairedGraph, Reference, run_beside
+from graphnet_cli.run.typed_sample import TypedSample
+from graphnet_cli.run.values import Values
+from graphnet_cli.verify.choices import is_choice, share_choices
+from graphnet_cli.verify.constants import doubtful
+from graphnet_cli.verify.expected import Expected
+from graphnet_cli.verify.measure import Comparison, Reference, measure
 from graphnet_cli.verify.own_errors import own_errors
-from graphnet_cli.verify.sensitivity import rounding_error, worst_rounding_error
+from graphnet_cli.verify.pairing import PairedGraph
+from graphnet_cli.verify.probes import Probes
+from graphnet_cli.verify.ruins import Ruin
+from graphnet_cli.verify.structure import returned, written_arguments
+from graphnet_cli.verify.verdict import Deviation, Evidence, OutputEvidence, decide, decide_output, verdict_of
 
-# Random weights make some networks explode. The recorded std is tried first, since it keeps the signal alive.
-SCALES = (1.0, 0.5, 0.2)
-_ORDINARY_OUTPUT = 1e4
-# Rounding activations too multiplies the error of rounding the weights by up to this, in a sound conversion.
-ROUNDING_FACTOR = 3.0
-_LOST = 0.5  # an error at which a value has little left in common with the original's
+_LARGER_SCALES = (2.0, 4.0)  # for a signal that fades below the range. They never give `passed`
 
 
 @dataclass(frozen=True)
 class Assessment:
-    verdict: Verdict
+    """The evidence on one conversion at one scale of the weights, with the measurements behind it."""
+
+    pair: PairedGraph
+    dtype: torch.dtype
+    tolerance: float
     reference: Reference
     comparison: Comparison
-    finding: Finding | None = None
-    culprit: Node | None = None
-    notes: tuple[str, ...] = ()
+    evidence: Evidence
+    ruins: Sequence[Ruin] = ()
+    differing_choices: dict[Node, float] = field(default_factory=dict)
+    inaccurate_node: tuple[Node, float] | None = None
+    is_replay: bool = False  # on GraphNet's own values, under --strict
+    full_scale: Code | None = None  # why the weights were scaled down
 
     @property
-    def has_drifted(self) -> bool:
-        """True if the outputs are too far off, and no one node is to blame."""
-        return self.finding is not None and self.finding.code is Code.INACCURATE and self.culprit is None
+    def code(self) -> Code | None:
+        return decide(self.evidence, self.tolerance)
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.code)
+
+    @property
+    def scale(self) -> float:
+        return self.reference.draws[0].scale
+
+    @property
+    def worst(self) -> Deviation:
+        deviations = [output.deviation for output in self.evidence.outputs if output.deviation]
+        return Deviation(
+            max((item.error for item in deviations), default=0.0),
+            max((item.worst_element for item in deviations), default=0.0),
+        )
 
     @property
     def error(self) -> float | None:
-        ran = not self.comparison.crash and self.verdict is not Verdict.UNVERIFIED
-        return self.comparison.output_error if ran and math.isfinite(self.comparison.output_error) else None
+        was_compared = self.code in (None, Code.INACCURATE, Code.CHAOTIC, Code.NEAR_TIES)
+        return self.worst.error if was_compared and math.isfinite(self.worst.error) else None
+
+    @property
+    def output_codes(self) -> list[Code | None]:
+        accurate = self.evidence.nodes_are_accurate
+        return [decide_output(output, accurate, self.tolerance) for output in self.evidence.outputs]
+
+    @property
+    def underflow(self) -> Node | None:
+        """The first value that is off, and too small for its dtype to hold with all its digits."""
+        for node, error in self.comparison.errors.items():
+            dtype = self.pair.twin(node).dtype
+            if error > self.tolerance and dtype and 0 < self.reference.rms[node] < torch.finfo(dtype).tiny:
+                return node
+        return None
 
 
 class Examiner:
-    """Reruns conversions of one original, on values that it chooses at the first rerun."""
-
     def __init__(self, original: TypedSample, options: Options, device: torch.device) -> None:
         self.original, self.options, self.device = original, options, device
-        self.values: Values | None = None
-        self.sensitivities: dict[str, float] = {}
+        self.smaller_scales = smaller_scales(original)
+        self.references: dict[float, Reference] = {}
+        self.measured: dict[tuple[PairedGraph, float], Assessment] = {}
+        self.by_weights: dict[tuple[torch.dtype, float], list[Deviation | None]] = {}
+        self.by_blanks: dict[float, list[Deviation | None]] = {}
 
-    def examine(self, sides: Sequence[tuple[PairedGraph, str]]) -> list[Assessment]:
-        """Each side comes with its dtype's name. All share one run of the original."""
-        runs = [side for side, _ in sides]
-        check_fits([self.original.typed, *(side.subject.typed for side in runs)], self.device)
-        reference, comparisons = self._run(runs)
-        if finding := self._fault_of_original(reference):
-            return [self._without_reference(finding, reference, comparison) for comparison in comparisons]
-        assessments = [
-            self._assess(side, dtype, reference, comparison)
-            for (side, dtype), comparison in zip(sides, comparisons, strict=True)
-        ]
-        return self._replayed(runs, assessments)
+    def examine(self, pair: PairedGraph, dtype: torch.dtype) -> Assessment:
+        """The final word on a conversion."""
+        full = self._explained(self.rerun(pair, dtype))
+        if full.code is Code.NON_FINITE or (full.code is Code.INACCURATE and full.underflow):
+            return self._at_a_scale_in_range(full)
+        if full.code in (Code.ORIGINAL_NON_FINITE, Code.CHAOTIC):
+            return self._at_a_calmer_scale(full)
+        return full
 
-    def reconsider(self, side: PairedGraph, dtype: str, assessment: Assessment) -> Assessment:
-        """Before drift stands as a failure, look harder at whether the original is chaotic."""
-        if not assessment.has_drifted:
-            return assessment
-        assert self.values is not None
-        worst = worst_rounding_error(self.original, side.subject, self.values, self.device)
-        self.sensitivities[dtype] = max(worst, self.sensitivity(side, dtype))
-        return self._replayed([side], [self._assess(side, dtype, assessment.reference, assessment.comparison)])[0]
+    def rerun(self, pair: PairedGraph, dtype: torch.dtype, scale: float = 1.0) -> Assessment:
+        """What one run beside the original shows, with no search for an excuse."""
+        if (pair, scale) not in self.measured:
+            self.rerun_together({dtype: pair}, scale)
+        return self.measured[pair, scale]
 
-    def sensitivity(self, side: PairedGraph, dtype: str) -> float:
-        if dtype not in self.sensitivities:
-            assert self.values is not None
-            self.sensitivities[dtype] = rounding_error(self.original, side.subject, self.values, self.device)
-        return self.sensitivities[dtype]
+    def rerun_together(self, pairs: dict[torch.dtype, PairedGraph], scale: float = 1.0) -> None:
+        """Several conversions share one run of the original; `rerun` then recalls each."""
+        check_fits([self.original.typed, *(pair.converted.typed for pair in pairs.values())], self.device)
+        draws = draws_of(self.original, self.options.seed, scale)
+        reference, comparisons = measure(self.original, list(pairs.values()), draws, self.device)
+        reference = self.references.setdefault(scale, reference)  # the same each time, and it holds the outputs
+        for (dtype, pair), comparison in zip(pairs.items(), comparisons, strict=True):
+            assessment = self._assess(pair, dtype, reference, comparison)
+            self.measured[pair, scale] = self._replayed(assessment) if self.options.strict else assessment
 
-    def _replayed(self, sides: Sequence[PairedGraph], assessments: list[Assessment]) -> list[Assessment]:
+    def _assess(self, pair: PairedGraph, dtype: torch.dtype, reference: Reference, found: Comparison) -> Assessment:
+        tolerance = self.options.tolerance_for(dtype_name(dtype))
+        overflowed = bool(found.overflow) or any(item and math.isinf(item.error) for item in found.outputs)
+        if reference.crash or found.crash:
+            # A crash that follows an overflow, such as an index made of NaN, is the overflow's doing.
+            crashed = bool(found.crash) and not overflowed
+            evidence = Evidence((), crashed, bool(reference.crash) and not found.crash, overflowed=overflowed)
+            return Assessment(pair, dtype, tolerance, reference, found, evidence)
+        changes, ruins = doubtful(pair.changed), reference.watch.ruins_of(pair, reference.rms, tolerance)
+        evidence = Evidence(
+            tuple(OutputEvidence(item, self._is_silent(reference, at)) for at, item in enumerate(found.outputs)),
+            constants_matter=bool(changes) and self._probes(reference).notices(changes),
+            overflowed=overflowed,
+            has_ruined_part=bool(ruins),
+        )
+        return Assessment(pair, dtype, tolerance, reference, found, evidence, ruins)
+
+    def _replayed(self, assessment: Assessment) -> Assessment:
         """Under `--strict`, what passed must also stay finite on GraphNet's own values."""
-        if self.options.strict and any(assessment.verdict is Verdict.PASSED for assessment in assessments):
-            reference, comparisons = run_beside(
-                self.original, sides, Values.of_graphnet(self.options.seed), self.device
-            )
-            for at, comparison in enumerate(comparisons):
-                if assessments[at].verdict is Verdict.PASSED and not self._fault_of_original(reference):
-                    breakdown = self._breakdown(sides[at], reference, comparison, " on GraphNet's replay values")
-                    assessments[at] = breakdown or assessments[at]
-        return assessments
-
-    def _run(self, sides: Sequence[PairedGraph]) -> tuple[Reference, list[Comparison]]:
-        if self.values is not None:
-            return run_beside(self.original, sides, self.values, self.device)
-        variances = find_variances(self.original.typed)
-        for scale in SCALES:
-            self.values = Values(self.options.seed, scale, variances=variances)
-            reference, comparisons = run_beside(self.original, sides, self.values, self.device)
-            if not reference.outputs_are_nan and reference.output_peak <= _ORDINARY_OUTPUT:
-                break
-        return reference, comparisons
-
-    def _fault_of_original(self, reference: Reference) -> Finding | None:
-        calls, output = self.original.typed.calls, self.original.typed.graph.output_node()
-        if crash := reference.crash:
-            if self.original.dims:
-                message = f"the original cannot run at {spell_dims(self.original.dims)}: {crash}"
-                return finding_at(crash.call, Code.SIZE_FIXED, message)
-            return finding_at(crash.call, Code.ORIGINAL_CRASHES, f"the original raises: {crash}")
-        if reference.outputs_are_nan:
-            call = calls[reference.first_non_finite or output]
-            return finding_at(call, Code.ORIGINAL_NON_FINITE, "the original gives NaN, at every scale of weights")
-        if reference.peaks and not any(reference.peaks.values()):
-            return finding_at(calls[output], Code.NO_SIGNAL, "every value of the original is zero")
-        return None
-
-    def _without_reference(self, finding: Finding, reference: Reference, comparison: Comparison) -> Assessment:
-        if comparison.crash and finding.code is not Code.ORIGINAL_NON_FINITE:
-            return _crashed(comparison.crash, reference, comparison)  # at a line that the original got past
-        return Assessment(Verdict.UNVERIFIED, reference, comparison, finding)
-
-    def _breakdown(
-        self, side: PairedGraph, reference: Reference, comparison: Comparison, when: str = ""
-    ) -> Assessment | None:
-        """The failure of a side that crashed or left its dtype's range."""
-        node = next((node for node, error in comparison.errors.items() if math.isinf(error)), None)
-        if node is None and comparison.crash:
-            return _crashed(comparison.crash, reference, comparison)
-        if node is None and math.isfinite(comparison.output_error):
-            return None
-        node = node or self.original.typed.graph.output_node()
-        call = side.subject.typed.calls[side.partners[node]]
-        notes = []
-        if call.dtype in HALF_DTYPES:
-            largest = torch.finfo(call.dtype).max
-            for value in (node, *(self.original.typed.root[operand] for operand in node.all_input_nodes)):
-                if (peak := reference.peaks.get(value, 0)) > largest:
-                    notes.append(f"{value.name} reaches {peak:.3g}, and {dtype_name(call.dtype)} ends at {largest:g}")
-        message = f"{call.name} gives inf or NaN{when}, where the original is finite"
-        finding = finding_at(call, Code.NON_FINITE, message, *dict.fromkeys(notes))
-        return Assessment(Verdict.FAILED, reference, comparison, finding, node)
-
-    def _assess(self, side: PairedGraph, dtype: str, reference: Reference, comparison: Comparison) -> Assessment:
-        if breakdown := self._breakdown(side, reference, comparison):
-            return breakdown
-        assert self.values is not None
-        error, tolerance = comparison.output_error, self.options.tolerance_for(dtype)
-        notes = []
-        if self.values.scale != 1:
-            notes.append(f"weights drawn at {self.values.scale} of their std: the original explodes at more")
-        if comparison.unlucky_error > tolerance:
-            notes.append(describe_luck(comparison.unlucky_error))
-        passed = Assessment(Verdict.PASSED, reference, comparison, notes=tuple(notes))
-        if error > tolerance:
-            unavoidable = self.sensitivity(side, dtype)
-            is_mostly_rounding = unavoidable > tolerance / 2 and error <= ROUNDING_FACTOR * unavoidable
-            if unavoidable <= tolerance and not is_mostly_rounding:
-                return self._drifted(side, passed, tolerance, unavoidable)
-            why = f"rounding its weights alone moves the outputs by {unavoidable:.2g}"
-        elif reference.output_is_faint:
-            why = "an output of the original dies out"
-        elif max(comparison.errors.values(), default=0) > _LOST:
-            why = "the outputs hide a large error on the way"
-        else:
-            return passed
-        return self._by_own_errors(side, passed, tolerance, why)
-
-    def _by_own_errors(self, side: PairedGraph, passed: Assessment, tolerance: float, why: str) -> Assessment:
-        assert self.values is not None
-        try:
-            errors = own_errors(self.original, side, self.values, self.device, tolerance)
-        except Crash as crash:
-            return _crashed(crash, passed.reference, passed.comparison)
-        note = f"judged by each node's own error (at most {max(errors.values(), default=0):.2g}), since {why}"
-        assessment = replace(passed, notes=(*passed.notes, note))
-        if node := next((node for node, error in errors.items() if error > tolerance), None):
-            call = side.subject.typed.calls[side.partners[node]]
-            message = (
-                f"{call.name} errs by {errors[node]:.2g} on the original's operands; the tolerance is {tolerance:g}"
-            )
-            return replace(
-                assessment, verdict=Verdict.FAILED, finding=finding_at(call, Code.INACCURATE, message), culprit=node
-            )
+        if assessment.code is None:
+            values = Values.of_graphnet(self.options.seed, self.original.inputs.records)
+            reference, (comparison,) = measure(self.original, [assessment.pair], [values], self.device)
+            replay = self._assess(assessment.pair, assessment.dtype, reference, comparison)
+            if replay.code in (Code.CRASH, Code.NON_FINITE):
+                return replace(replay, is_replay=True)
         return assessment
 
-    def _drifted(self, side: PairedGraph, passed: Assessment, tolerance: float, unavoidable: float) -> Assessment:
-        errors = passed.comparison.errors
-        growth = error_growth(self.original.typed, errors)
-        worst = sorted(growth, key=growth.__getitem__, reverse=True)[:3] or [self.original.typed.graph.output_node()]
-        twins = [side.subject.typed.calls[side.partners[node]] for node in worst]
-        notes = [
-            f"it grows from {errors[node] - growth[node]:.2g} to {errors[node]:.2g} "
-            f"at {line_of(twin.node)} ({twin.name})"
-            for node, twin in zip(worst, twins, strict=True)
-            if node in growth
-        ]
-        notes.append(f"rounding the weights alone gives {unavoidable:.2g}")
-        message = f"an output's relative error is {passed.comparison.output_error:.2g}; the tolerance is {tolerance:g}"
-        return replace(passed, verdict=Verdict.FAILED, finding=finding_at(twins[0], Code.INACCURATE, message, *notes))
+    def _explained(self, assessment: Assessment) -> Assessment:
+        """With the evidence that tells near ties and chaos from a bad conversion, if outputs are off."""
+        try:
+            for gather in (self._with_choices, self._with_chaos):
+                if assessment.code is Code.INACCURATE and not assessment.ruins:
+                    assessment = gather(assessment)
+        except Crash as crash:
+            comparison = replace(assessment.comparison, crash=crash)
+            return replace(assessment, comparison=comparison, evidence=Evidence(crashed=True))
+        return assessment
+
+    def _with_choices(self, assessment: Assessment) -> Assessment:
+        if not any(map(is_choice, self.original.typed.float_operations)):
+            return assessment
+        shared = share_choices(assessment.pair, assessment.reference, self.device, assessment.tolerance)
+        if shared.differing and shared.are_near_ties:
+            assessment = _with_outputs(assessment, "given_choices", shared.outputs)
+        return replace(assessment, differing_choices=shared.differing)
+
+    def _with_chaos(self, assessment: Assessment) -> Assessment:
+        key, reference = (assessment.dtype, assessment.scale), assessment.reference
+        if key not in self.by_weights:
+            self.by_weights[key] = self._probes(reference).with_rounded_weights(assessment.dtype)
+        assessment = _with_outputs(assessment, "by_weights", self.by_weights[key])
+        hopeful = replace(assessment, evidence=replace(assessment.evidence, nodes_are_accurate=True))
+        dtypes = {call.dtype for call in assessment.pair.converted.typed.float_calls if call.dtype}
+        has_stray_dtype = any(dtype.itemsize < 4 and dtype != assessment.dtype for dtype in dtypes)
+        if hopeful.code is Code.INACCURATE and not has_stray_dtype:
+            return assessment  # no node could change the verdict, and none is likely to explain it
+        culprit = next(own_errors(assessment.pair, reference.draws[0], self.device, assessment.tolerance), None)
+        return replace(assessment, inaccurate_node=culprit) if culprit else hopeful
+
+    def _at_a_calmer_scale(self, full: Assessment) -> Assessment:
+        """Smaller weights count only for the outputs that need them, and only while those depend on the input."""
+        troubled, best = [at for at, code in enumerate(full.output_codes) if code], full
+        for scale in self.smaller_scales:
+            calmer = self.rerun(full.pair, full.dtype, scale)
+            if any(output.deviation is None for output in calmer.evidence.outputs):
+                continue
+            if best.code is Code.CHAOTIC and calmer.code:
+                continue
+            if calmer.reference.crash or not self._signal_lives(calmer, troubled):
+                break
+            best = replace(self._explained(calmer), full_scale=full.code)
+            if best.code is not Code.CHAOTIC:
+                break
+        return best
+
+    def _at_a_scale_in_range(self, full: Assessment) -> Assessment:
+        scales = self.smaller_scales if full.code is Code.NON_FINITE else _LARGER_SCALES
+        for scale in scales if self.smaller_scales and not full.is_replay else ():
+            other = self.rerun(full.pair, full.dtype, scale)
+            if not other.underflow or not other.code:
+                other = self._explained(other)
+            if other.code in (None, Code.CHAOTIC, Code.NEAR_TIES):
+                return replace(full, evidence=replace(full.evidence, holds_in_range=True))
+        return full
+
+    def _signal_lives(self, assessment: Assessment, outputs: list[int]) -> bool:
+        if assessment.scale not in self.by_blanks:
+            self.by_blanks[assessment.scale] = self._probes(assessment.reference).with_blank_inputs()
+        moved = self.by_blanks[assessment.scale]
+        return all((moved[at] or Deviation()).error > assessment.tolerance for at in outputs)
+
+    def _is_silent(self, reference: Reference, at: int) -> bool:
+        """A constant that happens to be zero is not silent: comparing it once says all that there is to say."""
+        is_zero = all(isinstance(results[at], Expected) and results[at].is_all_zeros for results in reference.results)
+        typed = self.original.typed
+        nodes = [*returned(typed.calls[typed.graph.output_node()]), *written_arguments(typed)] if is_zero else []
+        return is_zero and (at >= len(nodes) or nodes[at] in self._from_arguments)
+
+    @cached_property
+    def _from_arguments(self) -> set[Node]:
+        """The values computed from a float argument, and the memory that such values are written to."""
+        typed, found = self.original.typed, set[Node]()
+        for node, read in sources(typed).items():
+            if (node.op == "placeholder" and typed.calls[node].dtype) or not found.isdisjoint(read):
+                found |= {node, typed.root[typed.calls[node].writes or node]}
+        return {node for node in typed.calls if typed.root[node] in found}
+
+    def _probes(self, reference: Reference) -> Probes:
+        return Probes(self.original, reference, self.device)
 
 
-def _crashed(crash: Crash, reference: Reference, comparison: Comparison) -> Assessment:
-    return Assessment(Verdict.FAILED, reference, comparison, finding_at(crash.call, Code.CRASH, str(crash)))
+def _with_outputs(assessment: Assessment, kind: str, deviations: list[Deviation | None]) -> Assessment:
+    pairs = zip(assessment.evidence.outputs, deviations, strict=True)
+    outputs = tuple(replace(output, **{kind: item}) for output, item in pairs)  # type: ignore[arg-type]
+    return replace(assessment, evidence=replace(assessment.evidence, outputs=outputs))

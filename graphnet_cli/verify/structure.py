@@ -1,7 +1,9 @@
-"""Check that a converted graph is the original but for casts and mask constants, whoever converted it.
+"""Check that a converted graph is the original but for casts and changed constants, whoever converted it.
 
 Both graphs are value-numbered with one table: a value's number stands for its function, its arguments and the
 last write to each operand's memory. So names, spellings, the order of independent lines and dead code do not matter.
+Very large and very small literals are the ones that a converter has reason to change, so they are numbered by their
+sign alone. Those that did change are listed, for `constants` to judge.
 """
 
 import math
@@ -19,10 +21,10 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import UNKNOWN, Call, leaves
 from graphnet_cli.ops.invoke import is_device
-from graphnet_cli.precision.masks import may_be_replaced
 from graphnet_cli.sample.model_printer import print_statement
 
-_HUGE, _TINY = 1e4, 1e-6
+HUGE = 1e4  # the smallest number that converters put for minus infinity
+_TINY = 1e-4  # just above the smallest normal float16, which converters put for an eps
 _WITHOUT_BEARING = families.names("dtype device layout pin_memory requires_grad inplace _stacklevel")
 _NOT_COMPUTATION = families.INERT | families.ASSERTIONS | families.TYPE_QUERIES | families.SCOPES
 
@@ -32,6 +34,7 @@ class Match:
     """`partners` maps each original node to its converted one; casts have none."""
 
     partners: dict[Node, Node] = field(default_factory=dict)
+    changed: dict[Node, dict[float, float]] = field(default_factory=dict)  # original node -> literal -> its stand-in
     difference: Finding | None = None
 
 
@@ -45,25 +48,65 @@ def match_graphs(original: TypedGraph, converted: TypedGraph) -> Match:
     for node, number in after.numbers.items():
         call = converted.calls[node]
         if not unclaimed[number]:
-            if call.name in _NOT_COMPUTATION:
+            if call.name in _NOT_COMPUTATION or _takes_an_item(call):
                 continue
             match.difference = _difference(call, match, before, original)
-            break
+            return match
         twin = original.calls[unclaimed[number].pop()]
         match.partners[twin.node] = node
-        for old, new in zip(_extremes(twin), _extremes(call), strict=True) if node in after.with_extremes else ():
-            if old != new and abs(old) >= _HUGE and not may_be_replaced(twin, old):
-                match.difference = finding_at(call, Code.GRAPH_CHANGED, f"the constant {old:g} has become {new:g}")
-                return match
+        if node in after.with_extremes and _extremes(twin) != _extremes(call):
+            pairs = list(zip(_extremes(twin), _extremes(call), strict=True))
+            match.changed[twin.node] = {old: new for old, new in pairs if old != new}
+    match.difference = _other_write(original, converted, match)
     return match
 
 
 def operands_in_order(call: Call) -> list[Node]:
     """A call's operands, in an order that is the same for its partner however that is spelled."""
+    if call.node.op == "output":
+        return [node for node in returned(call) if node]
     return [leaf for leaf in leaves([value for _, value in _bearing_arguments(call)]) if isinstance(leaf, Node)]
 
 
-def _is_transparent(call: Call) -> bool:
+def returned(output: Call) -> list[Node | None]:
+    """For each of the flattened outputs, the node that gives it; None for a literal."""
+
+    def nodes(written: Any, inferred: Any) -> list[Node | None]:
+        if isinstance(written, list | tuple):
+            return [node for pair in zip(written, inferred, strict=True) for node in nodes(*pair)]
+        return [written if isinstance(written, Node) else None for _ in leaves(inferred)]
+
+    return nodes(output.arguments["outputs"], output.types["outputs"])
+
+
+def written_arguments(typed: TypedGraph) -> list[Node]:
+    """In the order of their names."""
+    written = [root for root, writers in typed.writers.items() if writers and root.op == "placeholder"]
+    return sorted(written, key=lambda node: str(node.target))
+
+
+def _other_write(original: TypedGraph, converted: TypedGraph, match: Match) -> Finding | None:
+    """The caller sees a write to an argument though no output depends on it, so such a line is not dead code."""
+    theirs = {writer: root for root in written_arguments(converted) for writer in converted.writers[root]}
+    for argument in written_arguments(original):
+        for writer in original.writers[argument]:
+            if match.partners.get(writer) not in theirs:
+                call = converted.calls[match.partners.get(writer) or converted.graph.output_node()]
+                note = f"the original, at {line_of(writer)}: {print_statement(writer)}"
+                return finding_at(call, Code.GRAPH_CHANGED, f"a write to the argument {argument.target} is gone", note)
+            del theirs[match.partners[writer]]
+    for writer in sorted(theirs, key=converted.index.__getitem__):
+        message = f"this writes to the argument {theirs[writer].target}, which the original leaves alone"
+        return finding_at(converted.calls[writer], Code.GRAPH_CHANGED, message)
+    return None
+
+
+def _takes_an_item(call: Call) -> bool:
+    """True for `parts[0]` of a call that gives several tensors."""
+    return call.picks_a_result and isinstance(call.arguments["input"], Node) and type(call.arguments["index"]) is int
+
+
+def is_transparent(call: Call) -> bool:
     """True for a cast between float types, or a move between devices."""
     if call.is_cast:
         return bool(call.floats and call.dtype) or (call.result is UNKNOWN and call.name in ("to", "float", "half"))
@@ -71,26 +114,30 @@ def _is_transparent(call: Call) -> bool:
 
 
 class _Numbering:
-    """A number for each node but the casts. Very large and very small literals count only by their sign."""
+    """A number for each node but the casts."""
 
     def __init__(self, typed: TypedGraph, table: dict[Hashable, int]) -> None:
-        self.typed = typed
+        self.typed, self.table = typed, table
         self.numbers: dict[Node, int] = {}
         self.with_extremes: set[Node] = set()
         self.values: dict[Node, tuple[int, int | None]] = {}  # a number, and the last write that the value had seen
         self.last_write: dict[Node, Node] = {}
         self.draws: Counter[Hashable] = Counter()
         for node, call in typed.calls.items():
-            if node.op != "placeholder" and _is_transparent(call):
+            if node.op != "placeholder" and is_transparent(call):
                 self.values[node] = self._read(node.all_input_nodes[0])
                 continue
             key = node.target if node.op == "placeholder" else self._key(call)
             number = self.numbers[node] = table.setdefault(key, len(table))
-            self.values[node] = number, None
+            self.values[node] = number, self._read(call.arguments["input"])[1] if _takes_an_item(call) else None
             if call.writes:
-                self.last_write[typed.root[node]] = node
+                self.last_write[typed.root[call.writes]] = node
 
     def _key(self, call: Call) -> Hashable:
+        if call.node.op == "output":
+            return "return", *(item for leaf in leaves(call.node.args) for item in self._flattened(leaf, call.node))
+        if _takes_an_item(call):
+            return "item", self.values[call.arguments["input"]][0], call.arguments["index"] % len(call.types["input"])
         exact = None if call.dtype else getattr(call.result, "dtype", None)
         arguments = [(name, self._describe(value, call.node)) for name, value in _bearing_arguments(call)]
         key = "to" if call.is_cast else call.name, exact, *arguments
@@ -98,6 +145,15 @@ class _Numbering:
             return key
         self.draws[key] += 1
         return key, self.draws[key]
+
+    def _flattened(self, value: Any, output: Node) -> list[Hashable]:
+        """Returning a call's several results is the same as returning them one by one."""
+        result = self.typed.calls[value].result if isinstance(value, Node) else None
+        if not isinstance(result, list | tuple):
+            return [self._describe(value, output)]
+        number, write = self._read(value)
+        items = (self.table.setdefault(("item", number, at), len(self.table)) for at in range(len(result)))
+        return [("value", item, write) for item in items]
 
     def _read(self, node: Node) -> tuple[int, int | None]:
         writer = self.last_write.get(self.typed.root[node])
@@ -112,7 +168,7 @@ class _Numbering:
             if not _is_extreme(value) and not math.isnan(value):
                 return value  # type: ignore[no-any-return]
             self.with_extremes.add(user)
-            return "nan" if math.isnan(value) else (abs(value) >= _HUGE, value > 0, "extreme")
+            return "nan" if math.isnan(value) else (abs(value) >= HUGE, value > 0, "extreme")
         if isinstance(value, list | tuple):
             items = [self._describe(item, user) for item in value]
             return items[0] if len(items) == 1 else tuple(items)
@@ -143,7 +199,7 @@ def _is_default(value: Any, default: Any) -> bool:
 
 
 def _is_extreme(number: float) -> bool:
-    return abs(number) >= _HUGE or 0 < abs(number) < _TINY
+    return abs(number) >= HUGE or 0 < abs(number) < _TINY
 
 
 def _extremes(call: Call) -> list[float]:

@@ -1,0 +1,53 @@
+"""Where values go: the edges of a graph with its in-place writes, and what lies between two matmuls."""
+
+from collections.abc import Iterable
+
+from torch.fx import Node
+
+from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.ops import families
+from graphnet_cli.ops.calls import Call
+
+# An absolute error in their operand is a relative one in their result, and a huge operand comes out as 0 or 1.
+SOFTMAXES = families.names("softmax softmin safe_softmax")
+
+
+def sources(typed: TypedGraph) -> dict[Node, list[Node]]:
+    """For each node, those whose values it reads: its operands, and the latest writes to their memory."""
+    found: dict[Node, list[Node]] = {}
+    last_write: dict[Node, Node] = {}
+    for node, call in typed.calls.items():
+        read = [item for item in node.all_input_nodes if item in call.floats or not typed.calls[item].dtype]
+        roots = [typed.root[item] for item in read] if last_write else []
+        if node.op == "output":
+            roots += [root for root in last_write if root.op == "placeholder"]
+        found[node] = read + [last_write[root] for root in roots if root in last_write]
+        if call.writes:
+            last_write[typed.root[call.writes]] = node
+    return found
+
+
+def ends_a_stretch(call: Call) -> bool:
+    """True if the result holds none of the operands' elements, nor anything of their size."""
+    return call.name in families.HEAVY or call.name in SOFTMAXES
+
+
+def downstream(typed: TypedGraph, starts: Iterable[Node]) -> set[Node]:
+    """`starts`, and the float values computed from them before the next matmul or softmax."""
+    found = set(starts)
+    for node, read in sources(typed).items() if found else ():
+        call = typed.calls[node]
+        if call.dtype and not ends_a_stretch(call) and not found.isdisjoint(read):
+            found.add(node)
+    return found
+
+
+def upstream(edges: dict[Node, list[Node]], ends: Iterable[Node], within: set[Node]) -> set[Node]:
+    """`ends`, and all that leads to them by way of `within` alone. `edges` is from `sources`."""
+    found = set(ends)
+    pending = list(found)
+    while pending:
+        more = within.intersection(edges[pending.pop()]) - found
+        found |= more
+        pending += more
+    return found

@@ -1,0 +1,61 @@
+"""The tensors of one run, handed to the original and to each graph that runs beside it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.ops.calls import Call
+from graphnet_cli.run.interpreter import Interpreter
+from graphnet_cli.run.typed_sample import TypedSample
+from graphnet_cli.run.values import Values
+
+Edit = Callable[[str, torch.Tensor], torch.Tensor]  # an argument's name and its tensor, to the tensor to use instead
+
+
+class Arguments:
+    """Draws each of the original's tensors once for all graphs, and holds it only until the step ends."""
+
+    def __init__(self, original: TypedSample, values: Values, device: torch.device) -> None:
+        self.original, self.values, self.device = original, values, device
+        self.drawn: dict[str, torch.Tensor] = {}
+
+    def interpreter(
+        self,
+        sample: TypedSample,
+        edit: Edit = lambda name, tensor: tensor,
+        constants: Mapping[Node, Mapping[float, float]] | None = None,
+    ) -> Interpreter:
+        def fetch(node: Node) -> Any:
+            name = str(node.target)
+            if name in sample.inputs.sizes:
+                return sample.inputs.sizes[name]
+            record = sample.inputs.records[name]
+            is_literal = record.fields.get("data") is not None
+            tensor = self._placed(sample.inputs.draw(name, self.values)) if is_literal else self._drawn(name)
+            return edit(name, tensor).to(record.dtype, copy=sample.typed.is_written_after(node))
+
+        return Interpreter(sample.typed, fetch, self.device, self.values.seed, sample is self.original, constants)
+
+    def steps(self) -> Iterator[Call]:
+        """The original's calls in order. Run every graph up to each, so that they share what was drawn for it."""
+        for node, call in self.original.typed.calls.items():
+            if node.op != "placeholder":
+                yield call
+                self.drawn.clear()
+
+    def run_alone(self, interpreter: Interpreter) -> list[Any]:
+        """The results of an interpreter of the original."""
+        for call in self.steps():
+            interpreter.run_to(call.node)
+        return interpreter.finish()
+
+    def _drawn(self, name: str) -> torch.Tensor:
+        if name not in self.drawn:
+            self.drawn[name] = self._placed(self.original.inputs.draw(name, self.values))
+        return self.drawn[name]
+
+    def _placed(self, tensor: torch.Tensor) -> torch.Tensor:
+        # A 0-dim tensor is a size or an eps, whose value is read on the host.
+        return tensor.to(self.device) if tensor.dim() else tensor

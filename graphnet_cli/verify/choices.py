@@ -1,0 +1,84 @@
+"""Give a conversion the original's choices, and compare the rest.
+
+After a `topk`, an `argmax` or a threshold, the smallest error can pick another element, and all that follows differs.
+A choice differs only among near ties if the values that it is made from are themselves within the tolerance.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.ops import families
+from graphnet_cli.ops.calls import Call, TensorType, leaves
+from graphnet_cli.run.arguments import Arguments
+from graphnet_cli.verify.expected import deviation, expected_of, is_continuous
+from graphnet_cli.verify.measure import Reference, worst_deviations
+from graphnet_cli.verify.pairing import PairedGraph
+from graphnet_cli.verify.verdict import Deviation
+
+_STEPS = families.names("floor ceil round trunc floor_divide sign sgn heaviside")
+# Continuous but for their jumps. With no integer to share, the whole result is.
+_JUMPS = _STEPS | families.names("remainder fmod frac threshold hardshrink threshold_backward")
+
+
+@dataclass
+class SharedChoices:
+    outputs: list[Deviation | None]
+    differing: dict[Node, float]  # the choices that the conversion would make otherwise, with the share that differs
+    are_near_ties: bool = True
+
+
+def is_choice(call: Call) -> bool:
+    types = [leaf for leaf in leaves(call.result) if isinstance(leaf, TensorType)]
+    is_discrete = any(not (leaf.dtype.is_floating_point or leaf.dtype.is_complex) for leaf in types)
+    jumps = call.name in _JUMPS or bool(call.types.get("rounding_mode"))
+    return bool(call.floats) and not call.is_view and (is_discrete or jumps)
+
+
+def share_choices(pair: PairedGraph, reference: Reference, device: torch.device, tolerance: float) -> SharedChoices:
+    """Raises `Crash` if the conversion does."""
+    shared = SharedChoices([], {})
+    for values, results in zip(reference.draws, reference.results, strict=True):
+        arguments = Arguments(pair.original, values, device)
+        leader, follower = arguments.interpreter(pair.original), arguments.interpreter(pair.converted)
+        for call in arguments.steps():
+            twin = pair.partners.get(call.node)
+            if not (twin and is_choice(call) and not leader.vmaps and follower.stop_before(twin)):
+                leader.run_to(call.node)
+                if twin:
+                    follower.run_to(twin)
+                continue
+            are_close = all(
+                deviation(expected_of(want), got).in_tolerances(tolerance) <= 1
+                for ours, theirs in pair.operands(call)
+                if ours in call.floats and ours not in pair.incomparable
+                for want, got in zip(leaves(leader.value_of(ours)), leaves(follower.value_of(theirs)), strict=True)
+            )
+            chosen, own = leader.run_to(call.node), follower.run_to(twin)
+            for want, got in zip(leaves(chosen), leaves(own), strict=True):
+                if _is_chosen(want, chosen) and (share := _share_that_differs(want, got, tolerance)):
+                    shared.differing[call.node] = max(share, shared.differing.get(call.node, 0.0))
+                    shared.are_near_ties &= are_close and not _skips_a_step(call, want, got)
+                    got.resize_(want.shape).copy_(want)
+        shared.outputs = worst_deviations(shared.outputs, results, follower.finish())
+    return shared
+
+
+def _is_chosen(leaf: Any, result: Any) -> bool:
+    """The values beside a `topk`'s indices move no more than its operand does, so they are left to be compared."""
+    return isinstance(leaf, torch.Tensor) and (leaf is result or not is_continuous(leaf))
+
+
+def _share_that_differs(want: torch.Tensor, got: torch.Tensor, tolerance: float) -> float:
+    if want.shape != got.shape:
+        return 1.0
+    differs = ~torch.isclose(got.to(want.dtype), want, tolerance, 0.0) if is_continuous(want) else got != want
+    return int(differs.sum()) / max(want.numel(), 1)
+
+
+def _skips_a_step(call: Call, want: torch.Tensor, got: torch.Tensor) -> bool:
+    """Rounding to integers ties only between neighbours. Farther off, the operand has too few digits for its size."""
+    rounds = (call.is_cast or call.name in _STEPS) and call.name not in ("sign", "sgn")
+    return rounds and float((got.double() - want.double()).abs().max()) > 1

@@ -1,0 +1,87 @@
+"""A converted sample with each node paired with the original's, and all that can be told without running it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.diagnostics import Code, Finding
+from graphnet_cli.graph.findings import failure_of, finding_at
+from graphnet_cli.graph.flow import downstream
+from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.ops.calls import HALF_DTYPES, Call
+from graphnet_cli.options import dtype_name
+from graphnet_cli.run.typed_sample import TypedSample
+from graphnet_cli.verify.constants import Changes, changed_data, doubtful, first_unjustified
+from graphnet_cli.verify.contracts import check_contracts
+from graphnet_cli.verify.structure import is_transparent, match_graphs, operands_in_order
+
+
+@dataclass(frozen=True, eq=False)
+class PairedGraph:
+    original: TypedSample
+    converted: TypedSample
+    partners: dict[Node, Node]  # by the original's node; casts have none
+    changed: Changes
+
+    def twin(self, node: Node) -> Call:
+        """The converted call that stands for a node of the original, or for what that node casts."""
+        while node not in self.partners and node.all_input_nodes:
+            node = node.all_input_nodes[0]
+        typed = self.converted.typed
+        return typed.calls[self.partners.get(node) or typed.graph.output_node()]
+
+    def operands(self, call: Call) -> list[tuple[Node, Node]]:
+        """Each operand of a call of the original, with the one that its partner reads instead."""
+        return list(zip(operands_in_order(call), operands_in_order(self.twin(call.node)), strict=True))
+
+    def roundings(self, call: Call) -> dict[Node, set[torch.dtype]]:
+        """For each operand, the dtypes below float32 that it passes through on its way in, but not in the original."""
+        return {
+            ours: {dtype for dtype in cast_chain(theirs, self.converted.typed) if dtype.itemsize < 4}.difference(
+                cast_chain(ours, self.original.typed)
+            )
+            for ours, theirs in (self.operands(call) if call.node in self.partners else ())
+        }
+
+    @cached_property
+    def incomparable(self) -> set[Node]:
+        """The values that may hold a changed finite constant. They differ by design, so only their effects count."""
+        return downstream(self.original.typed, doubtful(self.changed))
+
+
+def cast_chain(node: Node, typed: TypedGraph) -> list[torch.dtype]:
+    """The float dtypes that a value has had, from the call that computed it through each cast to `node`."""
+    chain = [typed.calls[node]]
+    while chain[-1].node.op != "placeholder" and is_transparent(chain[-1]):
+        chain.append(typed.calls[chain[-1].node.all_input_nodes[0]])
+    return [call.dtype for call in reversed(chain) if call.dtype]
+
+
+def pair_up(original: TypedSample, converted: TypedSample, will_run: bool) -> tuple[PairedGraph, Finding | None]:
+    """With the first fault that needs no values: a broken contract, a call that raises, or another graph."""
+    match = match_graphs(original.typed, converted.typed)
+    data, other_data = changed_data(original, converted)
+    pair = PairedGraph(original, converted, match.partners, match.changed | data)
+    finding = check_contracts(converted.typed)
+    if finding is None and converted.typed.failure:
+        failed = converted.typed.failure[0]
+        if not original.typed.failure or match.partners.get(original.typed.failure[0]) is not failed:
+            finding = match.difference or failure_of(converted.typed, Code.CRASH)
+    finding = finding or match.difference or other_data
+    if not finding and (unjustified := first_unjustified(pair.changed, will_run)):
+        node, old, new = unjustified
+        finding = finding_at(pair.twin(node), Code.GRAPH_CHANGED, f"the constant {old:g} has become {new:g}")
+    return pair, finding
+
+
+def check_dtype(typed: TypedGraph, dtype: torch.dtype) -> Finding | None:
+    """A sample has to be in the dtype that it is marked with. Only one without matmuls may be wholly wide."""
+    calls = typed.calls.values()
+    witnesses = [call for call in calls if call.flops] or [call for call in calls if call.dtype in HALF_DTYPES]
+    if not witnesses or any(call.dtype == dtype for call in witnesses):
+        return None
+    call = max(witnesses, key=lambda call: call.flops)
+    what = "no matmul or convolution runs" if call.flops else "no value is"
+    return finding_at(call, Code.NOT_CONVERTED, f"{what} in {dtype_name(dtype)}; this is {dtype_name(call.dtype)}")

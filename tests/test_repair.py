@@ -1,0 +1,180 @@
+"""Repair: each kind of cure, what it may cost, and that its overrides give the same files again."""
+
+import pytest
+from builders import BF16, FIRST_LINE, FP16, OVERFLOWING, W, X, convert, files, rules_file, tensor, wide
+
+from graphnet_cli.batch.repairs import overrides
+from graphnet_cli.repair import search
+from graphnet_cli.run import interpreter
+from graphnet_cli.verify.examiner import Examiner
+
+LAYERS = 40
+PADDED = tensor(4, 1, dtype="bool", mean=None, std=None, data=[True, False, False, False])
+CURES = {
+    "overflow": (OVERFLOWING, FP16, "loud"),
+    "underflow": (
+        files("h = x @ w @ w\nfaint = h * 1e-4 * 1e-4\ny = faint * 1e4 * 1e4\nreturn (y @ w,)"),
+        FP16,
+        "faint",
+    ),
+    "cancellation": (files("h = x @ w @ w\nshifted = h + 200\ny = shifted - 200\nreturn (y @ w,)"), BF16, "shifted"),
+    "lost addend": (files("y = a + x @ w\nreturn (y,)", x=X, w=W, a=tensor(4, 16, mean=900.0, std=200.0)), BF16, "a"),
+    "whole numbers": (
+        files("y = torch.cat([i, x @ w], 1)\nreturn (y,)", x=X, w=W, i=tensor(4, 1, data=[1.0, 257.0, 3001.0, 7.0])),
+        BF16,
+        "i",
+    ),
+    "a bound below one": (
+        files("p = (x @ w * 9).sigmoid().clamp(max=0.9999)\nreturn ((1 - p).log() @ w,)"),
+        FP16,
+        "p",
+    ),
+    "a row masked throughout": (
+        files(
+            "mask = torch.zeros(4, 4).masked_fill(pad, -3.4e38)\nq = (x @ w)[None]\n"
+            "return (F.scaled_dot_product_attention(q, q, q, attn_mask=mask),)",
+            x=X,
+            w=W,
+            pad=PADDED,
+        ),
+        FP16,
+        "mask",
+    ),
+    "a constant that matters": (
+        files(
+            "mask = torch.zeros(4, 16).masked_fill(pad, -1e9)\nreturn ((x @ w + mask).softmax(-1),)",
+            x=X,
+            w=W,
+            pad=PADDED,
+        ),
+        FP16,
+        "mask",
+    ),
+    "a cheap matmul": (
+        files(
+            "size = (p * p).sum(1, keepdim=True)\ninner = p @ p.T\nreturn (x @ w, size + size.T - 2 * inner)",
+            x=tensor(256, 16),
+            w=W,
+            p=tensor(32, 3, mean=20.0),
+        ),
+        BF16,
+        "inner",
+    ),
+}
+
+
+def residual_network():
+    layers = "".join(f"h{at + 1} = h{at} + F.linear(h{at}, w{at})\n" for at in range(LAYERS))
+    weights = {f"w{at}": tensor(64, 64, std=0.005) for at in range(LAYERS)}
+    return files(f"{layers}return (F.linear(h{LAYERS}, head),)", h0=tensor(8, 64), head=tensor(64, 64), **weights)
+
+
+def widened(result):
+    return [node for step in result.repairs for node in step.nodes]
+
+
+@pytest.mark.parametrize(("sample", "dtype", "needed"), CURES.values(), ids=CURES)
+def test_a_cure_is_a_few_nodes_and_its_overrides_reproduce_the_files(sample, dtype, needed, tmp_path):
+    assert convert(sample, dtype, repair=False).result.verdict != "passed"
+    repaired = convert(sample, dtype)
+    assert repaired.result.verdict == "passed"
+    assert needed in wide(repaired)
+    assert repaired.result.low_flops >= 0.5
+    assert len(widened(repaired.result)) <= 8
+    rules = rules_file(tmp_path, overrides([repaired.result]))
+    assert convert(sample, dtype, rules, repair=False).files() == repaired.files()
+
+
+def test_what_costs_no_flops_comes_first_and_is_narrowed():
+    body = "h = x @ w\na = h.tanh()\nb = a.neg()\nshifted = b + 200\ny = shifted - 200\nc = y.relu()\nd = c.tanh()"
+    result = convert(files(f"{body}\nreturn (d @ w,)")).result
+    assert result.low_flops == 1
+    assert "shifted" in widened(result)
+    assert len(widened(result)) <= 3
+
+
+NEAR_MISSES = {
+    "a peak near the end": (
+        files("y = x @ w * 8000\nreturn (y.tanh() @ w,)", x=tensor(4, 16, mean=1.0, std=0.1), w=W),
+        FP16,
+    ),
+    "an error near the tolerance": (files("y = x @ w + 20\nreturn ((y - 20) @ w,)", x=tensor(64, 16), w=W), BF16),
+    "lost digits": (
+        files("y = 1 - level\nreturn (x @ w + y.sqrt() * 0.1,)", x=X, w=W, level=tensor(1, data=[0.999])),
+        BF16,
+    ),
+}
+
+
+@pytest.mark.parametrize(("sample", "dtype"), NEAR_MISSES.values(), ids=NEAR_MISSES)
+def test_a_near_miss_is_repaired_though_it_passes(sample, dtype):
+    assert convert(sample, dtype, repair=False).result.verdict == "passed"
+    repaired = convert(sample, dtype)
+    assert (repaired.result.verdict, repaired.result.low_flops) == ("passed", 1)
+    assert "y" in wide(repaired)
+
+
+def test_drift_along_a_residual_stream_is_cured_for_no_flops_within_the_reruns(monkeypatch):
+    reruns, rerun = [], Examiner.rerun_together
+    monkeypatch.setattr(Examiner, "rerun_together", lambda *arguments: reruns.append(rerun(*arguments)))
+    result = convert(residual_network(), tolerance=0.008).result
+    assert (result.verdict, result.low_flops) == ("passed", 1)
+    assert 2 < len(reruns) <= 1 + 12
+
+
+def test_a_large_graph_is_not_narrowed(monkeypatch):
+    narrowed = convert(residual_network(), tolerance=0.01).result
+    monkeypatch.setattr(search, "_ELEMENTS_TO_NARROW", 1000)
+    assert len(widened(convert(residual_network(), tolerance=0.01).result)) > len(widened(narrowed))
+
+
+def test_a_crash_is_cured_by_widening_the_call_that_raised(monkeypatch):
+    def without_a_half_erf(node, args, kwargs, device):
+        if node.target == "erf" and args[0].dtype.itemsize == 2:
+            raise RuntimeError("not implemented for 'BFloat16'")
+        return invoke(node, args, kwargs, device)
+
+    invoke, sample = interpreter.invoke, files("y = (x @ w).erf()\nreturn (y @ w,)")
+    monkeypatch.setattr(interpreter, "invoke", without_a_half_erf)
+    assert convert(sample, repair=False).result.code == "crash"
+    result = convert(sample).result
+    assert (result.verdict, widened(result)) == ("passed", ["y"])
+
+
+def test_repair_gives_up_rather_than_widen_most_flops_and_the_help_fits():
+    body = "loud = x @ w\nreturn (F.layer_norm(loud, (16,)),)"
+    sample = files(body, x=tensor(4, 16, std=100.0), w=tensor(16, 16, std=1e3))
+    result = convert(sample, FP16).result
+    assert (result.verdict, result.line, result.repairs) == ("failed", FIRST_LINE, ())
+    assert "no cure" in result.notes[-1]
+    assert "bf16" in result.help
+    assert "repair" not in result.help
+    assert "--no-repair" in convert(sample, FP16, repair=False).result.help
+
+
+def test_a_bfloat16_run_is_not_told_to_use_bfloat16():
+    result = convert(files("return (1 / (x @ w + 900 - 900),)"), repair=False).result
+    assert result.code == "non-finite"
+    assert "bf16" not in result.help
+
+
+def test_a_vocabulary_is_not_widened_with_the_calls_after_it():
+    ids = tensor(64, dtype="int64", mean=None, std=None, max_val=999)
+    body = "shifted = F.embedding(ids, table) + 200\nreturn ((shifted - 200) @ w,)"
+    repaired = convert(files(body, ids=ids, table=tensor(100_000, 16), w=W))
+    assert repaired.result.verdict == "passed"
+    assert "table" not in wide(repaired)
+
+
+def test_a_piece_goes_wholly_wide_only_rather_than_fail():
+    assert convert(files("return (x.argsort(),)", x=tensor(2000))).result.code == "near-ties"
+    result = convert(files("return (x * x,)", x=tensor(64, std=1e5)), FP16).result
+    assert (result.verdict, result.low_values) == ("passed", 0)
+    assert "wholly wide" in result.notes[0]
+
+
+def test_short_of_a_cure_only_a_real_gain_is_kept():
+    tied = "h = x @ w\nreturn (w[(h.tanh(){}).argmax(-1)],)"
+    assert convert(files(tied.format(""), x=tensor(4000, 16, std=0.2), w=W)).result.repairs == ()
+    result = convert(files(tied.format(" + 9"), x=tensor(4000, 16, std=0.2), w=W)).result
+    assert (result.code, len(result.repairs)) == ("near-ties", 1)

@@ -1,0 +1,54 @@
+"""The verdict as a table: evidence in, code out. The tolerance is 0.01 throughout."""
+
+import math
+
+import pytest
+
+from graphnet_cli.verify.verdict import Deviation, Evidence, OutputEvidence, decide, verdict_of
+
+CLOSE, OFF = Deviation(0.005, 0.01), Deviation(0.04, 0.1)
+GOOD, BAD = OutputEvidence(CLOSE), OutputEvidence(OFF)
+NAN, SILENT = OutputEvidence(None), OutputEvidence(Deviation(), is_silent=True)
+TIED, SENSITIVE = OutputEvidence(OFF, given_choices=CLOSE), OutputEvidence(OFF, by_weights=Deviation(0.02, 0.05))
+
+
+def of(*outputs, **facts):
+    return Evidence(outputs, **{"nodes_are_accurate": True} | facts)
+
+
+TABLE = {
+    "all within": (of(GOOD, GOOD), "passed", None),
+    "at the tolerance": (of(OutputEvidence(Deviation(0.01, 0.029))), "passed", None),
+    "just beyond": (of(OutputEvidence(Deviation(0.0101, 0.0))), "failed", "inaccurate"),
+    "one element beyond": (of(OutputEvidence(Deviation(0.001, 0.031))), "failed", "inaccurate"),
+    "one integer differs": (of(OutputEvidence(Deviation(0.001, math.inf))), "failed", "inaccurate"),
+    "one output of two": (of(GOOD, BAD), "failed", "inaccurate"),
+    "a ruined part": (of(GOOD, has_ruined_part=True), "failed", "inaccurate"),
+    "a hidden overflow": (of(GOOD, overflowed=True), "failed", "non-finite"),
+    "a constant that matters": (of(GOOD, constants_matter=True), "failed", "graph-changed"),
+    "a crash": (of(crashed=True), "failed", "crash"),
+    "the original's crash": (of(original_crashed=True), "unverified", "original-crashes"),
+    "the original's NaN": (of(GOOD, NAN), "unverified", "original-non-finite"),
+    "NaN excuses no other": (of(NAN, BAD), "failed", "inaccurate"),
+    "zeros": (of(GOOD, SILENT), "unverified", "no-signal"),
+    "zeros that are not kept": (of(OutputEvidence(OFF, is_silent=True)), "failed", "inaccurate"),
+    "near ties": (of(GOOD, TIED), "unverified", "near-ties"),
+    "off even given the choices": (of(OutputEvidence(OFF, given_choices=OFF)), "failed", "inaccurate"),
+    "ties excuse no other": (of(TIED, BAD), "failed", "inaccurate"),
+    "ties excuse no ruin": (of(TIED, has_ruined_part=True), "failed", "inaccurate"),
+    "chaos": (of(GOOD, SENSITIVE), "unverified", "chaotic"),
+    "chaos excuses no other": (of(SENSITIVE, BAD), "failed", "inaccurate"),
+    "chaos excuses no node": (of(SENSITIVE, nodes_are_accurate=False), "failed", "inaccurate"),
+    "weights take half": (of(OutputEvidence(Deviation(0.012), by_weights=Deviation(0.006))), "unverified", "chaotic"),
+    "weights take less": (of(OutputEvidence(Deviation(0.012), by_weights=Deviation(0.004))), "failed", "inaccurate"),
+    "more than chaos": (of(OutputEvidence(Deviation(0.11), by_weights=Deviation(0.02))), "failed", "inaccurate"),
+    "chaos beside ties": (of(SENSITIVE, TIED), "unverified", "near-ties"),
+    "out of range": (of(BAD, overflowed=True, holds_in_range=True), "unverified", "out-of-range-when-drawn"),
+    "range excuses no constant": (of(constants_matter=True, holds_in_range=True), "failed", "graph-changed"),
+}
+
+
+@pytest.mark.parametrize(("evidence", "verdict", "code"), TABLE.values(), ids=TABLE)
+def test_the_verdict_of(evidence, verdict, code):
+    assert decide(evidence, 0.01) == code
+    assert verdict_of(decide(evidence, 0.01)) == verdict
