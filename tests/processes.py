@@ -5,6 +5,8 @@ import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from functools import cache
+from multiprocessing import forkserver
 from pathlib import Path
 
 import psutil
@@ -18,8 +20,16 @@ STATIC = ("--check", "static", "--jobs", 1)
 ENDLESS = files("x = (x @ x).tanh()\n" * 3000 + "return (x,)", x=tensor(1500, 1500, std=0.03))
 
 
+@cache
+def _start_fork_server():
+    """With Dynamo, which each worker would otherwise take seconds to import as it warms up."""
+    forkserver.set_forkserver_preload(["graphnet_cli.batch.worker", "torch._dynamo"])
+    forkserver.ensure_running()
+
+
 def invoke(*arguments):
     """The exit status, and all that was printed as one line."""
+    _start_fork_server()
     done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
     return done.exit_code, " ".join(done.output.split())
 

@@ -119,3 +119,44 @@ def test_a_stored_schema_1_report_opens_whole():
 
 def test_every_code_has_a_cure():
     assert set(CURES) == set(Code)
+
+
+def corpus():
+    """As trying as a whole dataset gets: 60 repairs, 100 notes, 25 unverified for six reasons, and 4 failures."""
+    reason = "values reach 1.29e+05, and float16 ends at 65504"
+    for index in range(589):
+        name = f"transformers-auto-model/hf-tiny-model-private_tiny-random-Model{index}"
+        row = replace(result(name, "passed"), error=0.004, low_flops=0.99, casts=3, values="drawn", scale=1.0)
+        if index < 60:
+            yield replace(row, repairs=(Repair(reason, tuple(f"add_{at}" for at in range(index + 1))),))
+        elif index < 160:
+            note = f"{'abcde'[index % 5]}: rounding its weights alone moves the outputs by {index / 7e3:.3g}"
+            yield replace(row, notes=(note,), scale=0.2)
+        elif index < 185:
+            yield replace(result(name, "unverified", list(Code)[index % 6]), op=f"op{index}", notes=(reason,) * 3)
+        elif index < 189:
+            yield replace(result(name, "failed", list(Code)[6 + index % 3]), op=f"op{index}", notes=(reason,) * 3)
+        else:
+            yield row
+
+
+def test_a_whole_dataset_fits_a_screen_and_all_shows_the_rest():
+    rows = list(corpus())
+    Path("corpus.json").write_text(to_json(Report(rows)))
+    text = report_command("corpus.json").output
+    # On 80 columns, and with room for the two lines that `convert` adds.
+    assert sum(len(line) // 81 + 1 for line in text.splitlines()) <= 58
+    assert all(str(row.code) in text for row in rows if row.code)
+    assert "failed[" in text
+    assert "1 node widened, 99.0% of FLOPs low, 3 casts: values reach" in text
+    assert "on drawn values (100 with the weights scaled down, to 0.2 at the least)" in " ".join(text.split())
+    everything = report_command("corpus.json", "--all").output
+    assert [everything.count(word) for word in ("repaired: ", "note: ", "help: ")] == [60, 100, 29]
+
+
+def test_a_sample_with_no_flops_has_no_share_of_them():
+    rows = [replace(result("none", "passed"), flops=0, low_flops=1.0), replace(result("some", "passed"), low_flops=0.5)]
+    Path("pieces.json").write_text(to_json(Report(rows)))
+    text = report_command("pieces.json", "--json", "again.json").output
+    assert ("100.0%" in text, text.count("50.0%")) == (False, 2)
+    assert read_report(Path("again.json")).samples == rows

@@ -12,6 +12,7 @@ FORMS = {
     "BOM": lambda text: b"\xef\xbb\xbf" + text,
     "CRLF": lambda text: text.replace(b"\n", b"\r\n"),
     "UTF-16": lambda text: text.decode().encode("utf-16"),
+    "UTF-16, big-endian": lambda text: ("\ufeff" + text.decode()).encode("utf-16-be"),
     "tabs": lambda text: text.replace(b"    ", b"\t"),
     "trailing spaces": lambda text: text.replace(b"\n", b" \t\n"),
     "no final newline": lambda text: text.rstrip(),

@@ -12,6 +12,7 @@ from graphnet_cli.results import UNREADABLE, Result, parse_record
 from graphnet_cli.sample import limits
 from graphnet_cli.sample.folder import FORMAT_FILES, INFO, MODEL, STATE_FOLDER, Files, digest, read_folder
 
+DRAFT = Path(STATE_FOLDER, "draft")
 _OUR_PREAMBLE = b"from torch import device, inf, nan\n"  # of every model.py that graphnet prints
 
 
@@ -53,7 +54,7 @@ class Output:
 
     def write_receipt(self, receipt: Receipt) -> None:
         self.receipt_file.parent.mkdir(exist_ok=True)
-        replace_file(self.receipt_file, json.dumps(asdict(receipt)))
+        replace_file(self.receipt_file, json.dumps(asdict(receipt)), self.out / DRAFT)
 
     def content(self, file: str) -> bytes | None:
         """None for what graphnet cannot have written: a link, a folder, or a file too large for a sample."""

@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 
+from graphnet_cli.batch.receipts import DRAFT
 from graphnet_cli.batch.store import Store
 from graphnet_cli.diagnostics import UsageError, first_line
 from graphnet_cli.disk import replace_file
@@ -55,7 +56,7 @@ def record_repairs(store: Store, results: Sequence[Result], source: str, rules: 
             if entries or not earlier:
                 document["extends"] = base
         merged = sorted(earlier + entries, key=lambda entry: (str(entry.get("sample")), str(entry.get("dtype"))))
-        replace_file(path, _HEADER + _dump(document | {"overrides": merged}))
+        replace_file(path, _HEADER + _dump(document | {"overrides": merged}), store.out / DRAFT)
     return path if merged else None
 
 

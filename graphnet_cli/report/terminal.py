@@ -113,17 +113,18 @@ def _capped(lines: Lines, most: int | None) -> Lines:
 
 def _screenful(console: Console, results: Sequence[Result]) -> Lines:
     groups = text.causes(results, by_operation=False)
-    blocks = [[_title(console, group), _example(group)] for group in groups]
+    blocks = [[_title(console, group), _example(group, console.width)] for group in groups]
 
     def height() -> int:
         rows = "\n".join(line.plain for line in _findings(console, results, _LONG_RUN, blocks)).split("\n")
         return sum(max(math.ceil(len(row) / console.width), 1) for row in rows)
 
-    # One example of each failure, then more of them, and only then the unverified.
+    # One example of each failure, then the other samples' names, then more examples, and only then the unverified.
     failures = [at for at, group in enumerate(groups) if not group[0].verdict.is_written]
-    steps = [(at, count) for count in (1, 2, 3) for at in failures]
-    for at, count in steps + [(at, 1) for at in range(len(failures), len(groups))]:
-        briefer, blocks[at] = blocks[at], _cause(console, groups[at], _Detail(explained=count, named=0))
+    one, named = _Detail(explained=1, named=0), _Detail(explained=1, named=_MOST_LISTED)
+    steps = [(at, detail) for detail in (one, named, _SHORT_RUN) for at in failures]
+    for at, detail in steps + [(at, one) for at in range(len(failures), len(groups))]:
+        briefer, blocks[at] = blocks[at], _cause(console, groups[at], detail)
         if height() > _LINES_OF_FINDINGS:
             blocks[at] = briefer
     return _findings(console, results, _LONG_RUN, blocks)
@@ -172,8 +173,15 @@ def _title(console: Console, group: list[Result]) -> Text:
     return Text.assemble(title, (rule, COLOURS[first.verdict]))
 
 
-def _example(group: list[Result]) -> Text:
-    return Text(f"  {text.label(group[0])}" + (f" and {len(group) - 1} more" if group[1:] else ""))
+def _example(group: list[Result], width: int) -> Text:
+    others = f" and {len(group) - 1} more" if group[1:] else ""
+    return Text(f"  {_ending(text.label(group[0]), width - len(others) - 2)}{others}")
+
+
+def _ending(name: str, room: int) -> str:
+    """Names differ at their end."""
+    room = max(room, 20)
+    return name if len(name) <= room else f"...{name[3 - room :]}"
 
 
 def _diagnosis(console: Console, result: Result) -> Lines:
@@ -197,7 +205,6 @@ def _changes(changes: Changes, most: int | None) -> Lines:
 
 
 def _sample_table(results: Sequence[Result], width: int) -> Table:
-    room = max(width - _WIDTH_OF_FIGURES, 20)
     table = plain_table("sample", "dtype", "verdict", "error", "low FLOPs", "casts", left=3)
     for column in table.columns[1:]:
         column.no_wrap = True
@@ -208,8 +215,7 @@ def _sample_table(results: Sequence[Result], width: int) -> Table:
             text.share(result.share_of_flops),
             "-" if result.casts is None else str(result.casts),
         )
-        name = text.printable(result.sample)
-        name = name if len(name) <= room else f"...{name[3 - room :]}"  # names differ at their end
+        name = _ending(text.printable(result.sample), width - _WIDTH_OF_FIGURES)
         table.add_row(Text(name), Text(text.printable(result.dtype)), verdict, *figures)
     return table
 

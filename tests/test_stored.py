@@ -1,0 +1,98 @@
+"""What release 0.1.0 wrote still opens, and what it offered is still there."""
+
+import inspect
+import shutil
+from functools import reduce
+from operator import attrgetter
+from pathlib import Path
+
+import pytest
+from builders import PLAIN, ROOT, SAMPLES, edited, save, tree
+from processes import STATIC, invoke, load, names
+
+from graphnet_cli import api
+from graphnet_cli.cli.main import main
+
+STORED = ROOT / "tests/stored/0.1.0"
+NAMES = ["graph_convolution", "loud_feed_forward"]
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path):
+    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+    for name in NAMES:
+        shutil.copytree(SAMPLES / name, tmp_path / "samples" / name)
+
+
+def convert(*flags):
+    return invoke("convert", "samples", "--dtype", "fp16", "--out", "out", "--device", "cpu", "--jobs", 1, *flags)
+
+
+def test_its_shards_merge_with_every_field_as_it_was():
+    assert (
+        invoke("report", "shard-2.json", "shard-1.json", "--json", "merged.json", "--baseline", "report.json")[0] == 0
+    )
+    old, new = load("report.json"), load("merged.json")
+    assert all(new[key] == old[key] for key in old.keys() - {"version", "samples"})
+    assert all(row.items() <= again.items() for row, again in zip(old["samples"], new["samples"], strict=True))
+    assert invoke("report", "merged.json")[0] == 0
+
+
+def test_its_report_is_a_baseline_and_its_shards_merge_with_new_ones():
+    assert convert("--shard", "1/2", "--baseline", "report.json", "--json", "new.json", "--check", "static")[0] == 0
+    assert invoke("report", "new.json", "shard-2.json", "--json", "merged.json")[0] == 0
+    assert names("merged.json") == NAMES
+    assert invoke("report", "new.json", "shard-1.json")[0] == 1
+
+
+def test_its_samples_pass_against_their_originals():
+    assert (
+        invoke("validate", "out", "--against", "samples", "--device", "cpu", "--jobs", 1, "--json", "now.json")[0] == 0
+    )
+    assert [row["verdict"] for row in load("now.json")["samples"]] == ["passed", "passed"]
+
+
+@pytest.mark.parametrize("has_receipts", [True, False])
+def test_its_outputs_are_replaced_or_removed_and_the_users_files_kept(has_receipts):
+    if not has_receipts:
+        shutil.rmtree("out/.graphnet")
+    replaced, removed = (Path("out/float16", name) for name in NAMES)
+    (removed / "notes.txt").write_bytes(b"mine")
+    shutil.rmtree("samples")
+    save(Path("samples", replaced.name), PLAIN)
+    save(Path("samples", removed.name), edited(PLAIN, "import torch", "import os"))
+    status, output = convert(*STATIC)
+    assert (status, "warning" in output) == (1, False)
+    assert b"linear(x, w)" in (replaced / "model.py").read_bytes()
+    assert tree(removed) == {"notes.txt": b"mine"}
+
+
+def test_its_commands_flags_and_python_names_are_all_there():
+    interface = load("interface.json")
+    for words, flags in interface["commands"].items():
+        command = reduce(lambda group, word: group.commands[word], words.split()[1:], main)
+        assert set(flags) <= {flag for parameter in command.params for flag in parameter.opts}
+    assert set(interface["api"]) <= set(api.__all__)
+    assert interface["verdicts"] == list(api.Verdict)
+    for name, parameters in interface["parameters"].items():
+        now = list(inspect.signature(attrgetter(name)(api)).parameters.values())
+        assert [parameter.name for parameter in now[: len(parameters)]] == parameters
+        assert all(added.default is not added.empty for added in now[len(parameters) :])
+
+
+def test_a_script_with_its_flags_still_runs():
+    Path("list.txt").write_text(NAMES[0])
+    checks = ("--check", "static", "--device", "cpu", "--tolerance", 0.1, "--seed", 1, "--strict")
+    passes = ("--dtype", "bf16", "--rules", "conservative", "--no-repair", "--keep-io-types", *checks)
+    formats = ("--json", "r.json", "--junit", "r.xml", "--markdown", "r.md", "--baseline", "shard-1.json")
+    batch = ("--list", "list.txt", "--jobs", 1, "--timeout", 600, "--shard", "1/1", *formats)
+    for arguments in [
+        ("convert", "samples", "--out", "new", "--force", *passes, *batch),
+        ("validate", "new/bfloat16", "--against", "samples", *checks, *batch),
+        ("report", "r.json", "--all", *formats),
+        ("explain", SAMPLES / "dynamic_decoder", "--dim", "S0=3", "--all", *passes),
+        ("rules", "check", ROOT / "tests/stored/rules-1.yaml"),
+        ("rules", "show", "autocast"),
+    ]:
+        status, output = invoke(*arguments)
+        assert status == 0, output
