@@ -16,6 +16,7 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import Call, leaves
 from graphnet_cli.ops.contracts import MASKS
+from graphnet_cli.run.values import INFINITE
 
 _SCALING = families.names("add sub rsub mul")
 _UNMASKING = families.names("softmax softmin sigmoid exp exp2 tanh logsumexp")
@@ -27,7 +28,6 @@ _CARRYING = (
     | _SCALING
     | families.names("div neg triu tril max min amax amin maximum minimum baddbmm dropout")
 )
-_INFINITE = 1e30
 _FLOAT32_MAX = torch.finfo(torch.float32).max
 
 Replacements = dict[float, float]
@@ -39,7 +39,7 @@ def mask_limit(target: torch.dtype) -> float:
 
 
 def _stands_for_infinity(number: float) -> bool:
-    return _INFINITE <= abs(number) < math.inf
+    return INFINITE <= abs(number) < math.inf
 
 
 def replaced_data(number: float, target: torch.dtype) -> float:
@@ -48,17 +48,11 @@ def replaced_data(number: float, target: torch.dtype) -> float:
     return math.copysign(limit, number) if abs(number) > limit and _stands_for_infinity(number) else number
 
 
-def may_be_replaced(call: Call, number: float) -> bool:
-    """Whether any converter, ours or not, has reason to change this literal."""
-    takes_masks = call.name in families.FILLING | families.BOUNDING | families.COMPARISONS or call.name in _SCALING
-    return takes_masks and abs(number) > mask_limit(torch.float16)
-
-
 def find_replacements(typed: TypedGraph, target: torch.dtype) -> dict[Node, Replacements]:
     """For each call with a literal that the target cannot hold and need not, what can stand in for it."""
     limit = mask_limit(target)
     large = {call.node: numbers for call in typed.float_operations if (numbers := _literals_above(limit, call))}
-    is_doubtful = any(abs(number) < _INFINITE for numbers in large.values() for number in numbers)
+    is_doubtful = any(abs(number) < INFINITE for numbers in large.values() for number in numbers)
     masking = _mask_builders(typed, limit) if is_doubtful else set()
     found = {}
     for node, numbers in large.items():
@@ -77,7 +71,7 @@ def _replacement(call: Call, number: float, target: torch.dtype, builds_mask: bo
     largest, limit = torch.finfo(target).max, mask_limit(target)
     if call.name in families.BOUNDING:
         return math.copysign(min(abs(number), largest), number)
-    if call.name in ("lt", "le", "gt", "ge") and _INFINITE <= abs(number) < _FLOAT32_MAX:
+    if call.name in ("lt", "le", "gt", "ge") and INFINITE <= abs(number) < _FLOAT32_MAX:
         return math.copysign(limit / 2, number)  # it tells masks from values, and must stay between them
     takes_masks = call.name in families.FILLING or call.name in families.COMPARISONS or call.name in _SCALING
     return math.copysign(limit, number) if builds_mask or (takes_masks and _stands_for_infinity(number)) else number
@@ -108,21 +102,3 @@ def _needed_in_full(call: Call, is_hidden: bool, limit: float) -> list[Node]:
     carries = call.is_view or call.is_cast or call.name in _CARRYING
     tests_for_a_mask = call.name in families.COMPARISONS and not _literals_above(limit, call)  # as `mask < 0` does
     return [] if call.name in _UNMASKING or tests_for_a_mask or (carries and is_hidden) else list(call.floats)
-
-
-def fill_thresholds(typed: TypedGraph) -> dict[Node, float]:
-    """For each value that may hold mask fill, the magnitude from which an element is fill."""
-    replacements = find_replacements(typed, torch.float16)
-    thresholds: dict[Node, float] = {}
-    for node, call in typed.calls.items():
-        if not (call.dtype or call.floats) or call.name in families.HEAVY or call.name in _UNMASKING:
-            continue
-        is_literal = node.op == "placeholder" and call.dtype and node in typed.known
-        own = typed.known[node].flatten().tolist() if is_literal else call.numbers()
-        masks = [*replacements.get(node, ()), *(x for x in own if _stands_for_infinity(x) or x <= -1e9)]
-        inherited = [thresholds.get(item) or thresholds.get(typed.root[item]) for item in call.floats]
-        if found := [abs(mask) / 2 for mask in masks] + list(filter(None, inherited)):
-            thresholds[node] = min(found)
-            if call.writes:
-                thresholds.setdefault(typed.root[node], min(found))
-    return thresholds
