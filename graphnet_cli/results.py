@@ -112,8 +112,8 @@ class Result:
 
     @property
     def share_of_flops(self) -> float | None:
-        """`low_flops`, unless there are no FLOPs to have a share of."""
-        return None if self.flops == 0 else self.low_flops
+        """`low_flops`, unless there are no FLOPs to have a share of, or no low dtype for them to be in."""
+        return None if self.flops == 0 or self.dtype == "float32" else self.low_flops
 
     @property
     def key(self) -> tuple[str, str]:
