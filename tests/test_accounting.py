@@ -103,12 +103,15 @@ def test_reports_that_disagree_or_were_made_otherwise_say_so():
 
 
 def test_validate_lists_the_originals_that_have_no_conversion():
-    shutil.copytree("out/bfloat16", "out/float16")
+    assert invoke(*CONVERT, "--dtype", "fp16")[0] == 0
     shutil.rmtree("out/bfloat16/c")
     for path, expected in ("out", ["c (bfloat16)"]), ("out/bfloat16", ["c"]), ("out/bfloat16/a", []):
         status, output = invoke("validate", path, "--against", "in", *STATIC, "--json", "report.json")
         assert (status, "Originals with no conversion: 1 c" in output) == (0, bool(expected))
         assert load("report.json")["unconverted"] == expected
+    shutil.copytree("out", "in", dirs_exist_ok=True)
+    assert invoke("validate", "in/bfloat16", "--against", "in", *STATIC, "--json", "report.json")[0] == 0
+    assert load("report.json")["unconverted"] == ["c"]
 
 
 def test_junit_has_each_rows_time_and_fails_a_partial_run():

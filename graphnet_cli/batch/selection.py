@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from graphnet_cli.diagnostics import SampleError, UsageError, did_you_mean
@@ -18,8 +19,10 @@ def unconverted(conversions: Sequence[Entry], originals: Path, search: Search) -
     for entry in conversions:
         folder = entry.name.partition("/")[0]
         done[f" ({folder})" if folder in OUTPUT_NAMES else ""].add(original_of(entry, originals).resolve())
-    themselves = {entry.path.resolve() for entry in conversions}  # they may lie below the originals
-    found = [entry for entry in search.walk(originals) if entry.path.resolve() not in themselves]
+    # Conversions may lie below the originals: these very ones, and what graphnet wrote there in other dtypes.
+    themselves = {entry.path.resolve() for entry in conversions}
+    below = replace(search, out=originals).walk(originals)
+    found = [entry for entry in below if entry.path.resolve() not in themselves]
     return sorted(
         entry.name + tag for tag, paths in done.items() for entry in found if entry.path.resolve() not in paths
     )

@@ -34,18 +34,9 @@ def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Stat
     if store:
         store.open(found, task.dtypes)
 
-    interruption, stop, repairs = Interruption(), None, None
+    interruption, repairs = Interruption(), None
     with interruption.raised_once():
-        try:
-            with tally.tracker:
-                run_batch(task, tally.mine, batch, store, tally)
-            interruption.is_armed = False
-        except (KeyboardInterrupt, Exception) as problem:
-            interruption.is_armed = False
-            # A library may turn the KeyboardInterrupt that passes through it into an error of its own.
-            stop = KeyboardInterrupt() if interruption.has_come else problem
-            if not isinstance(stop, KeyboardInterrupt) and not tally.report.samples:
-                raise
+        stop = _run_until_stopped(batch, store, tally, interruption)
         try:
             repairs = store and record_repairs(store, tally.report.samples, flags["rules"], task.rules)
         except UsageError as problem:
@@ -59,3 +50,22 @@ def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Stat
     if repairs:
         print_wrapped(reporter.console, "", f"To repeat the repairs: --no-repair --rules {repairs}")
     return status
+
+
+def _run_until_stopped(
+    batch: Batch, store: Store | None, tally: Tally, interruption: Interruption
+) -> BaseException | None:
+    """Returns what cut the run short, to be raised after the partial report. With nothing to report, raises it."""
+    try:
+        with tally.tracker:
+            run_batch(tally.task, tally.mine, batch, store, tally)
+        interruption.is_armed = False
+    except (KeyboardInterrupt, Exception) as problem:
+        interruption.is_armed = False
+        # A library may turn the KeyboardInterrupt that passes through it into an error of its own.
+        if interruption.has_come or isinstance(problem, KeyboardInterrupt):
+            return KeyboardInterrupt()
+        if not tally.report.samples:
+            raise
+        return problem
+    return None
