@@ -40,6 +40,7 @@ def planned(sample, dtype=BF16):
         "torch.special.i0e(x)",
         "torch.norm(x, p='fro')",
         "aten.silu_backward.default(x, x)",
+        "aten.upsample_bilinear2d_backward.default(x[None, None], [4, 16], [1, 1, 2, 8], False)",
         "aten._softmax_backward_data.default(x, x, -1, torch.float32)",
     ],
 )

@@ -15,6 +15,7 @@ GAIN = tensor(16, mean=1.0, std=0.1)
         ("y = in_0.cos()", X),
         ("y = in_0.float().pow(2)", X),
         ("y = (torch.arange(4.0)[:, None] @ in_0[:1, :2]).sin()", tensor(4, 16, std=0.2)),
+        ("y = F.dropout(in_0, 0.5, True)", X),
         ("y = in_0.sqrt()", tensor(data=[2.0])),
         ("y = torch.full((4,), in_0)", tensor(data=[8.0])),
     ],

@@ -113,7 +113,7 @@ def _as_in_float32(node: Node, name: str, operands: dict[Node, Any]) -> Effect |
 
 
 def _at_small_sizes(node: Node, name: str, operands: dict[Node, Any]) -> Effect | None:
-    """Some functions ask only which sizes are equal, so with the sizes renamed one evaluation serves all."""
+    """Evaluate `(197, 768) + (768,)` as `(2, 3) + (3,)`, so that one cached result serves every such pair of sizes."""
     is_size_blind = name in _SIZE_BLIND or has_tag(name, torch.Tag.pointwise)
     if not is_size_blind or not all(type(value) in _PLAIN_TYPES for value in operands.values()):
         return None
@@ -128,7 +128,7 @@ def _at_small_sizes(node: Node, name: str, operands: dict[Node, Any]) -> Effect 
         effect = evaluate(node, name, {operand: _resized(value, small) for operand, value in operands.items()}, {})
         if type(effect.result) is TensorType:
             result, flops = _resized(effect.result, {new: old for old, new in small.items()}), effect.flops
-            if flops:  # a sum over the first operand's last axis for each element
+            if flops:  # each element of a matmul is a sum over its first operand's last axis
                 first: Any = node.args[0] if node.args else node.kwargs["input"]
                 terms = operands[first].shape[-1]
                 flops = flops * result.numel * terms // (effect.result.numel * small[terms])
@@ -137,7 +137,7 @@ def _at_small_sizes(node: Node, name: str, operands: dict[Node, Any]) -> Effect 
 
 
 def _on_no_images(node: Node, name: str, operands: dict[Node, Any]) -> Effect | None:
-    """The meta kernels that resample images take ten milliseconds; a CPU's check as much on an empty batch."""
+    """Meta kernels that resample images take ten milliseconds. A CPU's, given an empty batch, is quicker."""
     images = {operand: value for operand, value in operands.items() if type(value) is TensorType}
     batches = {value.shape[:1] for value in images.values()}
     if name not in ("interpolate", "grid_sample") or len(batches) != 1 or () in batches:

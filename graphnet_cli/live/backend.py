@@ -30,7 +30,7 @@ def compile_graph(
     for key in settings.keys() - _DEFAULTS.keys():
         raise UsageError(f"unknown option {key!r}{did_you_mean(key, _DEFAULTS)}")
     dtype = half_name(settings["dtype"])
-    policy = check_rules(load_rules(settings["rules"])).for_sample("", dtype)
+    rules = check_rules(load_rules(settings["rules"])).for_sample("", dtype)
 
     examples = dict(zip(arguments_of(traced.graph), example_inputs, strict=True))
     typed = infer(traced.graph, {str(node.target): _described(value) for node, value in examples.items()})
@@ -43,9 +43,9 @@ def compile_graph(
         for node, value in examples.items()
         if not isinstance(value, torch.nn.Parameter) or typed.is_written_after(node)
     )
-    request = PlanConstraints(getattr(torch, dtype), policy, fixed, fixed_outputs=True)
-    decisions = plan(typed, request)
-    converted = GraphModule(traced, rewrite(typed, decisions, request.target).graph)
+    constraints = PlanConstraints(getattr(torch, dtype), rules, fixed, fixed_outputs=True)
+    decisions = plan(typed, constraints)
+    converted = GraphModule(traced, rewrite(typed, decisions, constraints.target).graph)
     copies = {
         position: _Copy(decisions[node].dtype)
         for position, node in enumerate(examples)

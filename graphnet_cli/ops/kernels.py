@@ -17,7 +17,7 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
-from graphnet_cli.ops.names import function_name, overloads_of
+from graphnet_cli.ops.names import bare_name, function_name, overloads_of
 
 _ATEN = {name[6:].partition(".")[0] for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::")}
 _DESCRIBING_TAGS = {Tag.core, Tag.pointwise, Tag.view_copy, Tag.dynamic_output_shape, Tag.data_dependent_output}
@@ -35,11 +35,15 @@ def is_described(kernel: OpOverload) -> bool:
     """True if torch's compiler stack knows the kernel: by a tag, a decomposition or a rule for its result's type.
 
     PyTorch tests those on every device and dtype, so we know which lack a half version: `contracts` lists them.
+    A backward or in-place kernel is tested with its plain one.
     """
     if kernel.namespace != "aten" or _OF_ONE_VENDOR.search(kernel.name()):
         return False
     is_tagged = kernel.is_view or Tag.inplace_view in kernel.tags or not _DESCRIBING_TAGS.isdisjoint(kernel.tags)
-    return is_tagged or kernel in decomposition_table or kernel in meta_table
+    if is_tagged or kernel in decomposition_table or kernel in meta_table:
+        return True
+    plain = bare_name(kernel).removesuffix("_").removesuffix("_backward")
+    return plain != bare_name(kernel) and any(map(is_described, overloads_of(plain)))
 
 
 @cache

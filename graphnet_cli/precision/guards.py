@@ -122,9 +122,9 @@ def _after_the_last_matmul(typed: TypedGraph) -> list[Call]:
 
 
 def upcast_residual(upcast: Call, typed: TypedGraph) -> Node | None:
-    """The sum that an upcast reads, if it was wide in the original and can stay so for free.
+    """The sum that an upcast reads, if it was wide in the original and can stay so with no added cast.
 
-    Adding a low branch to a wide stream promotes without a cast, so this saves the upcast in every layer.
+    In a transformer, `x + layer(x)` is float32 whenever `x` is, so a wide `x` saves the upcast of every layer's norm.
     """
     for source, dtype in upcast.floats.items():
         is_free = all(user is upcast or user.name in families.PROMOTING for user in readers(source, typed))

@@ -37,7 +37,7 @@ class Precision(Enum):
 class Pin:
     precision: Precision
     reason: str
-    keeps_literals: bool = False
+    keeps_literals: bool = False  # its mask constants stay as they were written
     widens_arguments: bool = True  # an argument that only such nodes read is stored wide, which saves its cast
 
 
@@ -56,22 +56,24 @@ Pins = Iterator[tuple[Node, Pin]]
 
 
 def find_pins(
-    typed: TypedGraph, request: PlanConstraints, masks: Mapping[Node, Replacements], guessing: bool
+    typed: TypedGraph, constraints: PlanConstraints, masks: Mapping[Node, Replacements], guessing: bool
 ) -> dict[Node, Pin]:
-    """The first source below that names a node decides it."""
+    """The first source below that names a node decides it. Without `guessing`, what a rerun can decide is left out."""
     sources = (
-        _interface(typed, request),
-        _contracts(typed, request.target),
-        _overrides(typed, request),
-        _out_of_range(typed, request.target, masks),
-        _preserved(typed, request.rules),
-        _listed(typed, request.rules, wide=True),
-        _saved_in_half(typed, request.target),
-        _said_outright(typed, request.rules),
-        _guesses(typed, request.target) if guessing else (),
+        _interface(typed, constraints),
+        _contracts(typed, constraints.target),
+        _draws(typed, guessing),
+        _overrides(typed, constraints),
+        _out_of_range(typed, constraints.target, masks),
+        _preserved(typed, constraints.rules),
+        _listed(typed, constraints.rules, wide=True),
+        _saved_in_half(typed, constraints.target),
+        _kept_upcasts(typed, constraints.rules),
+        _without_autocast(typed) if guessing else (),
+        _guesses(typed, constraints.target) if guessing else (),
         _scalars(typed),
-        _listed(typed, request.rules, wide=False),
-        _by_family(typed, request.target),
+        _listed(typed, constraints.rules, wide=False),
+        _by_family(typed, constraints.target),
     )
     pins: dict[Node, Pin] = {}
     for source in sources:
@@ -80,10 +82,10 @@ def find_pins(
     return pins
 
 
-def _interface(typed: TypedGraph, request: PlanConstraints) -> Pins:
+def _interface(typed: TypedGraph, constraints: PlanConstraints) -> Pins:
     kept = Pin(Precision.UNCHANGED, "inputs and outputs keep their dtypes")
-    yield from ((argument, kept) for argument in request.fixed_arguments)
-    if request.fixed_outputs:
+    yield from ((argument, kept) for argument in constraints.fixed_arguments)
+    if constraints.fixed_outputs:
         yield typed.graph.output_node(), kept
 
 
@@ -106,8 +108,13 @@ def _contracts(typed: TypedGraph, target: torch.dtype) -> Pins:
         types = (call.result, *(typed.calls[operand].result for operand in node.all_input_nodes))
         if node.op != "output" and any(type(value) is TensorType and value.dtype.is_complex for value in types):
             yield node, Pin(Precision.WIDE, "complex values have no half kernels to rely on")
-        if call.is_random:
-            yield node, Pin(Precision.UNCHANGED, "another dtype would draw other random numbers")
+
+
+def _draws(typed: TypedGraph, guessing: bool) -> Pins:
+    """Some kernels that read an operand, such as dropout's, draw the same in any dtype. Only a rerun can tell."""
+    for call in typed.float_operations:
+        if call.is_random and (guessing or not call.floats):
+            yield call.node, Pin(Precision.UNCHANGED, "another dtype may draw other random numbers")
 
 
 def _sets_its_own_dtype(call: Call) -> bool:
@@ -116,9 +123,9 @@ def _sets_its_own_dtype(call: Call) -> bool:
     return bool(differs) and not call.is_cast and not call.names_a_dtype and call.node.op != "output"
 
 
-def _overrides(typed: TypedGraph, request: PlanConstraints) -> Pins:
-    yield from ((node, Pin(Precision.WIDE, "widened by repair", keeps_literals=True)) for node in request.widened)
-    for rule in reversed(request.rules.overrides):
+def _overrides(typed: TypedGraph, constraints: PlanConstraints) -> Pins:
+    yield from ((node, Pin(Precision.WIDE, "widened by repair", keeps_literals=True)) for node in constraints.widened)
+    for rule in reversed(constraints.rules.overrides):
         pin = Pin(Precision.WIDE if rule.wide else Precision.LOW, f"override, by {rule.origin}", rule.wide)
         names, patterns = set(rule.nodes), [name for name in rule.nodes if not name.isidentifier()]
         for node in typed.calls:
@@ -147,7 +154,7 @@ def _out_of_range(typed: TypedGraph, target: torch.dtype, masks: Mapping[Node, R
             yield node, Pin(Precision.WIDE, f"{large[0]:g} does not fit {dtype_name(target)}")
 
 
-def _preserved(typed: TypedGraph, policy: ResolvedRules) -> Pins:
+def _preserved(typed: TypedGraph, rules: ResolvedRules) -> Pins:
     def keep(path: list[Node], calls: list[Call], origin: Location) -> Pins:
         yield from ((node, Pin(Precision.WIDE, f"preserved parameter, by {origin}")) for node in path)
         for call in calls:
@@ -155,12 +162,12 @@ def _preserved(typed: TypedGraph, policy: ResolvedRules) -> Pins:
             if not is_parameter and not call.is_cast and call.node.op != "output":
                 yield call.node, Pin(Precision.WIDE, f"reads a parameter preserved by {origin}")
 
-    for call in typed.float_calls if policy.preserved_names else typed.float_operations:
+    for call in typed.float_calls if rules.preserved_names else typed.float_operations:
         node = call.node
-        for rule in policy.preserved_names if node.op == "placeholder" else ():
+        for rule in rules.preserved_names if node.op == "placeholder" else ():
             if _matches(node, rule.pattern):
                 yield from keep(_with_aliases(node, typed), list(guards.readers(node, typed)), rule.origin)
-        for parameter, origin in policy.preserved_arguments.get(call.name, {}).items():
+        for parameter, origin in rules.preserved_arguments.get(call.name, {}).items():
             for operand in leaves(call.arguments.get(parameter)):
                 if isinstance(operand, Node) and operand in call.floats and (path := _back_to_argument(operand, typed)):
                     yield from keep(path, [call], origin)
@@ -181,10 +188,10 @@ def _with_aliases(node: Node, typed: TypedGraph) -> list[Node]:
     return found
 
 
-def _listed(typed: TypedGraph, policy: ResolvedRules, wide: bool) -> Pins:
+def _listed(typed: TypedGraph, rules: ResolvedRules, wide: bool) -> Pins:
     precision, label = (Precision.WIDE, "FP32-only") if wide else (Precision.LOW, "low-precision")
     for call in typed.float_operations:
-        if (rule := policy.functions.get(call.name)) and rule.wide == wide:
+        if (rule := rules.functions.get(call.name)) and rule.wide == wide:
             yield call.node, Pin(precision, f"{label} function, by {rule.origin}")
 
 
@@ -200,17 +207,16 @@ def _saved_in_half(typed: TypedGraph, target: torch.dtype) -> Pins:
             yield call.node, Pin(Precision.LOW, f"already {dtype_name(target)}")
 
 
-def _said_outright(typed: TypedGraph, rules: ResolvedRules) -> Pins:
+def _without_autocast(typed: TypedGraph) -> Pins:
     for node, switch in guards.without_autocast(typed).items():
         if typed.calls[node].dtype not in HALF_DTYPES:
             yield node, Pin(Precision.WIDE, f"autocast is switched off at {line_of(switch)}")
-    for node in guards.kept_upcasts(typed) if rules.keep_upcasts else ():
-        yield (
-            node,
-            Pin(
-                Precision.WIDE, f"within the sample's own upcast, kept by {rules.keep_upcasts}", widens_arguments=False
-            ),
-        )
+
+
+def _kept_upcasts(typed: TypedGraph, rules: ResolvedRules) -> Pins:
+    if rules.keep_upcasts:
+        kept = Pin(Precision.WIDE, f"within the sample's upcast, kept by {rules.keep_upcasts}", widens_arguments=False)
+        yield from ((node, kept) for node in guards.kept_upcasts(typed))
     for node in typed.graph.output_node().all_input_nodes:
         if guards.is_bare_upcast(typed.calls[node]):
             yield node, Pin(Precision.WIDE, "the sample's own upcast of an argument", widens_arguments=False)
@@ -230,13 +236,13 @@ def _guesses(typed: TypedGraph, target: torch.dtype) -> Pins:
 
 
 def _scalars(typed: TypedGraph) -> Pins:
-    """A 0-dim tensor does not widen what it is combined with, so it keeps its digits for free."""
+    """A 0-dim tensor does not widen what it is combined with, so it can keep its dtype and need no cast."""
     scalars: set[Node] = set()
     for call in typed.float_calls:
         is_scalar = type(call.result) is TensorType and not call.result.shape and call.dtype not in (None, *HALF_DTYPES)
         if is_scalar and scalars.issuperset(call.floats):
             scalars.add(call.node)
-    # With nothing to combine them with, they are the graph's data.
+    # In a graph that holds nothing else, they are the data to convert.
     if any(call.node not in scalars and call.name not in ("return", "full") for call in typed.float_calls):
         yield from ((node, Pin(Precision.UNCHANGED, "a 0-dim constant, which widens nothing")) for node in scalars)
 

@@ -24,7 +24,7 @@ from graphnet_cli.ops.contracts import SAVED_STATISTICS, STATISTICS, fits, takes
 from graphnet_cli.precision.masks import Replacements, find_replacements
 from graphnet_cli.precision.pins import NOTHING_KNOWN, PlanConstraints, Precision, find_pins
 
-# Given a `dtype`, these widen their operand themselves.
+# Given `dtype=torch.float32`, these take a half operand as it is and compute in float32.
 _UPCASTING = families.REDUCTIONS | {"softmax", "log_softmax"}
 
 
@@ -44,15 +44,17 @@ class Decision:
 Plan = dict[Node, Decision]
 
 
-def plan(typed: TypedGraph, request: PlanConstraints) -> Plan:
-    decisions = _Planner(typed, request, guessing=True).run()
-    if _is_converted(typed, decisions, request.target):
+def plan(typed: TypedGraph, constraints: PlanConstraints) -> Plan:
+    decisions = _Planner(typed, constraints, guessing=True).run()
+    if _is_converted(typed, decisions, constraints.target):
         return decisions
     # What repair or an override has widened is no reason to drop the guesses elsewhere.
-    unaided = replace(request, widened=frozenset(), rules=replace(request.rules, overrides=()))
-    if unaided != request and _is_converted(typed, _Planner(typed, unaided, guessing=True).run(), request.target):
+    unaided = replace(constraints, widened=frozenset(), rules=replace(constraints.rules, overrides=()))
+    if unaided != constraints and _is_converted(
+        typed, _Planner(typed, unaided, guessing=True).run(), constraints.target
+    ):
         return decisions
-    return _Planner(typed, request, guessing=False).run()
+    return _Planner(typed, constraints, guessing=False).run()
 
 
 def _is_converted(typed: TypedGraph, decisions: Plan, target: torch.dtype) -> bool:
@@ -87,10 +89,10 @@ def _original_dtype(call: Call) -> torch.dtype:
 
 
 class _Planner:
-    def __init__(self, typed: TypedGraph, request: PlanConstraints, guessing: bool) -> None:
-        self.typed, self.target = typed, request.target
-        self.masks = find_replacements(typed, request.target)
-        self.pins = find_pins(typed, request, self.masks, guessing)
+    def __init__(self, typed: TypedGraph, constraints: PlanConstraints, guessing: bool) -> None:
+        self.typed, self.target = typed, constraints.target
+        self.masks = find_replacements(typed, constraints.target)
+        self.pins = find_pins(typed, constraints, self.masks, guessing)
         self.calls = typed.float_calls
         self.decisions: Plan = {}
         self.undecided: set[Node] = set()  # left to their users; low until then
@@ -200,10 +202,11 @@ class _Planner:
         return operands
 
     def _heed_users(self, call: Call, wanted: set[torch.dtype]) -> None:
+        """Settle a dtype that was left open, now that it is known in which dtypes later calls want the value."""
         node, decision = call.node, self.decisions[call.node]
         wide = wanted.difference(HALF_DTYPES)
         if node in self.undecided:
-            # A low cast of a wide value would hand its wide users a rounded one.
+            # If the sample's cast of a wide value went low, its wide users would read a value rounded for nothing.
             rounds = call.is_cast and any(self.decisions[item].value_dtype != self.target for item in call.floats)
             was_half = node.op == "placeholder" and call.dtype in HALF_DTYPES
             if (wide and not was_half and self.target not in wanted) or (rounds and (wide or not node.users)):
@@ -234,7 +237,7 @@ class _Planner:
         dtype = self.decisions[call.node].dtype
         have = {operand: self.decisions[operand].value_dtype for operand in needs}
         if call.name in families.PROMOTING and "out" not in call.arguments:
-            # An in-place call rounds for free, and one wide operand promotes the others for free.
+            # torch itself rounds what is written in place, and widens all operands if one is wide: no cast is needed.
             promotes = (
                 dtype not in HALF_DTYPES and torch.float64 not in have.values() and set(needs.values()) == {dtype}
             )
@@ -255,5 +258,5 @@ class _Planner:
             return replacements
         if call.name in families.BOUNDING or (pin and pin.keeps_literals):
             return {}
-        # A mask made wide is still cast low before it is used.
+        # A mask that is built in float32 is cast to the target before it is used, so it must fit there too.
         return {old: new for old, new in replacements.items() if not fits(old, self.target)}

@@ -13,7 +13,7 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import Call, TensorType
 
-# Coordinates times frequencies contract over a few axes; a layer of the network over many.
+# A matmul of coordinates and frequencies adds at most this many terms for an element; a network's layer adds more.
 _WIDEST_COORDINATES = 8
 
 
@@ -68,7 +68,7 @@ def _kind(call: Call, operands: set[_Kind | None]) -> _Kind | None:
 def _computes_with_integers(call: Call) -> bool:
     if call.name in families.REARRANGING - {"cat", "stack", "copy"}:
         return call.name == "setitem" and _is_integer(call.value("value"))
-    if call.is_cast or call.name == "div":  # a divisor is a count
+    if call.is_cast or call.name == "div":  # an integer divisor, as in a mean, is a count and no position
         return _is_integer(call.value("input"))
     return call.name in families.ARITHMETIC and any(map(_is_integer, call.types.values()))
 
