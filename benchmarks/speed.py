@@ -25,7 +25,7 @@ import torch
 from graphnet_cli.run.arguments import Arguments
 from graphnet_cli.run.typed_sample import prepare_as_recorded
 from graphnet_cli.run.values import Values
-from graphnet_cli.sample.discovery import discover
+from graphnet_cli.sample.discovery import Search
 from graphnet_cli.sample.folder import MODEL, WEIGHTS, read_folder, write_folder
 from graphnet_cli.sample.sample import parse_sample
 
@@ -172,7 +172,7 @@ def main():
     parser.add_argument("--only", choices=parts)
     options = parser.parse_args()
     torch.set_num_threads(1)
-    paths = [entry.path for entry in discover([options.samples], options.list)]
+    paths = [entry.path for entry in Search().discover([options.samples], options.list)]
     selection = [options.samples, *(["--list", options.list] if options.list else [])]
     with TemporaryDirectory() as scratch:
         for name in [options.only] if options.only else parts:
