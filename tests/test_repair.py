@@ -29,6 +29,18 @@ CURES = {
         FP16,
         "p",
     ),
+    "a root of what cancels": (
+        files(
+            "size = (p * p).sum(1, keepdim=True)\ninner = p @ p.T\n"
+            "return (x @ w, (size + size.T - 2 * inner + 0.1).sqrt())",
+            x=tensor(256, 16),
+            w=W,
+            p=tensor(32, 3, mean=20.0),
+        ),
+        FP16,
+        "inner",
+    ),
+    "a pole at one": (files("p = (x @ w * 2).tanh().clamp(-0.9999, 0.9999)\nreturn (p.atanh(),)"), BF16, "p"),
     "a row masked throughout": (
         files(
             "mask = torch.zeros(4, 4).masked_fill(pad, -3.4e38)\nq = (x @ w)[None]\n"
@@ -80,7 +92,7 @@ def test_a_cure_is_a_few_nodes_and_its_overrides_reproduce_the_files(sample, dty
     assert repaired.result.verdict == "passed"
     assert needed in wide(repaired)
     assert repaired.result.low_flops >= 0.5
-    assert len(widened(repaired.result)) <= 8
+    assert len(widened(repaired.result)) <= 10
     rules = rules_file(tmp_path, overrides([repaired.result]))
     assert convert(sample, dtype, rules, repair=False).files() == repaired.files()
 

@@ -112,7 +112,16 @@ def test_whole_numbers_may_be_rounded_for_a_matmul_and_huge_numbers_are_not_whol
 
 
 @pytest.mark.parametrize("dtype", [BF16, FP16])
-@pytest.mark.parametrize("lines", ["y = anchors + h", "y = torch.cat([(anchors - h) * 2, h], 1)", "y = h + 900"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "y = anchors + h",
+        "y = torch.cat([(anchors - h) * 2, h], 1)",
+        "y = h + 900",
+        "y = x.add(h, alpha=0.002)",
+        "y = x.lerp(h, 0.002)",
+    ],
+)
 def test_an_addend_must_not_be_lost(lines, dtype):
     sample = files(f"h = x @ w\n{lines}\nreturn (y,)", x=X, w=W, anchors=tensor(4, 16, mean=900.0, std=200.0))
     result = unrepaired(sample, dtype)

@@ -73,7 +73,7 @@ class _Search:
         for scale in (1.0, *self.examiner.smaller_scales):
             latest = replace(latest, assessment=self.examiner.rerun(latest.candidate.pair, self.dtype, scale))
             latest = self._cure_underflow(self._follow_names(latest, scale), scale)
-            if latest.assessment.code is not Code.NON_FINITE and scale <= self.first.assessment.scale:
+            if not latest.assessment.exceeds_range and scale <= self.first.assessment.scale:
                 return self._cure_drift(latest, scale)
         return latest
 

@@ -78,6 +78,13 @@ class Assessment:
         return [decide_output(output, accurate, self.tolerance) for output in self.evidence.outputs]
 
     @property
+    def exceeds_range(self) -> bool:
+        """True if an overflow is a matter of size, as against a division by a value that was rounded to zero."""
+        peaks = (peak for node, peak in self.reference.peaks.items() if node not in self.pair.incomparable)
+        is_too_large = max(peaks, default=0.0) * (1 + self.tolerance) > torch.finfo(self.dtype).max
+        return self.code is Code.NON_FINITE and (is_too_large or self.reference.first_non_finite is not None)
+
+    @property
     def underflow(self) -> Node | None:
         """The first value that is off, and too small for its dtype to hold with all its digits."""
         for node, error in self.comparison.errors.items():
@@ -99,7 +106,7 @@ class Examiner:
     def examine(self, pair: PairedGraph, dtype: torch.dtype) -> Assessment:
         """The final word on a conversion."""
         full = self._explained(self.rerun(pair, dtype))
-        if full.code is Code.NON_FINITE or (full.code is Code.INACCURATE and full.underflow):
+        if full.exceeds_range or (full.code in (Code.NON_FINITE, Code.INACCURATE) and full.underflow):
             return self._at_a_scale_in_range(full)
         if full.code in (Code.ORIGINAL_NON_FINITE, Code.CHAOTIC):
             return self._at_a_calmer_scale(full)
@@ -197,7 +204,7 @@ class Examiner:
         return best
 
     def _at_a_scale_in_range(self, full: Assessment) -> Assessment:
-        scales = self.smaller_scales if full.code is Code.NON_FINITE else _LARGER_SCALES
+        scales = self.smaller_scales if full.exceeds_range else _LARGER_SCALES
         for scale in scales if self.smaller_scales and not full.is_replay else ():
             other = self.rerun(full.pair, full.dtype, scale)
             if not other.underflow or not other.code:

@@ -4,14 +4,13 @@ Every figure is keyed by the original's node, and is the worst of the draws.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch.fx import Node
 
-from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import Call, TensorType
 from graphnet_cli.run.arguments import Arguments
 from graphnet_cli.run.interpreter import Crash, Interpreter
@@ -20,11 +19,9 @@ from graphnet_cli.run.values import Values
 from graphnet_cli.sample.sample import arguments_of
 from graphnet_cli.verify.expected import Expected, deviation, expected_of, is_continuous
 from graphnet_cli.verify.pairing import PairedGraph
+from graphnet_cli.verify.poles import error_toward_the_pole, steep_operand
 from graphnet_cli.verify.ruins import RuinWatch
 from graphnet_cli.verify.verdict import Deviation
-
-# Near zero these are so steep that each element of this operand needs its own digits, however small it is.
-_STEEP = dict.fromkeys(families.names("sqrt rsqrt reciprocal log log2 log10 log1p"), "input") | {"div": "other"}
 
 
 @dataclass
@@ -48,7 +45,7 @@ class Comparison:
     """How one conversion differed. A node's error includes all that came before it, and is infinite at an overflow."""
 
     errors: dict[Node, float] = field(default_factory=dict)
-    steep_errors: dict[Node, float] = field(default_factory=dict)  # of the worst element under a root, log or division
+    steep_errors: dict[Node, float] = field(default_factory=dict)  # see `poles`
     outputs: list[Deviation | None] = field(default_factory=list)
     crash: Crash | None = None
 
@@ -88,7 +85,7 @@ def worst_deviations(so_far: list[Deviation | None], expected: list[Any], actual
     return [old.worst_with(new) if old and new else old or new for old, new in pairs]
 
 
-def holds_something_new(call: Call, sample: TypedSample) -> bool:
+def _holds_something_new(call: Call, sample: TypedSample) -> bool:
     """False for a view of a tensor."""
     return not (call.is_view and call.view_of and isinstance(sample.typed.calls[call.view_of].result, TensorType))
 
@@ -99,10 +96,11 @@ def _run_side_by_side(arguments: Arguments, followers: list["_Follower"], refere
         node, expected = call.node, None
         if not leader.vmaps:  # inside vmap no value can be read
             reference.watch.before(call, leader.value_of)
-            for follower in followers if call.name in _STEEP else ():
-                follower.compare_steep_operand(call, leader)
+            if operand := steep_operand(call):
+                for follower in followers:
+                    follower.compare_operand(call, operand, leader.value_of(operand))
         value = leader.run_to(node)
-        if is_continuous(value) and not leader.vmaps and holds_something_new(call, arguments.original):
+        if is_continuous(value) and not leader.vmaps and _holds_something_new(call, arguments.original):
             expected = Expected.of(value)
             reference.note(node, expected.peak, expected.rms)
             if not reference.first_non_finite and expected.has_exploded:
@@ -117,43 +115,36 @@ def _run_side_by_side(arguments: Arguments, followers: list["_Follower"], refere
 
 @dataclass
 class _Follower:
+    """A converted graph, kept in step with the original until it raises."""
+
     pair: PairedGraph
     interpreter: Interpreter
     found: Comparison
 
     def compare(self, node: Node, expected: Expected | None) -> None:
-        if self.found.crash or node not in self.pair.partners or node.op == "output":
-            return
-        try:
-            actual = self.interpreter.run_to(self.pair.partners[node])
-        except Crash as crash:
-            self.found.crash = crash
-            return
-        if expected and is_continuous(actual) and node not in self.pair.incomparable:
-            self.found.errors[node] = max(expected.error_of(actual), self.found.errors.get(node, 0.0))
-        self.interpreter.release()
+        if self._reaches(node) and node.op != "output":
+            actual = self._unless_it_raises(self.interpreter.run_to, self.pair.partners[node])
+            if expected and is_continuous(actual) and node not in self.pair.incomparable:
+                self.found.errors[node] = max(expected.error_of(actual), self.found.errors.get(node, 0.0))
+            self.interpreter.release()
+
+    def compare_operand(self, call: Call, operand: Node, expected: torch.Tensor) -> None:
+        node = call.node
+        if self._reaches(node) and self._unless_it_raises(self.interpreter.stop_before, self.pair.partners[node]):
+            actual = self.interpreter.value_of(dict(self.pair.operands(call))[operand])
+            error = error_toward_the_pole(call, expected, actual)
+            self.found.steep_errors[node] = max(error, self.found.steep_errors.get(node, 0.0))
 
     def compare_results(self, expected: list[Any]) -> None:
-        try:
-            if not self.found.crash:
-                self.found.outputs = worst_deviations(self.found.outputs, expected, self.interpreter.finish())
-        except Crash as crash:
-            self.found.crash = crash
+        if not self.found.crash and (actual := self._unless_it_raises(self.interpreter.finish)):
+            self.found.outputs = worst_deviations(self.found.outputs, expected, actual)
 
-    def compare_steep_operand(self, call: Call, leader: Interpreter) -> None:
-        node, operand = call.node, call.arguments.get(_STEEP[call.name])
-        if self.found.crash or node not in self.pair.partners or operand not in call.floats:
-            return
+    def _reaches(self, node: Node) -> bool:
+        return not self.found.crash and node in self.pair.partners
+
+    def _unless_it_raises(self, step: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            if not self.interpreter.stop_before(self.pair.partners[node]):
-                return
+            return step(*arguments)
         except Crash as crash:
             self.found.crash = crash
-            return
-        want, got = leader.value_of(operand), self.interpreter.value_of(dict(self.pair.operands(call))[operand])
-        if want.shape == got.shape and want.numel():
-            distance = want.float() + (call.name == "log1p")
-            # A value that takes both signs passes through zero by chance, and no precision would help there.
-            if float(distance.min()) >= 0:
-                worst = float(((got.float() - want).abs() / distance).nan_to_num(0.0, 0.0).max())
-                self.found.steep_errors[node] = max(worst, self.found.steep_errors.get(node, 0.0))
+            return None

@@ -4,6 +4,7 @@ Both happen after the last matmul, whose rounding would otherwise blur them. The
 of a conversion, only its dtypes count.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from graphnet_cli.verify.expected import Expected
 from graphnet_cli.verify.pairing import PairedGraph
 from graphnet_cli.verify.structure import is_transparent
 
-_SUMS = families.names("add sub rsub")
+_SUMS = families.names("add sub rsub lerp addcmul addcdiv index_add scatter_add")
 # Each element of their result is an element of one operand.
 _MOVES = families.names(
     "cat stack hstack vstack dstack column_stack getitem setitem index index_put index_select index_copy gather "
@@ -51,7 +52,7 @@ class RuinWatch:
         self.unblurred = upstream(self.edges, [typed.graph.output_node(), *indices], between)
         self.last = _after_the_last_matmul(typed, self.edges)
         self.changed_by: dict[Node, set[torch.dtype]] = defaultdict(set)  # of values that hold only whole numbers
-        self.addends: dict[tuple[Node, Node], float] = {}  # the root mean square of each operand of a sum
+        self.addends: dict[tuple[Node, Node], float] = {}  # the size of what each operand adds to a sum
 
     def before(self, call: Call, value_of: Callable[[Node], Any]) -> None:
         """Look at the operands of a call that is about to run, and may overwrite them."""
@@ -60,8 +61,7 @@ class RuinWatch:
                 if dtypes := _dtypes_that_change(value_of(operand)):
                     self.changed_by[operand] |= dtypes
         if call.node in self.unblurred and call.name in _SUMS:
-            for operand in call.floats:
-                rms = Expected.of(value_of(operand)).rms
+            for operand, rms in _addend_sizes(call, value_of).items():
                 self.addends[call.node, operand] = max(rms, self.addends.get((call.node, operand), 0.0))
 
     def ruins_of(self, pair: PairedGraph, rms: dict[Node, float], tolerance: float) -> list[Ruin]:
@@ -126,6 +126,17 @@ class RuinWatch:
                 # Of values joined side by side, each must be kept. Of terms mixed into one, the largest sets the size.
                 shares[node] = (min if call.name in _MOVES else max)(held.values(), key=lambda entry: entry[0])
         return [Ruin(*first, frozenset(carriers))] if first else []
+
+
+def _addend_sizes(call: Call, value_of: Callable[[Node], Any]) -> dict[Node, float]:
+    """The root mean square of the term that each operand is part of. The first operand is a term by itself."""
+    first, sizes = call.arguments.get("input"), {node: Expected.of(value_of(node)).rms for node in call.floats}
+    factors = [
+        abs(number) for number in map(call.value, ("alpha", "value", "weight")) if isinstance(number, int | float)
+    ]
+    divisor = call.arguments.get("tensor2") if call.name == "addcdiv" else None
+    factors += [1 / size if node is divisor and size else size for node, size in sizes.items() if node is not first]
+    return {node: size if node is first else math.prod(factors) for node, size in sizes.items()}
 
 
 def _dtype_written(call: Call) -> torch.dtype | None:

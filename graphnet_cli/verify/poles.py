@@ -1,0 +1,33 @@
+"""Functions that are infinitely steep at a pole, as `log` is at 0.
+
+Near it, each element of the operand needs its own digits: `1 - p` may be right to 0.001 and yet be zero.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.ops.calls import Call
+from graphnet_cli.ops.families import names
+
+_DISTANCE: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+    **dict.fromkeys(names("sqrt rsqrt reciprocal log log2 log10 div"), lambda x: x),
+    **dict.fromkeys(names("atanh erfinv"), lambda x: 1 - x.abs()),
+    **dict.fromkeys(names("logit binary_cross_entropy"), lambda x: torch.minimum(x, 1 - x)),
+    "log1p": lambda x: 1 + x,
+}
+
+
+def steep_operand(call: Call) -> Node | None:
+    operand = call.arguments.get("other" if call.name == "div" else "input") if call.name in _DISTANCE else None
+    return operand if isinstance(operand, Node) and operand in call.floats else None
+
+
+def error_toward_the_pole(call: Call, expected: torch.Tensor, actual: torch.Tensor) -> float:
+    """Of the worst element of the steep operand, as a share of its distance from the pole."""
+    distance = _DISTANCE[call.name](expected.float())
+    # An operand that lies on both sides comes near the pole by chance, and no precision would help there.
+    if expected.shape != actual.shape or not expected.numel() or float(distance.min()) < 0:
+        return 0.0
+    return float(((actual.float() - expected).abs() / distance).nan_to_num(0.0, 0.0).max())
