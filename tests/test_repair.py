@@ -4,7 +4,7 @@ import pytest
 from builders import BF16, FIRST_LINE, FP16, OVERFLOWING, W, X, convert, files, rules_file, tensor, wide
 
 from graphnet_cli.batch.repairs import overrides
-from graphnet_cli.repair import search
+from graphnet_cli.repair import narrowing
 from graphnet_cli.run import interpreter
 from graphnet_cli.verify.examiner import Examiner
 
@@ -136,7 +136,7 @@ def test_drift_along_a_residual_stream_is_cured_for_no_flops_within_the_reruns(m
 
 def test_a_large_graph_is_not_narrowed(monkeypatch):
     narrowed = convert(residual_network(), tolerance=0.01).result
-    monkeypatch.setattr(search, "_ELEMENTS_TO_NARROW", 1000)
+    monkeypatch.setattr(narrowing, "_MOST_ELEMENTS", 1000)
     assert len(widened(convert(residual_network(), tolerance=0.01).result)) > len(widened(narrowed))
 
 
@@ -190,3 +190,8 @@ def test_short_of_a_cure_only_a_real_gain_is_kept():
     assert convert(files(tied.format(""), x=tensor(4000, 16, std=0.2), w=W)).result.repairs == ()
     result = convert(files(tied.format(" + 9"), x=tensor(4000, 16, std=0.2), w=W)).result
     assert (result.code, len(result.repairs)) == ("near-ties", 1)
+
+
+def test_a_large_value_that_stays_float32_anyway_needs_no_repair():
+    sample = files("return (F.batch_norm(x @ w, m, v),)", x=X, w=W, m=tensor(16), v=tensor(16, mean=7e5))
+    assert convert(sample, FP16).result.repairs == ()

@@ -13,7 +13,8 @@ from graphnet_cli.pipeline.rows import rerun_row, runnable_at, static_row, with_
 from graphnet_cli.precision.pins import PlanConstraints
 from graphnet_cli.precision.plan import unknown_functions
 from graphnet_cli.repair.candidate import Candidate, build_candidate
-from graphnet_cli.repair.search import Build, JudgedCandidate, repair
+from graphnet_cli.repair.search import repair
+from graphnet_cli.repair.trials import Build, JudgedCandidate
 from graphnet_cli.results import Repair, Result
 from graphnet_cli.rules.resolved import ResolvedRules, check_rules
 from graphnet_cli.rules.ruleset import RuleSet
@@ -21,7 +22,8 @@ from graphnet_cli.run.typed_sample import TypedSample, prepare_as_recorded
 from graphnet_cli.sample.folder import Files
 from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.sample.sample import Sample, arguments_of, converted_files, is_weight
-from graphnet_cli.verify.examiner import Assessment, Examiner
+from graphnet_cli.verify.assessment import Assessment
+from graphnet_cli.verify.examiner import Examiner
 from graphnet_cli.verify.pairing import check_dtype
 
 

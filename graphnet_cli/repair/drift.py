@@ -12,11 +12,11 @@ from torch.fx import Node
 
 from graphnet_cli.repair.candidate import Candidate
 from graphnet_cli.repair.named import Cure
-from graphnet_cli.repair.regions import Regions
-from graphnet_cli.verify.examiner import Assessment
+from graphnet_cli.repair.regions import LEAST_LOW_SHARE, Regions
+from graphnet_cli.verify.assessment import Assessment
 from graphnet_cli.verify.growth import error_growth
 
-_BUDGETS = (0.03, 0.15, 0.5)  # shares of the FLOPs, and of the weights
+_BUDGETS = (0.03, 0.15, 1 - LEAST_LOW_SHARE)  # shares of the FLOPs, and of the weights
 
 
 def blame(assessment: Assessment) -> Counter[Node]:

@@ -10,7 +10,7 @@ from graphnet_cli.diagnostics import Code
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.options import dtype_name
 from graphnet_cli.repair.regions import Regions
-from graphnet_cli.verify.examiner import Assessment
+from graphnet_cli.verify.assessment import Assessment
 from graphnet_cli.verify.growth import carried
 
 # Other values give other peaks, so one this near the range's end is widened though it fits.
@@ -50,12 +50,11 @@ def named_cures(assessment: Assessment, regions: Regions) -> Iterator[Cure]:
 
 
 def _out_of_range(assessment: Assessment, typed: TypedGraph) -> Iterator[Cure]:
-    limits, name = torch.finfo(assessment.dtype), dtype_name(assessment.dtype)
-    reference, incomparable = assessment.reference, assessment.pair.incomparable
-    peaks = carried(typed, {node: 0.0 if node in incomparable else peak for node, peak in reference.peaks.items()})
-    reason = f"values reach {max(peaks.values()):.3g}, and {name} ends at {limits.max:g}"
-    for limit in (limits.max / _RANGE_MARGIN, limits.max):
-        yield Cure(reason, _with_users(typed, {node for node, peak in peaks.items() if peak > limit}))
+    end, name = torch.finfo(assessment.dtype).max, dtype_name(assessment.dtype)
+    for limit in (end / _RANGE_MARGIN, end):
+        if peaks := assessment.peaks_above(limit):
+            reason = f"values reach {max(peaks.values()):.3g}, and {name} ends at {end:g}"
+            yield Cure(reason, _with_users(typed, set(peaks)))
 
 
 def underflow_cures(assessment: Assessment, typed: TypedGraph) -> Iterator[Cure]:

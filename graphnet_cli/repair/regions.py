@@ -8,6 +8,7 @@ from torch.fx import Node
 from graphnet_cli.graph.flow import sources, upstream
 from graphnet_cli.graph.infer import TypedGraph
 
+LEAST_LOW_SHARE = 0.5  # of the FLOPs, and of the weights; with less, a sample is not worth calling converted
 FEW_WEIGHTS = 1e6  # elements; in a smaller sample, how they are stored hardly matters
 _SMALL_ARGUMENT = 0.01  # of the weights: a bias or a table of coordinates, but not a vocabulary
 

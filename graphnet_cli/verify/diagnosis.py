@@ -12,8 +12,8 @@ from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.options import dtype_name
 from graphnet_cli.run.typed_sample import spell_dims
 from graphnet_cli.sample.model_printer import variable
+from graphnet_cli.verify.assessment import Assessment
 from graphnet_cli.verify.constants import doubtful
-from graphnet_cli.verify.examiner import Assessment
 from graphnet_cli.verify.growth import error_growth
 from graphnet_cli.verify.structure import returned, written_arguments
 from graphnet_cli.verify.verdict import ELEMENT_TOLERANCES, Deviation, OutputEvidence

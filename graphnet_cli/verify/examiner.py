@@ -1,8 +1,7 @@
 """Gather the evidence on conversions of one original. The dearer kinds are measured only where they could matter."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -11,12 +10,12 @@ from torch.fx import Node
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.graph.flow import sources
 from graphnet_cli.options import Options, dtype_name
-from graphnet_cli.results import Verdict
 from graphnet_cli.run.draws import draws_of, smaller_scales
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.run.memory import check_fits
 from graphnet_cli.run.typed_sample import TypedSample
 from graphnet_cli.run.values import Values
+from graphnet_cli.verify.assessment import Assessment
 from graphnet_cli.verify.choices import is_choice, share_choices
 from graphnet_cli.verify.constants import doubtful
 from graphnet_cli.verify.expected import Expected
@@ -24,74 +23,10 @@ from graphnet_cli.verify.measure import Comparison, Reference, measure
 from graphnet_cli.verify.own_errors import own_errors
 from graphnet_cli.verify.pairing import PairedGraph
 from graphnet_cli.verify.probes import Probes
-from graphnet_cli.verify.ruins import Ruin
 from graphnet_cli.verify.structure import returned, written_arguments
-from graphnet_cli.verify.verdict import Deviation, Evidence, OutputEvidence, decide, decide_output, verdict_of
+from graphnet_cli.verify.verdict import Deviation, Evidence, OutputEvidence
 
 _LARGER_SCALES = (2.0, 4.0)  # for a signal that fades below the range. They never give `passed`
-
-
-@dataclass(frozen=True)
-class Assessment:
-    """The evidence on one conversion at one scale of the weights, with the measurements behind it."""
-
-    pair: PairedGraph
-    dtype: torch.dtype
-    tolerance: float
-    reference: Reference
-    comparison: Comparison
-    evidence: Evidence
-    ruins: Sequence[Ruin] = ()
-    differing_choices: dict[Node, float] = field(default_factory=dict)
-    inaccurate_node: tuple[Node, float] | None = None
-    is_replay: bool = False  # on GraphNet's own values, under --strict
-    full_scale: Code | None = None  # why the weights were scaled down
-
-    @property
-    def code(self) -> Code | None:
-        return decide(self.evidence, self.tolerance)
-
-    @property
-    def verdict(self) -> Verdict:
-        return verdict_of(self.code)
-
-    @property
-    def scale(self) -> float:
-        return self.reference.draws[0].scale
-
-    @property
-    def worst(self) -> Deviation:
-        deviations = [output.deviation for output in self.evidence.outputs if output.deviation]
-        return Deviation(
-            max((item.error for item in deviations), default=0.0),
-            max((item.worst_element for item in deviations), default=0.0),
-        )
-
-    @property
-    def error(self) -> float | None:
-        was_compared = self.code in (None, Code.INACCURATE, Code.CHAOTIC, Code.NEAR_TIES)
-        return self.worst.error if was_compared and math.isfinite(self.worst.error) else None
-
-    @property
-    def output_codes(self) -> list[Code | None]:
-        accurate = self.evidence.nodes_are_accurate
-        return [decide_output(output, accurate, self.tolerance) for output in self.evidence.outputs]
-
-    @property
-    def exceeds_range(self) -> bool:
-        """True if an overflow is a matter of size, as against a division by a value that was rounded to zero."""
-        peaks = (peak for node, peak in self.reference.peaks.items() if node not in self.pair.incomparable)
-        is_too_large = max(peaks, default=0.0) * (1 + self.tolerance) > torch.finfo(self.dtype).max
-        return self.code is Code.NON_FINITE and (is_too_large or self.reference.first_non_finite is not None)
-
-    @property
-    def underflow(self) -> Node | None:
-        """The first value that is off, and too small for its dtype to hold with all its digits."""
-        for node, error in self.comparison.errors.items():
-            dtype = self.pair.twin(node).dtype
-            if error > self.tolerance and dtype and 0 < self.reference.rms[node] < torch.finfo(dtype).tiny:
-                return node
-        return None
 
 
 class Examiner:

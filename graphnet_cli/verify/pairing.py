@@ -45,6 +45,11 @@ class PairedGraph:
             for ours, theirs in (self.operands(call) if call.node in self.partners else ())
         }
 
+    def is_rounded(self, node: Node) -> bool:
+        """True if the conversion holds this value of the original below float32, or hands it to some call so."""
+        own, calls = self.twin(node).dtype, self.original.typed.calls
+        return bool(own and own.itemsize < 4) or any(self.roundings(calls[user]).get(node) for user in node.users)
+
     @cached_property
     def incomparable(self) -> set[Node]:
         """The values that may hold a changed finite constant. They differ by design, so only their effects count."""
