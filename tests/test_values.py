@@ -40,6 +40,7 @@ def test_values_are_clamped_to_the_recorded_bounds_and_no_others():
 
 def test_a_recorded_zero_is_under_the_last_decimal_but_a_constant_stays_one():
     assert 0 < drawn(tensor(1000, std=0.0)).std() < 0.0005
+    assert drawn(tensor(std=0.0)) == 0
     assert drawn(tensor(1000, mean=1.0, std=0.0)).eq(1).all()
     result = converted(files("return (x @ w,)", x=X, w=tensor(16, 16, std=0.0))).result
     assert result.error > 0

@@ -21,8 +21,8 @@ class Regions:
         self.weights = sum(sizes.values())
         self.costs: dict[Node, float] = {}  # the share of the FLOPs or of the weights, whichever is larger
         for call in typed.float_calls:
-            share = sum(sizes.get(typed.root[item], 0) for item in call.floats or [call.node])
-            share /= max(self.weights, FEW_WEIGHTS)
+            read = sum(sizes.get(typed.root[item], 0) for item in call.floats or [call.node])
+            share = read / self.weights if self.weights >= FEW_WEIGHTS else 0.0
             if call.flops or share > _SMALL_ARGUMENT:
                 self.costs[call.node] = max(call.flops / max(typed.flops, 1), share)
         self.free = {node for node in typed.calls if node not in self.costs and node.op != "output"}

@@ -65,7 +65,7 @@ class Values:
 
     def _statistics(self, record: Record) -> tuple[float, float]:
         mean, spread = record.number("mean") or 0.0, min(abs(record.number("std") or 0.0), INFINITE)
-        if mean == 0 == record.number("std"):
+        if mean == 0 == record.number("std") and record.shape:  # a 0-dim zero is a setting, such as a dropout rate
             spread = _UNDER_THE_LAST_DECIMAL
         if record.name in self.variances:
             return mean or spread, 0.0

@@ -18,6 +18,7 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, leaves
 from graphnet_cli.options import dtype_name
+from graphnet_cli.run.values import INFINITE
 from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.verify.expected import Expected
 from graphnet_cli.verify.pairing import PairedGraph
@@ -168,8 +169,8 @@ def _dtypes_that_change(value: Any) -> set[torch.dtype]:
     if not float(value[(0,) * value.dim()]).is_integer():  # spares nearly every tensor a whole pass
         return set()
     numbers = value.float()
-    numbers = numbers.where(numbers.abs() <= _ALL_WHOLE, 0) if value.is_floating_point() else numbers
-    if not torch.equal(numbers, numbers.round()):
+    numbers = numbers.where(numbers.abs() < INFINITE, 0)
+    if value.is_floating_point() and (numbers.abs().max() > _ALL_WHOLE or not torch.equal(numbers, numbers.round())):
         return set()
     return {dtype for dtype in HALF_DTYPES if not torch.equal(numbers.to(dtype).float(), numbers)}
 
