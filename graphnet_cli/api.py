@@ -63,7 +63,7 @@ def convert(
     dims: Mapping[str, int] | None = None,
     strict: bool = False,
 ) -> tuple[Sample | None, Result]:
-    """Convert to `dtype` (`"bf16"`, `torch.float16`, ...) and prove the result. The sample is None if that failed."""
+    """Convert to `dtype` (`"bf16"`, `torch.float16`, ...) and check the result. The sample is None if that failed."""
     options = Options(check, repair, keep_io_types, tolerance, seed, dims or {}, strict)
     task = Task("convert", (output_name(dtype),), options, load_rules(str(rules)))
     return _execute(Job(task, sample.name, sample._folder), device)

@@ -195,3 +195,9 @@ def test_short_of_a_cure_only_a_real_gain_is_kept():
 def test_a_large_value_that_stays_float32_anyway_needs_no_repair():
     sample = files("return (F.batch_norm(x @ w, m, v),)", x=X, w=W, m=tensor(16), v=tensor(16, mean=7e5))
     assert convert(sample, FP16).result.repairs == ()
+
+
+def test_a_short_sum_is_widened_if_cuda_would_round_it_beyond_a_tight_tolerance():
+    sample = files("y = (x @ w).relu().cumsum(0)\nreturn (y,)", x=tensor(60, 16), w=W)
+    assert convert(sample).result.repairs == ()
+    assert "y" in wide(convert(sample, tolerance=0.008))

@@ -23,6 +23,7 @@ from builders import (
     weight,
 )
 
+from graphnet_cli.verify import probes
 from graphnet_cli.verify.expected import Expected
 
 IDS = tensor(4, 1, dtype="int64", mean=None, std=None, min_val=3000, max_val=9000)
@@ -187,8 +188,21 @@ def test_inputs_are_never_scaled_so_chaos_in_them_is_unverified():
 
 
 def test_a_scale_at_which_the_signal_dies_gives_no_pass():
-    sample = edited(deep_network(60, std=0.29), "return (x,)", "return ((x + 0.2) @ w0,)")
-    assert unrepaired(sample).code == "chaotic"
+    without_input = edited(deep_network(30, std=0.4), "x: torch.Tensor", "x: torch.nn.Parameter")
+    assert unrepaired(without_input).code == "chaotic"
+
+
+def test_a_scale_between_chaos_and_death_is_looked_for():
+    result = unrepaired(edited(deep_network(60, std=0.29), "return (x,)", "return ((x + 0.2) @ w0,)"))
+    assert (result.verdict, 0.5 < result.scale < 1) == ("passed", True)
+
+
+def test_one_rounding_of_the_weights_can_miss_a_sharp_softmax_that_several_find(monkeypatch):
+    body = "scores = (x @ w) @ (keys @ w).T\nreturn (scores.softmax(-1) @ keys,)"
+    sample = files(body, x=tensor(2, 16, std=10.0), w=W, keys=tensor(64, 16))
+    chaotic = [seed for seed in range(12) if unrepaired(sample, seed=seed).code == "chaotic"]
+    monkeypatch.setattr(probes, "_ROUNDED_AT", (1.0,))
+    assert any(unrepaired(sample, seed=seed).code == "inaccurate" for seed in chaotic)
 
 
 def test_chaos_does_not_excuse_a_cast_that_is_wrong():
@@ -274,6 +288,8 @@ def test_a_float_mask_that_is_not_quite_binary_is_no_overflow(dtype):
 def test_only_the_users_own_rules_may_keep_every_matmul_wide(tmp_path):
     result = converted(PLAIN, rules=rules_file(tmp_path, "fp32_only_functions: [F.linear]")).result
     assert "the rules keep every matmul" in result.notes[0]
-    region = "s = torch.amp.autocast_mode._enter_autocast('cpu', None, False, None)\ny = x @ w\n"
-    sample = files(region + "torch.amp.autocast_mode._exit_autocast(s)\nreturn (y,)")
-    assert convert(sample).result.code == "not-converted"
+
+
+def test_a_conversion_that_leaves_every_matmul_wide_by_itself_fails():
+    sample = files("return (torch.addmm(torch.tensor(1e6), x, w),)")
+    assert convert(sample, FP16, check="static").result.code == "not-converted"

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from builders import CPU, W, X, convert, converted, files, parse, tensor, weight
+from builders import BF16, CPU, FP16, W, X, convert, converted, files, parse, tensor, weight
 
 from graphnet_cli.diagnostics import SampleError
 from graphnet_cli.run import memory
@@ -47,9 +47,14 @@ def test_a_recorded_zero_is_under_the_last_decimal_but_a_constant_stays_one():
 
 
 def test_an_infinite_mean_is_a_mask_that_leaves_each_row_something():
-    sample = files("return ((x @ w + mask).softmax(-1), mask[:2])", x=X, w=W, mask=tensor(4, 16, mean=-math.inf))
-    assert drawn(tensor(4, 16, mean=-math.inf)).isneginf().sum(1).tolist() == [4] * 4
-    assert converted(sample).result.error > 0
+    sample = files(
+        "return ((x @ w + mask).softmax(-1), mask * torch.eye(4, 16).flip(1))",
+        x=X,
+        w=W,
+        mask=tensor(4, 16, mean=-math.inf),
+    )
+    assert drawn(tensor(4, 16, mean=-math.inf)).lt(-1e30).sum(1).tolist() == [4] * 4
+    assert all(converted(sample, dtype).result.error > 0 for dtype in (BF16, FP16))
 
 
 def test_only_weights_are_scaled():

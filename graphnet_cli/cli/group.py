@@ -65,7 +65,7 @@ def _log_streams() -> Iterator[None]:
 )
 @click.version_option(__version__, prog_name="graphnet")
 def main() -> None:
-    """Convert GraphNet samples to float16 and bfloat16, and prove each result against its original.
+    """Convert GraphNet samples to float16 and bfloat16, and check each result against its original.
 
     \b
     Exit status: 0 all is well; 1 a sample failed, had an error or is unaccounted for;

@@ -1,6 +1,6 @@
 """Cures for an error that no one measurement explains, from the cheapest to the dearest.
 
-Each node is blamed for what it adds to the error of its operands. First come the free calls around the node most to
+Each node is blamed for what it adds to the error of its operands. First come the free calls around the nodes most to
 blame, then all free calls, and then matmuls too, those with the most blame for their cost first.
 """
 
@@ -16,6 +16,7 @@ from graphnet_cli.repair.regions import LEAST_LOW_SHARE, Regions
 from graphnet_cli.verify.assessment import Assessment
 from graphnet_cli.verify.growth import error_growth
 
+_MOST_OF_THE_BLAME = 0.5
 _BUDGETS = (0.03, 0.15, 1 - LEAST_LOW_SHARE)  # shares of the FLOPs, and of the weights
 
 
@@ -27,14 +28,8 @@ def blame(assessment: Assessment) -> Counter[Node]:
 
 
 def free_cures(assessment: Assessment, regions: Regions) -> Iterator[Cure]:
-    blamed = blame(assessment)
-    by_region: Counter[frozenset[Node]] = Counter()
-    for node, amount in blamed.items():
-        if node in regions.free:
-            by_region[regions.region_of.get(node, frozenset([node]))] += amount
-    ranked = [region for region, _ in by_region.most_common()]
-    for chosen in (ranked[:1], ranked):
-        yield Cure(_reason(assessment), frozenset(regions.before(set().union(*chosen))))
+    for share in (_MOST_OF_THE_BLAME, 1.0):
+        yield Cure(_reason(assessment), frozenset(_most_blamed_regions(blame(assessment), regions, share)))
 
 
 def costly_cures(assessment: Assessment, candidate: Candidate, regions: Regions) -> Iterator[Cure]:
@@ -57,7 +52,23 @@ def costly_cures(assessment: Assessment, candidate: Candidate, regions: Regions)
                 left -= regions.costs[node]
                 chosen.add(node)
         if chosen:
-            yield Cure(_reason(assessment), frozenset(regions.around(chosen)))
+            free = _most_blamed_regions(blamed, regions, 1.0 if budget == _BUDGETS[-1] else _MOST_OF_THE_BLAME)
+            yield Cure(_reason(assessment), frozenset(regions.around(chosen) | free))
+
+
+def _most_blamed_regions(blamed: Counter[Node], regions: Regions, share: float) -> set[Node]:
+    """As few as hold this share of the free calls' blame, with the small arguments that feed them."""
+    by_region: Counter[frozenset[Node]] = Counter()
+    for node, amount in blamed.items():
+        if node in regions.free:
+            by_region[regions.region_of.get(node, frozenset([node]))] += amount
+    chosen: set[Node] = set()
+    left = share * by_region.total()
+    for region, amount in by_region.most_common():
+        if left > 0:
+            chosen |= region
+            left -= amount
+    return regions.before(chosen)
 
 
 def _reason(assessment: Assessment) -> str:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.repair.drift import blame, costly_cures, free_cures
-from graphnet_cli.repair.named import Cure, named_cures, underflow_cures
+from graphnet_cli.repair.named import named_cures, underflow_cures
 from graphnet_cli.repair.narrowing import narrowed
 from graphnet_cli.repair.trials import Build, JudgedCandidate, Trials
 from graphnet_cli.results import Verdict
@@ -31,14 +31,23 @@ def repair(first: JudgedCandidate, examiner: Examiner, build: Build) -> JudgedCa
 def _search(first: JudgedCandidate, trials: Trials) -> JudgedCandidate:
     """Range is repaired at full scale. Drift is repaired at the first scale that has a verdict to give."""
     latest, is_excused = first, first.assessment.code in (Code.CHAOTIC, Code.NEAR_TIES)
-    for scale in (1.0, *trials.examiner.smaller_scales):
+    smaller = trials.examiner.smaller_scales if first.assessment.scale == 1 else (first.assessment.scale,)
+    for scale in (1.0, *smaller):
         latest = replace(latest, assessment=trials.examiner.rerun(latest.candidate.pair, trials.dtype, scale))
         latest = _follow_names(latest, trials, scale)
         for cure in underflow_cures(latest.assessment, trials.typed) if latest.wants_a_cure else ():
             if (found := trials.adding(latest, cure, scale)) and _is_better(found, latest, _WORTH_FLOPS):
                 latest = _follow_names(found, trials, scale)
-        if not latest.assessment.exceeds_range and scale <= first.assessment.scale:
+        if latest.assessment.exceeds_range:
+            continue
+        if scale <= first.assessment.scale:
             return _cure_drift(latest, trials, scale, is_excused) if latest.wants_a_cure else latest
+        if latest.assessment.code is Code.INACCURATE:
+            # It passes at a smaller scale, but a cheap cure at the recorded one is worth more.
+            found = trials.adding(latest, next(free_cures(latest.assessment, trials.regions)), scale)
+            latest = found if found and _is_better(found, latest, _WORTH_CASTS) else latest
+            if not latest.has_missed:
+                break
     return latest
 
 
@@ -57,14 +66,13 @@ def _cure_drift(base: JudgedCandidate, trials: Trials, scale: float, is_excused:
     costly = list(costly_cures(base.assessment, base.candidate, trials.regions)) if base.has_missed else []
     if is_excused or not base.has_missed:
         # Chaos and near misses seldom have a cure. If all that is affordable gains nothing, no part of it will.
-        everything = Cure("", free[-1].nodes.union(*(cure.nodes for cure in costly[-1:])))
-        utmost = trials.adding(base, everything, scale)
-        if utmost and not trials.holds(utmost) and not _is_better(utmost, base, _WORTH_CASTS):
-            return base
+        utmost = trials.adding(base, (costly or free)[-1], scale)
+        if utmost and not trials.holds(utmost):
+            if not _is_better(utmost, base, _WORTH_FLOPS if costly else _WORTH_CASTS):
+                return base
+            costly = costly[-1:]
     best = base
     for cure in (*free, *costly):
-        if cure in costly and not best.has_missed:
-            break  # a margin is not worth FLOPs
         if found := trials.adding(base, cure, scale):
             found = _follow_names(found, trials, scale)
             if trials.holds(found):

@@ -9,7 +9,7 @@ from torch.fx import Node
 from graphnet_cli.ops.calls import Call
 from graphnet_cli.run.interpreter import Interpreter
 from graphnet_cli.run.typed_sample import TypedSample
-from graphnet_cli.run.values import Values
+from graphnet_cli.run.values import Values, is_mask
 
 Edit = Callable[[str, torch.Tensor], torch.Tensor]  # an argument's name and its tensor, to the tensor to use instead
 
@@ -34,6 +34,9 @@ class Arguments:
             record = sample.inputs.records[name]
             is_literal = record.fields.get("data") is not None
             tensor = self._placed(sample.inputs.draw(name, self.values)) if is_literal else self._drawn(name)
+            if is_mask(record) and torch.finfo(record.dtype).max < torch.finfo(tensor.dtype).max:
+                limit = torch.finfo(record.dtype).max / 2
+                tensor = tensor.clamp(-limit, limit)  # as a caller in that dtype would make it
             return edit(name, tensor).to(record.dtype, copy=sample.typed.is_written_after(node))
 
         return Interpreter(sample.typed, fetch, self.device, self.values.seed, sample is self.original, constants)

@@ -43,7 +43,7 @@ class Values:
         try:
             if record.data is not None:
                 return torch.tensor(record.data, dtype=record.dtype).reshape(record.shape)
-            if _is_mask(record):
+            if is_mask(record):
                 return _padding_mask(record)
             stream = random.Random(f"{self.seed}/{position}{'+' * self.number}")
             if record.dtype.is_floating_point or record.dtype.is_complex:
@@ -59,7 +59,7 @@ class Values:
         if record.data is not None:
             sizes = [abs(number) for number in record.data if abs(number) < INFINITE] or [0.0]
             return max(sizes), math.hypot(*sizes) / math.sqrt(len(sizes))
-        mean, spread = (0.0, 0.0) if _is_mask(record) else self._statistics(record)
+        mean, spread = (0.0, 0.0) if is_mask(record) else self._statistics(record)
         low, high = self._bounds(record)
         return min(abs(mean) + _FARTHEST_DRAW * spread, max(-low, high)), math.hypot(mean, spread)
 
@@ -87,15 +87,17 @@ class Values:
         return values
 
 
-def _is_mask(record: Record) -> bool:
-    """An infinite mean says that some elements are infinite, and nothing of the others."""
+def is_mask(record: Record) -> bool:
+    """An infinite mean says that some elements are huge, and nothing of the others."""
     return record.dtype.is_floating_point and abs(record.fields.get("mean") or 0.0) >= INFINITE
 
 
 def _padding_mask(record: Record) -> torch.Tensor:
-    """Zero, but for the last quarter of each row, so that no row is masked throughout."""
+    """Zero, but for the last quarter of each row, so that no row is masked throughout. Finite: `0 * inf` is NaN."""
     mask = torch.zeros(record.shape or (1,), dtype=record.dtype)
-    mask[..., mask.shape[-1] - mask.shape[-1] // 4 :] = math.copysign(math.inf, record.fields["mean"])
+    mask[..., mask.shape[-1] - mask.shape[-1] // 4 :] = math.copysign(
+        torch.finfo(record.dtype).max / 2, record.fields["mean"]
+    )
     return mask.view(record.shape)
 
 

@@ -1,20 +1,27 @@
 """Find sums that would pass a rerun on a CPU, yet be wrong on CUDA, which rounds them at every step."""
 
+from collections.abc import Iterator
+
 from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.graph.findings import finding_at
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops.accumulation import rounding_error, terms_of
-from graphnet_cli.ops.calls import HALF_DTYPES
+from graphnet_cli.ops.calls import HALF_DTYPES, Call
 from graphnet_cli.options import dtype_name
 
 
 def check_accumulation(typed: TypedGraph, tolerance: float) -> Finding | None:
-    """The first half sum that surely has too many terms for the tolerance."""
+    for call, terms, error in overlong_sums(typed, tolerance):
+        message = f"{terms:,} terms are added into one {dtype_name(call.dtype)} element"
+        note = f"CUDA rounds at every step, for an error near {error:.2g}; a rerun on a CPU does not show it"
+        return finding_at(call, Code.HALF_ACCUMULATION, message, note)
+    return None
+
+
+def overlong_sums(typed: TypedGraph, tolerance: float) -> Iterator[tuple[Call, int, float]]:
+    """The half sums that surely have too many terms for the tolerance, with those terms and the error to expect."""
     for call in typed.float_operations:
         if call.dtype and call.dtype in HALF_DTYPES and (terms := terms_of(call, typed.known)):
             error = rounding_error(terms.fewest, call.dtype)
             if error > tolerance:
-                message = f"{terms.fewest:,} terms are added into one {dtype_name(call.dtype)} element"
-                note = f"CUDA rounds at every step, for an error near {error:.2g}; a rerun on a CPU does not show it"
-                return finding_at(call, Code.HALF_ACCUMULATION, message, note)
-    return None
+                yield call, terms.fewest, error

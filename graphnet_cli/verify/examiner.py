@@ -26,6 +26,7 @@ from graphnet_cli.verify.probes import Probes
 from graphnet_cli.verify.structure import returned, written_arguments
 from graphnet_cli.verify.verdict import Deviation, Evidence, OutputEvidence
 
+_MOST_SCALES = 4
 _LARGER_SCALES = (2.0, 4.0)  # for a signal that fades below the range. They never give `passed`
 
 
@@ -35,8 +36,7 @@ class Examiner:
         self.smaller_scales = smaller_scales(original)
         self.references: dict[float, Reference] = {}
         self.measured: dict[tuple[PairedGraph, float], Assessment] = {}
-        self.by_weights: dict[tuple[torch.dtype, float], list[Deviation | None]] = {}
-        self.by_blanks: dict[float, list[Deviation | None]] = {}
+        self.probes: dict[Reference, Probes] = {}
 
     def examine(self, pair: PairedGraph, dtype: torch.dtype) -> Assessment:
         """The final word on a conversion."""
@@ -110,11 +110,12 @@ class Examiner:
         return replace(assessment, differing_choices=shared.differing)
 
     def _with_chaos(self, assessment: Assessment) -> Assessment:
-        key, reference = (assessment.dtype, assessment.scale), assessment.reference
-        if key not in self.by_weights:
-            self.by_weights[key] = self._probes(reference).with_rounded_weights(assessment.dtype)
-        assessment = _with_outputs(assessment, "by_weights", self.by_weights[key])
-        hopeful = replace(assessment, evidence=replace(assessment.evidence, nodes_are_accurate=True))
+        reference = assessment.reference
+        for moved in self._probes(reference).with_rounded_weights(assessment.dtype):
+            assessment = _with_outputs(assessment, "by_weights", moved)
+            hopeful = replace(assessment, evidence=replace(assessment.evidence, nodes_are_accurate=True))
+            if hopeful.code is not Code.INACCURATE:
+                break
         dtypes = {call.dtype for call in assessment.pair.converted.typed.float_calls if call.dtype}
         has_stray_dtype = any(dtype.itemsize < 4 and dtype != assessment.dtype for dtype in dtypes)
         if hopeful.code is Code.INACCURATE and not has_stray_dtype:
@@ -123,20 +124,27 @@ class Examiner:
         return replace(assessment, inaccurate_node=culprit) if culprit else hopeful
 
     def _at_a_calmer_scale(self, full: Assessment) -> Assessment:
-        """Smaller weights count only for the outputs that need them, and only while those depend on the input."""
+        """Smaller weights count only while the outputs that need them still depend on the input.
+
+        A deep network can be chaotic at one scale and dead at half of it, so that gap is halved a few times.
+        """
         troubled, best = [at for at, code in enumerate(full.output_codes) if code], full
-        for scale in self.smaller_scales:
+        wild, dead, ahead = 1.0, None, list(self.smaller_scales)
+        for _ in range(_MOST_SCALES):
+            if dead is None and not ahead:
+                break
+            scale = ahead.pop(0) if dead is None else (wild + dead) / 2
             calmer = self.rerun(full.pair, full.dtype, scale)
-            if any(output.deviation is None for output in calmer.evidence.outputs):
-                continue
-            if best.code is Code.CHAOTIC and calmer.code:
-                continue
-            if calmer.reference.crash or not self._signal_lives(calmer, troubled):
-                break
-            best = replace(self._explained(calmer), full_scale=full.code)
-            if best.code is not Code.CHAOTIC:
-                break
-        return best
+            is_finite = all(output.deviation for output in calmer.evidence.outputs)
+            if not is_finite or (best.code is Code.CHAOTIC and calmer.code is Code.INACCURATE):
+                wild = scale
+            elif calmer.reference.crash or not self._signal_lives(calmer, troubled):
+                dead = scale
+            else:
+                best, wild = replace(self._explained(calmer), full_scale=full.code), scale
+                if best.code is not Code.CHAOTIC:
+                    break
+        return best if best.code is None or full.code is not Code.CHAOTIC else full
 
     def _at_a_scale_in_range(self, full: Assessment) -> Assessment:
         scales = self.smaller_scales if full.exceeds_range else _LARGER_SCALES
@@ -149,9 +157,7 @@ class Examiner:
         return full
 
     def _signal_lives(self, assessment: Assessment, outputs: list[int]) -> bool:
-        if assessment.scale not in self.by_blanks:
-            self.by_blanks[assessment.scale] = self._probes(assessment.reference).with_blank_inputs()
-        moved = self.by_blanks[assessment.scale]
+        moved = self._probes(assessment.reference).with_blank_inputs
         return all((moved[at] or Deviation()).error > assessment.tolerance for at in outputs)
 
     def _is_silent(self, reference: Reference, at: int) -> bool:
@@ -159,19 +165,20 @@ class Examiner:
         is_zero = all(isinstance(results[at], Expected) and results[at].is_all_zeros for results in reference.results)
         typed = self.original.typed
         nodes = [*returned(typed.calls[typed.graph.output_node()]), *written_arguments(typed)] if is_zero else []
-        return is_zero and (at >= len(nodes) or nodes[at] in self._from_arguments)
+        return is_zero and (at >= len(nodes) or nodes[at] in self._from_draws)
 
     @cached_property
-    def _from_arguments(self) -> set[Node]:
-        """The values computed from a float argument, and the memory that such values are written to."""
+    def _from_draws(self) -> set[Node]:
+        """The values computed from a drawn float tensor, and the memory that such values are written to."""
         typed, found = self.original.typed, set[Node]()
         for node, read in sources(typed).items():
-            if (node.op == "placeholder" and typed.calls[node].dtype) or not found.isdisjoint(read):
+            is_drawn = node.op == "placeholder" and typed.calls[node].dtype and node not in typed.known
+            if is_drawn or not found.isdisjoint(read):
                 found |= {node, typed.root[typed.calls[node].writes or node]}
         return {node for node in typed.calls if typed.root[node] in found}
 
     def _probes(self, reference: Reference) -> Probes:
-        return Probes(self.original, reference, self.device)
+        return self.probes.setdefault(reference, Probes(self.original, reference, self.device))
 
 
 def _with_outputs(assessment: Assessment, kind: str, deviations: list[Deviation | None]) -> Assessment:

@@ -24,7 +24,7 @@ from graphnet_cli.verify.ruins import RuinWatch
 from graphnet_cli.verify.verdict import Deviation
 
 
-@dataclass
+@dataclass(eq=False)
 class Reference:
     """What the original did."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch.fx import Node
 
 from graphnet_cli.graph.flow import sources, upstream
 from graphnet_cli.ops import families
-from graphnet_cli.ops.calls import HALF_DTYPES, Call, leaves
+from graphnet_cli.ops.calls import Call, leaves
 from graphnet_cli.run.arguments import Arguments, Edit
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.run.typed_sample import TypedSample
@@ -19,22 +20,34 @@ from graphnet_cli.verify.expected import UNRELATED, Expected
 from graphnet_cli.verify.measure import Reference, worst_deviations
 from graphnet_cli.verify.verdict import Deviation
 
+# Where one sharp softmax or one cancelling sum decides an output, a single rounding can leave it alone by luck.
+# Rounding the weights at these multiples of themselves gives other errors of the same size.
+_ROUNDED_AT = (1.0, 0.6, 0.7, 0.8, 0.9)
+
+Moved = list[Deviation | None]  # for each result
+
 
 class Probes:
     def __init__(self, original: TypedSample, reference: Reference, device: torch.device) -> None:
         self.original, self.reference, self.device = original, reference, device
+        self.by_weights: dict[tuple[torch.dtype, float], Moved] = {}
 
-    def with_rounded_weights(self, dtype: torch.dtype) -> list[Deviation | None]:
-        """The error that no conversion avoids, if it runs its matmuls and convolutions in `dtype`."""
-        weights = _weights_of_matmuls(self.original)
-        return self._moved(lambda name, tensor: _rounded(tensor, dtype) if name in weights else tensor, None)
+    def with_rounded_weights(self, dtype: torch.dtype) -> Iterator[Moved]:
+        """The error that no conversion avoids if its matmuls are in `dtype`: the worst so far, of several roundings."""
+        records, weights, worst = self.original.inputs.records, _weights_of_matmuls(self.original), Moved()
+        drawn = {name for name in weights if records[name].number("std") and records[name].fields.get("data") is None}
+        for factor in _ROUNDED_AT:
+            if (dtype, factor) not in self.by_weights:
+                names = weights if factor == 1 else drawn  # a constant may well be exact
+                self.by_weights[dtype, factor] = self._moved(partial(_rounded, names, dtype, factor), None, worst)
+            worst = self.by_weights[dtype, factor]
+            yield worst
 
-    def with_blank_inputs(self) -> list[Deviation | None]:
+    @cached_property
+    def with_blank_inputs(self) -> Moved:
         """A result that this leaves alone no longer depends on the input: the signal has died on its way."""
-        weights = {str(node.target) for node in arguments_of(self.original.sample.graph) if is_weight(node)}
-        return self._moved(
-            lambda name, tensor: tensor if name in weights or not tensor.dim() else tensor * 0, UNRELATED
-        )
+        kept = {str(node.target) for node in arguments_of(self.original.sample.graph) if is_weight(node)}
+        return self._moved(lambda name, x: x if name in kept or not x.dim() else torch.zeros_like(x), UNRELATED, [])
 
     def notices(self, changes: Changes) -> bool:
         """True if these constants change any bit of any result."""
@@ -53,8 +66,7 @@ class Probes:
             )
         return True
 
-    def _moved(self, edit: Edit, if_it_raises: Deviation | None) -> list[Deviation | None]:
-        moved: list[Deviation | None] = []
+    def _moved(self, edit: Edit, if_it_raises: Deviation | None, moved: Moved) -> Moved:
         try:
             for expected, actual in self._runs(edit):
                 moved = worst_deviations(moved, expected, actual)
@@ -83,13 +95,12 @@ def _factors(call: Call) -> list[Node]:
     return [node for node in given if isinstance(node, Node) and node in call.floats]
 
 
-def _rounded(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    if tensor.dtype not in HALF_DTYPES:
-        return tensor.to(dtype)
-    # An original saved in a half type is no more exact than that type. Rounding it again as it is would change
-    # nothing, so it is rounded at another magnitude.
-    coarser = max(tensor.dtype, dtype, key=lambda half: torch.finfo(half).eps)
-    return (tensor.float() * 0.7).to(coarser).float().div_(0.7)
+def _rounded(names: set[str], dtype: torch.dtype, factor: float, name: str, tensor: torch.Tensor) -> torch.Tensor:
+    if name not in names:
+        return tensor
+    # An original that is saved in a coarser type is no more exact than that type.
+    coarser = max(tensor.dtype, dtype, key=lambda kind: torch.finfo(kind).eps)
+    return tensor.to(coarser) if factor == 1 else (tensor.float() * factor).to(coarser).float().div_(factor)
 
 
 def _is_same(want: Any, got: Any) -> bool:

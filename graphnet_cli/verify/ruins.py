@@ -20,6 +20,7 @@ from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, leaves
 from graphnet_cli.options import dtype_name
 from graphnet_cli.run.values import INFINITE
 from graphnet_cli.sample.model_printer import variable
+from graphnet_cli.verify.accumulation import overlong_sums
 from graphnet_cli.verify.expected import Expected
 from graphnet_cli.verify.pairing import PairedGraph
 from graphnet_cli.verify.structure import is_transparent
@@ -66,7 +67,7 @@ class RuinWatch:
                 self.addends[call.node, operand] = max(rms, self.addends.get((call.node, operand), 0.0))
 
     def ruins_of(self, pair: PairedGraph, rms: dict[Node, float], tolerance: float) -> list[Ruin]:
-        return [*self._changed_numbers(pair), *self._lost_addends(pair, rms, tolerance)]
+        return [*self._changed_numbers(pair), *self._lost_addends(pair, rms, tolerance), *_sums(pair, tolerance)]
 
     def _value_operands(self, call: Call) -> list[Node]:
         """The float operands, and the integer ones that become floats."""
@@ -127,6 +128,15 @@ class RuinWatch:
                 # Of values joined side by side, each must be kept. Of terms mixed into one, the largest sets the size.
                 shares[node] = (min if call.name in _MOVES else max)(held.values(), key=lambda entry: entry[0])
         return [Ruin(*first, frozenset(carriers))] if first else []
+
+
+def _sums(pair: PairedGraph, tolerance: float) -> list[Ruin]:
+    """The plan keeps long sums wide, but under a tight tolerance a short one is too long."""
+    twins = {call.node for call, _, _ in overlong_sums(pair.converted.typed, tolerance)}
+    sums = [node for node, twin in pair.partners.items() if twin in twins] if twins else []
+    return [
+        Ruin(node, "CUDA would round this sum at every step, beyond the tolerance", frozenset(sums)) for node in sums
+    ]
 
 
 def _addend_sizes(call: Call, value_of: Callable[[Node], Any]) -> dict[Node, float]:
