@@ -94,11 +94,11 @@ def parse_time(path):
 @torch.no_grad()
 def two_forwards_time(path):
     """Twice float32: without half hardware, a CPU's own half kernels would make any converter look fast."""
-    subject = prepare_as_recorded(parse_sample(read_folder(path)))
-    interpreter = Arguments(subject, Values(), torch.device("cpu")).interpreter(subject)
-    for argument in subject.typed.graph.find_nodes(op="placeholder"):
+    sized = prepare_as_recorded(parse_sample(read_folder(path)))
+    interpreter = Arguments(sized, Values(), torch.device("cpu")).interpreter(sized)
+    for argument in sized.typed.graph.find_nodes(op="placeholder"):
         interpreter.value_of(argument)
-    return 2 * timed(interpreter.run_to, subject.typed.graph.output_node())
+    return 2 * timed(interpreter.run_to, sized.typed.graph.output_node())
 
 
 def floor(name, measure, paths):

@@ -107,8 +107,8 @@ def save(path, sample):
 
 def convert(sample, dtype=BF16, rules="default", **options):
     with inference_session():
-        policy = check_rules(load_rules(rules))
-        return convert_sample("sample", parse(sample), [dtype], policy, Options(**options), CPU)[0]
+        resolved = check_rules(load_rules(rules))
+        return convert_sample("sample", parse(sample), [dtype], resolved, Options(**options), CPU)[0]
 
 
 def converted(sample, dtype=BF16, rules="default", **options):

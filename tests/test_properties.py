@@ -93,9 +93,9 @@ def test_what_is_printed_reads_back_the_same(case):
 @given(conversions())
 def test_our_interpreter_agrees_with_python(case):
     conversion = statically(case)
-    subject = conversion.candidate.pair.converted
-    ours = Arguments(subject, Values(), CPU).interpreter(subject).run_to(subject.typed.graph.output_node())
-    tensors = {name: subject.inputs.draw(name, Values()) for name in subject.inputs.records}
+    sized = conversion.candidate.pair.converted
+    ours = Arguments(sized, Values(), CPU).interpreter(sized).run_to(sized.typed.graph.output_node())
+    tensors = {name: sized.inputs.draw(name, Values()) for name in sized.inputs.records}
     with interpreter.WideAccumulation():
         theirs = run_with_python(conversion.files(), tensors)
     torch.testing.assert_close(tuple(ours), theirs, rtol=0, atol=0, equal_nan=True)

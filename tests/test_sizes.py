@@ -25,8 +25,8 @@ def test_a_size_is_bound_from_its_tensor_and_follows_dim():
 
 
 def test_a_true_recorded_value_settles_the_binding():
-    subject = prepare_as_recorded(parse(files("return (x * s0,)", s0=size(8), x=tensor(2, 8, 16))))
-    assert (subject.binding, subject.notes) == ({"s0": ("x", 1)}, ())
+    sized = prepare_as_recorded(parse(files("return (x * s0,)", s0=size(8), x=tensor(2, 8, 16))))
+    assert (sized.binding, sized.notes) == ({"s0": ("x", 1)}, ())
 
 
 def test_an_ambiguous_binding_is_tried_against_the_graph_and_mentioned():

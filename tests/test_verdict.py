@@ -42,6 +42,7 @@ TABLE = {
     "weights take half": (of(OutputEvidence(Deviation(0.012), by_weights=Deviation(0.006))), "unverified", "chaotic"),
     "weights take less": (of(OutputEvidence(Deviation(0.012), by_weights=Deviation(0.004))), "failed", "inaccurate"),
     "more than chaos": (of(OutputEvidence(Deviation(0.11), by_weights=Deviation(0.02))), "failed", "inaccurate"),
+    "pure noise": (of(OutputEvidence(Deviation(3000.0), by_weights=Deviation(1.4))), "unverified", "chaotic"),
     "chaos beside ties": (of(SENSITIVE, TIED), "unverified", "near-ties"),
     "out of range": (of(BAD, overflowed=True, holds_in_range=True), "unverified", "out-of-range-when-drawn"),
     "range excuses no constant": (of(constants_matter=True, holds_in_range=True), "failed", "graph-changed"),

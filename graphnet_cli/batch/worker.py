@@ -73,12 +73,12 @@ def execute(job: Job, device_name: str) -> list[Outcome]:
 
 def explain_folder(folder: Folder, dtype: str, rules: RuleSet, options: Options, device: str) -> Explanation:
     """A sample given by its own path has no name below a PATH, so overrides may match any ending of that path."""
-    policy, parts = check_rules(rules), Path(folder.path).resolve().parts
+    resolved, parts = check_rules(rules), Path(folder.path).resolve().parts
     names = ["/".join(parts[-count:]) for count in range(1, len(parts))]
-    name = max(names, key=lambda name: len(policy.for_sample(name, dtype).overrides))
+    name = max(names, key=lambda name: len(resolved.for_sample(name, dtype).overrides))
     where = torch.device(first_device(device, (dtype,), options))
     with inference_session():
-        (conversion,) = convert_sample(name, parse_sample(folder), [dtype], policy, options, where)
+        (conversion,) = convert_sample(name, parse_sample(folder), [dtype], resolved, options, where)
         return explain(conversion)
 
 

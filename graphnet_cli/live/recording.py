@@ -11,6 +11,7 @@ from torch.fx.node import _get_qualified_name, map_arg
 
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.ops.names import bare_name, is_operator
+from graphnet_cli.run.values import INFINITE
 from graphnet_cli.sample import callables
 from graphnet_cli.sample.constraints import print_constraints
 from graphnet_cli.sample.folder import CONSTRAINTS, INPUTS, WEIGHTS, Files
@@ -110,7 +111,7 @@ def _record(name: str, value: torch.Tensor | int) -> Record:
     flat = tensor.flatten().cpu()
     is_exact = not flat.is_floating_point()
     if flat.is_floating_point():
-        values = flat[flat.abs() < 1e30].double()  # without mask fill
+        values = flat[flat.abs() < INFINITE].double()  # without mask fill
         is_exact = len(values) < len(flat)
         mean, std = (float(values.mean()), float(values.std(correction=0))) if len(values) else (0.0, 0.0)
         fields |= {"mean": float(f"{mean:.4g}"), "std": float(f"{std:.4g}")}

@@ -15,6 +15,7 @@ _aten = torch.ops.aten
 _ACCUMULATING = {
     *(_aten.convolution, _aten.mm, _aten.addmm, _aten.bmm, _aten.baddbmm, _aten.addbmm, _aten.mv, _aten.addmv),
     *(_aten.dot, _aten._native_multi_head_attention, _aten._scaled_dot_product_flash_attention_for_cpu),
+    *(_aten._convolution, _aten.convolution_backward, _aten._addmm_activation),
 }
 _FIRST_BFLOAT16_CAPABILITY = (8, 0)
 
@@ -84,6 +85,8 @@ class WideAccumulation(TorchDispatchMode):
             return func(*args, **kwargs)
         wide = {name: _converted(value, torch.float32) for name, value in kwargs.items()}
         result = func(*(_converted(value, torch.float32) for value in args), **wide)
+        if func.overloadpacket is _aten._scaled_dot_product_flash_attention_for_cpu:
+            return result[0].to(dtype), result[1]  # its logsumexp is float32 in any case
         return map_leaves(result, lambda value: _converted(value, dtype))
 
 

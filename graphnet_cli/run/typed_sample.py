@@ -37,36 +37,36 @@ def prepare(sample: Sample, binding: Binding, dims: Mapping[str, int]) -> TypedS
 def prepare_as_recorded(sample: Sample) -> TypedSample:
     """With the likeliest binding of sizes under which the graph's shapes work out."""
     groups = size_groups(sample)
-    subject = prepare(sample, {name: axis for group in groups for name, axis in group.choices[0].items()}, {})
+    sized = prepare(sample, {name: axis for group in groups for name, axis in group.choices[0].items()}, {})
     for group in groups:
-        if subject.typed.failure and any(size.users for size in group.sizes):
-            others = {name: axis for name, axis in subject.binding.items() if name not in group.choices[0]}
+        if sized.typed.failure and any(size.users for size in group.sizes):
+            others = {name: axis for name, axis in sized.binding.items() if name not in group.choices[0]}
             attempts = (prepare(sample, others | choice, {}) for choice in (*group.choices[1:], {}))
-            subject = next((attempt for attempt in attempts if not attempt.typed.failure), subject)
+            sized = next((attempt for attempt in attempts if not attempt.typed.failure), sized)
     doubtful = {str(size.target) for group in groups if group.is_ambiguous for size in group.sizes}
     notes = [
         f"more than one dimension could be meant; took {text}"
-        for name, text in zip(subject.inputs.sizes, subject.describe_sizes(), strict=True)
+        for name, text in zip(sized.inputs.sizes, sized.describe_sizes(), strict=True)
         if name in doubtful
     ]
-    return replace(subject, notes=tuple(notes))
+    return replace(sized, notes=tuple(notes))
 
 
-def resize(subject: TypedSample, dims: Mapping[str, int]) -> tuple[TypedSample, Finding | None]:
-    """The subject at `dims`; or as it is, with what fixes its size."""
-    examples = subject.sample.constraints.examples
+def resize(sized: TypedSample, dims: Mapping[str, int]) -> tuple[TypedSample, Finding | None]:
+    """The sample at `dims`; or as it is, with what fixes its size."""
+    examples = sized.sample.constraints.examples
     dims = {symbol: size for symbol, size in dims.items() if examples.get(symbol, size) != size}
-    if not dims or subject.typed.failure:
-        return subject, None
+    if not dims or sized.typed.failure:
+        return sized, None
     try:
-        resized = prepare(subject.sample, subject.binding, dims)
+        resized = prepare(sized.sample, sized.binding, dims)
     except SampleError as problem:
         if problem.finding.code is not Code.SIZE_FIXED:
             raise
-        return subject, problem.finding
+        return sized, problem.finding
     if resized.typed.failure:
-        return subject, failure_of(resized.typed, Code.SIZE_FIXED, f"the original cannot run at {spell_dims(dims)}: ")
-    return replace(resized, notes=subject.notes), None
+        return sized, failure_of(resized.typed, Code.SIZE_FIXED, f"the original cannot run at {spell_dims(dims)}: ")
+    return replace(resized, notes=sized.notes), None
 
 
 def spell_dims(dims: Mapping[str, int]) -> str:

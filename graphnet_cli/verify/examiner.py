@@ -15,6 +15,7 @@ from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.run.memory import check_fits
 from graphnet_cli.run.typed_sample import TypedSample
 from graphnet_cli.run.values import Values
+from graphnet_cli.verify.accumulation import overlong_ruins
 from graphnet_cli.verify.assessment import Assessment
 from graphnet_cli.verify.choices import is_choice, share_choices
 from graphnet_cli.verify.constants import doubtful
@@ -71,7 +72,9 @@ class Examiner:
             crashed = bool(found.crash) and not overflowed
             evidence = Evidence((), crashed, bool(reference.crash) and not found.crash, overflowed=overflowed)
             return Assessment(pair, dtype, tolerance, reference, found, evidence)
-        changes, ruins = doubtful(pair.changed), reference.watch.ruins_of(pair, reference.rms, tolerance)
+        changes = doubtful(pair.changed)
+        ruins = reference.whole_numbers.ruins(pair) + reference.addends.ruins(pair, reference.rms, tolerance)
+        ruins += overlong_ruins(pair, tolerance)
         evidence = Evidence(
             tuple(OutputEvidence(item, self._is_silent(reference, at)) for at, item in enumerate(found.outputs)),
             constants_matter=bool(changes) and self._probes(reference).notices(changes),

@@ -17,11 +17,12 @@ from graphnet_cli.run.interpreter import Crash, Interpreter
 from graphnet_cli.run.typed_sample import TypedSample
 from graphnet_cli.run.values import Values
 from graphnet_cli.sample.sample import arguments_of
+from graphnet_cli.verify.addends import Addends
 from graphnet_cli.verify.expected import Expected, deviation, expected_of, is_continuous
 from graphnet_cli.verify.pairing import PairedGraph
 from graphnet_cli.verify.poles import error_toward_the_pole, steep_operand
-from graphnet_cli.verify.ruins import RuinWatch
 from graphnet_cli.verify.verdict import Deviation
+from graphnet_cli.verify.whole_numbers import WholeNumbers
 
 
 @dataclass(eq=False)
@@ -29,7 +30,8 @@ class Reference:
     """What the original did."""
 
     draws: Sequence[Values]
-    watch: RuinWatch
+    whole_numbers: WholeNumbers
+    addends: Addends
     results: list[list[Any]] = field(default_factory=list)  # of each draw, from `expected_of`
     peaks: dict[Node, float] = field(default_factory=dict)
     rms: dict[Node, float] = field(default_factory=dict)
@@ -57,7 +59,8 @@ class Comparison:
 def measure(
     original: TypedSample, pairs: Sequence[PairedGraph], draws: Sequence[Values], device: torch.device
 ) -> tuple[Reference, list[Comparison]]:
-    reference, comparisons = Reference(draws, RuinWatch(original.typed)), [Comparison() for _ in pairs]
+    reference = Reference(draws, WholeNumbers(original.typed), Addends(original.typed))
+    comparisons = [Comparison() for _ in pairs]
     for node in arguments_of(original.sample.graph):
         if original.typed.calls[node].dtype:
             reference.note(node, *draws[0].extent(original.inputs.records[str(node.target)]))
@@ -95,7 +98,8 @@ def _run_side_by_side(arguments: Arguments, followers: list["_Follower"], refere
     for call in arguments.steps():
         node, expected = call.node, None
         if not leader.vmaps:  # inside vmap no value can be read
-            reference.watch.before(call, leader.value_of)
+            reference.whole_numbers.watch(call, leader.value_of)
+            reference.addends.watch(call, leader.value_of)
             if operand := steep_operand(call):
                 for follower in followers:
                     follower.compare_operand(call, operand, leader.value_of(operand))

@@ -11,6 +11,8 @@ ELEMENT_TOLERANCES = 3
 _CHAOTIC_FROM = 0.5
 # An error of more than this many times what rounding the weights causes has another cause.
 _EXPLAINED_UP_TO = 5
+# But an output that the weights' rounding moves by this share of itself is noise, as a sum is that cancels exactly.
+_NOISE_FROM = 0.5
 
 _FAILURES = (Code.CRASH, Code.GRAPH_CHANGED, Code.NON_FINITE, Code.INACCURATE)
 _GRAVEST_FIRST = (Code.INACCURATE, Code.ORIGINAL_NON_FINITE, Code.NO_SIGNAL, Code.NEAR_TIES, Code.CHAOTIC, None)
@@ -78,10 +80,14 @@ def decide_output(output: OutputEvidence, nodes_are_accurate: bool, tolerance: f
         return Code.NO_SIGNAL if output.is_silent else None
     if output.given_choices and output.given_choices.in_tolerances(tolerance) <= 1:
         return Code.NEAR_TIES
-    unavoidable = output.by_weights.in_tolerances(tolerance) if output.by_weights else 0.0
-    if nodes_are_accurate and unavoidable > _CHAOTIC_FROM and off <= _EXPLAINED_UP_TO * unavoidable:
-        return Code.CHAOTIC
-    return Code.INACCURATE
+    return Code.CHAOTIC if nodes_are_accurate and _is_chaotic(off, output.by_weights, tolerance) else Code.INACCURATE
+
+
+def _is_chaotic(off: float, by_weights: Deviation | None, tolerance: float) -> bool:
+    if by_weights is None:
+        return False
+    unavoidable = by_weights.in_tolerances(tolerance)
+    return by_weights.error > _NOISE_FROM or (unavoidable > _CHAOTIC_FROM and off <= _EXPLAINED_UP_TO * unavoidable)
 
 
 def verdict_of(code: Code | None) -> Verdict:
