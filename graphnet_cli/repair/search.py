@@ -87,4 +87,4 @@ def _is_better(found: JudgedCandidate, best: JudgedCandidate, worth: float) -> b
     stages = [(item.has_missed, item.assessment.code not in (None, Code.INACCURATE)) for item in (found, best)]
     if stages[0] != stages[1]:
         return stages[0] < stages[1]
-    return found.assessment.worst.error < worth * best.assessment.worst.error
+    return found.assessment.worst.error < worth * min(best.assessment.worst.error, 1.0)  # beyond 1, nothing is left
