@@ -201,3 +201,28 @@ def test_a_short_sum_is_widened_if_cuda_would_round_it_beyond_a_tight_tolerance(
     sample = files("y = (x @ w).relu().cumsum(0)\nreturn (y,)", x=tensor(60, 16), w=W)
     assert convert(sample).result.repairs == ()
     assert "y" in wide(convert(sample, tolerance=0.008))
+
+
+def test_short_of_a_cure_flops_are_not_spent_on_a_small_gain():
+    sample = files("return (x @ w + y @ u,)", x=tensor(64, 16), y=tensor(64, 16), w=W, u=W)
+    result = convert(sample, tolerance=0.0016).result
+    assert (result.code, result.low_flops) == ("chaotic", 1)
+
+
+def test_even_with_no_narrowing_the_search_starts_small(monkeypatch):
+    monkeypatch.setattr(narrowing, "_MOST_ELEMENTS", 0)
+    free = files("other = (x @ w).tanh()\ny = other @ w + 200 - 200\nreturn (y @ w,)")
+    assert "other" not in wide(convert(free))
+    body = "size = (p * p).sum(1, keepdim=True)\nreturn (x @ w @ w @ w, size + size.T - 2 * (p @ p.T))"
+    result = convert(files(body, x=tensor(256, 16), w=W, p=tensor(32, 3, mean=20.0))).result
+    assert (result.verdict, result.low_flops > 0.97) == ("passed", True)
+
+
+@pytest.mark.parametrize("width", [16, 1024], ids=["in a small sample", "beside large weights"])
+def test_a_table_may_be_widened(width):
+    body = "return (x @ w * (1 - level[:4, None]).sqrt(),)"
+    level = tensor(1000, mean=0.998, std=0.0002)
+    repaired = convert(files(body, x=tensor(4, width), w=tensor(width, width), level=level))
+    assert (repaired.result.verdict, "level" in wide(repaired)) == ("passed", True)
+    assert "lost its digits" in repaired.result.repairs[0].reason
+    assert len(repaired.result.repairs) == 1
