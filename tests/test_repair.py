@@ -204,8 +204,8 @@ def test_a_short_sum_is_widened_if_cuda_would_round_it_beyond_a_tight_tolerance(
 
 
 def test_short_of_a_cure_flops_are_not_spent_on_a_small_gain():
-    sample = files("return (x @ w + y @ u,)", x=tensor(64, 16), y=tensor(64, 16), w=W, u=W)
-    result = convert(sample, tolerance=0.0016).result
+    sample = files("return (x @ w * (y @ u),)", x=tensor(64, 16), y=tensor(64, 16), w=W, u=W)
+    result = convert(sample, tolerance=0.0025).result
     assert (result.code, result.low_flops) == ("chaotic", 1)
 
 
@@ -226,3 +226,11 @@ def test_a_table_may_be_widened(width):
     assert (repaired.result.verdict, "level" in wide(repaired)) == ("passed", True)
     assert "lost its digits" in repaired.result.repairs[0].reason
     assert len(repaired.result.repairs) == 1
+
+
+def test_the_matmuls_nearest_to_a_node_that_magnifies_are_widened_first(monkeypatch):
+    monkeypatch.setattr(narrowing, "_MOST_ELEMENTS", 0)
+    body = "early = x @ w @ w @ w @ w\nnear = (early + 30) @ u\nlast = near @ u\nreturn (last - last.mean(0),)"
+    result = convert(files(body, x=tensor(256, 16), w=W, u=tensor(16, 16, std=0.25))).result
+    assert result.verdict == "passed"
+    assert {"near", "last"} <= set(widened(result))

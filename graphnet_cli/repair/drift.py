@@ -1,7 +1,7 @@
 """Cures for an error that no one measurement explains, from the cheapest to the dearest.
 
 Each node is blamed for what it adds to the error of its operands. First come the free calls around the nodes most to
-blame, then all free calls, and then matmuls too, those with the most blame for their cost first.
+blame, then all free calls, and then matmuls too.
 """
 
 import math
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from torch.fx import Node
 
+from graphnet_cli.graph.flow import upstream
 from graphnet_cli.repair.candidate import Candidate
 from graphnet_cli.repair.named import Cure
 from graphnet_cli.repair.regions import LEAST_LOW_SHARE, Regions
@@ -22,7 +23,7 @@ _BUDGETS = (0.03, 0.15, 1 - LEAST_LOW_SHARE)  # shares of the FLOPs, and of the 
 
 def blame(assessment: Assessment) -> Counter[Node]:
     """Between the amount of the growth and its ratio: an early error is small, but all that follows magnifies it."""
-    errors = {node: min(error, 1.0) for node, error in assessment.comparison.errors.items()}
+    errors = _errors(assessment)
     growth = error_growth(assessment.pair.original.typed, errors)
     return Counter({node: amount / math.sqrt(errors[node]) for node, amount in growth.items()})
 
@@ -33,27 +34,48 @@ def free_cures(assessment: Assessment, regions: Regions) -> Iterator[Cure]:
 
 
 def costly_cures(assessment: Assessment, candidate: Candidate, regions: Regions) -> Iterator[Cure]:
-    """A region magnifies the rounding of the matmuls that feed it, so they share its blame."""
     blamed = blame(assessment)
     low = [node for node in regions.costs if candidate.is_low(node) and regions.typed.calls[node].floats]
-    feeders: dict[frozenset[Node], set[Node]] = {}
-    for node in low:
-        for region in filter(None, map(regions.region_of.get, regions.users[node])):
-            feeders.setdefault(region, set()).add(node)
-    worth = {node: float(blamed[node]) for node in low}
-    for region, nodes in feeders.items():
-        share = math.fsum(blamed[node] for node in region) / len(nodes)
-        worth |= {node: worth[node] + share for node in nodes}
-    ranked = sorted(low, key=lambda node: worth[node] / regions.costs[node], reverse=True)
+    magnifier = _magnifier(assessment)
+    ranked = (
+        _nearest_before(magnifier, low, regions) if magnifier else _most_blamed_for_their_cost(low, blamed, regions)
+    )
     for budget in _BUDGETS:
         left, chosen = budget - (1 - candidate.low_flops), set()
         for node in ranked:
-            if worth[node] and regions.costs[node] <= left:
+            if regions.costs[node] <= left:
                 left -= regions.costs[node]
                 chosen.add(node)
         if chosen:
             free = _most_blamed_regions(blamed, regions, 1.0 if budget == _BUDGETS[-1] else _MOST_OF_THE_BLAME)
             yield Cure(_reason(assessment), frozenset(regions.around(chosen) | free))
+
+
+def _magnifier(assessment: Assessment) -> Node | None:
+    """The node that makes most of the error by itself, as a difference of near equals does, if there is one."""
+    errors = _errors(assessment)
+    growth = error_growth(assessment.pair.original.typed, errors)
+    worst = max(growth, key=growth.__getitem__, default=None)
+    return worst if worst and growth[worst] > _MOST_OF_THE_BLAME * max(errors.values()) else None
+
+
+def _nearest_before(magnifier: Node, nodes: list[Node], regions: Regions) -> list[Node]:
+    """Early errors are shared by the values that cancel, and so cancel too. The latest roundings are not."""
+    ancestors = upstream(regions.edges, [magnifier], set(regions.typed.calls))
+    return [node for node in reversed(nodes) if node in ancestors]
+
+
+def _most_blamed_for_their_cost(nodes: list[Node], blamed: Counter[Node], regions: Regions) -> list[Node]:
+    """A region magnifies the rounding of the matmuls that feed it, so they share its blame."""
+    feeders: dict[frozenset[Node], set[Node]] = {}
+    for node in nodes:
+        for region in filter(None, map(regions.region_of.get, regions.users[node])):
+            feeders.setdefault(region, set()).add(node)
+    worth = {node: float(blamed[node]) for node in nodes}
+    for region, feeding in feeders.items():
+        share = math.fsum(blamed[node] for node in region) / len(feeding)
+        worth |= {node: worth[node] + share for node in feeding}
+    return sorted(filter(worth.get, nodes), key=lambda node: worth[node] / regions.costs[node], reverse=True)
 
 
 def _most_blamed_regions(blamed: Counter[Node], regions: Regions, share: float) -> set[Node]:
@@ -69,6 +91,10 @@ def _most_blamed_regions(blamed: Counter[Node], regions: Regions, share: float) 
             chosen |= region
             left -= amount
     return regions.before(chosen)
+
+
+def _errors(assessment: Assessment) -> dict[Node, float]:
+    return {node: min(error, 1.0) for node, error in assessment.comparison.errors.items()}
 
 
 def _reason(assessment: Assessment) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from torch.fx import Node
 
+from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.repair.trials import JudgedCandidate, Trials
 from graphnet_cli.run.draws import elements_of
 
@@ -12,10 +13,14 @@ from graphnet_cli.run.draws import elements_of
 _MOST_ELEMENTS = 2**28
 
 
+def affordable_steps(typed: TypedGraph) -> int:
+    return _MOST_ELEMENTS // max(elements_of(typed), 1)
+
+
 def narrowed(best: JudgedCandidate, at: int, blamed: Counter[Node], trials: Trials) -> JudgedCandidate:
     """Drop each half of the cure at `at` in turn, the less blamed first; then each quarter, and so on."""
     # A step that changes no file needs no rerun, so there is room for more steps than reruns.
-    steps_left = min(2 * trials.reruns_left, _MOST_ELEMENTS // max(elements_of(trials.typed), 1))
+    steps_left = min(2 * trials.reruns_left, affordable_steps(trials.typed))
     size, scale = len(best.cures[at].nodes), best.assessment.scale
     while size > 1:
         size = (size + 1) // 2

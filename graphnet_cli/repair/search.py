@@ -5,7 +5,7 @@ from dataclasses import replace
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.repair.drift import blame, costly_cures, free_cures
 from graphnet_cli.repair.named import named_cures, underflow_cures
-from graphnet_cli.repair.narrowing import narrowed
+from graphnet_cli.repair.narrowing import affordable_steps, narrowed
 from graphnet_cli.repair.trials import Build, JudgedCandidate, Trials
 from graphnet_cli.results import Verdict
 from graphnet_cli.verify.examiner import Examiner
@@ -64,6 +64,8 @@ def _follow_names(latest: JudgedCandidate, trials: Trials, scale: float) -> Judg
 def _cure_drift(base: JudgedCandidate, trials: Trials, scale: float, is_excused: bool) -> JudgedCandidate:
     free = list(free_cures(base.assessment, trials.regions))
     costly = list(costly_cures(base.assessment, base.candidate, trials.regions)) if base.has_missed else []
+    if not base.has_missed and not affordable_steps(trials.typed):
+        free = free[:1]  # a margin is not worth casts all over a graph that is too large to narrow them again
     if is_excused or not base.has_missed:
         # Chaos and near misses seldom have a cure. If all that is affordable gains nothing, no part of it will.
         utmost = trials.adding(base, (costly or free)[-1], scale)
