@@ -114,7 +114,7 @@ def test_a_crashed_worker_costs_one_sample(dataset, undisturbed):
 def test_a_hung_sample_times_out_and_the_batch_goes_on(dataset, undisturbed):
     with start(dataset, "--jobs", 1, "--timeout", 8) as run:
         suspended_worker(run)
-        run.communicate()
+        run.communicate(timeout=180)
     assert (run.returncode, *lost()) == (1, {"timeout"}, 1)
     assert finish(dataset) == undisturbed
 

@@ -58,7 +58,8 @@ class LocalSlot:
             except RuntimeError as problem:
                 raise WorkerDied("ended while it was idle") from problem
         try:
-            return self.pending.result()
+            # The pool's own clock starts when the worker takes the job, which one that is stuck never does.
+            return self.pending.result(timeout)
         except ProcessExpired as problem:
             # SIGKILL is how the kernel ends a process for memory, and it tells the parent no more than that.
             raise WorkerDied(_describe_exit(problem.exitcode), problem.exitcode == -signal.SIGKILL) from problem
