@@ -29,9 +29,14 @@ def _start_fork_server():
 
 def invoke(*arguments):
     """The exit status, and all that was printed as one line."""
+    status, output = invoke_verbatim(*arguments)
+    return status, " ".join(output.split())
+
+
+def invoke_verbatim(*arguments):
     _start_fork_server()
     done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    return done.exit_code, " ".join(done.output.split())
+    return done.exit_code, done.output
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from builders import BF16, ROOT, SAMPLES, converted, graphnet, validate
+from processes import invoke_verbatim
 
 from graphnet_cli import __version__
 from graphnet_cli.cli.main import main
@@ -30,9 +31,9 @@ def test_a_pages_commands_programs_and_links_work(page, tmp_path):
     output = ""
     for line in "".join(blocks(page, "sh")).splitlines():
         if line.startswith("graphnet "):
-            done = graphnet(*shlex.split(line, comments=True)[1:])
-            assert done.returncode == int("# exits 1" in line), line + done.stdout + done.stderr
-            output += done.stdout
+            status, printed = invoke_verbatim(*shlex.split(line, comments=True)[1:])
+            assert status == int("# exits 1" in line), line + printed
+            output += printed
     for shown in blocks(page, "text"):
         assert shown in output
     for program in blocks(page, "python"):
