@@ -164,27 +164,3 @@ class Report:
     elsewhere: list[str] = field(default_factory=list)  # samples that were found, but left to other shards
     unconverted: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Step:
-    """One operation of an explained sample."""
-
-    node: str
-    op: str
-    line: int | None
-    source: str
-    operands: tuple[str, ...]
-    dtype: str
-    reason: str
-    casts: tuple[str, ...]
-    literals: tuple[str, ...]
-    error: float | None
-    is_input: bool
-
-
-@dataclass(frozen=True)
-class Explanation:
-    result: Result
-    steps: tuple[Step, ...]
-    sizes: tuple[str, ...]

@@ -15,11 +15,12 @@ import torch
 from graphnet_cli.batch import patterns
 from graphnet_cli.batch.job import Job, Outcome, Platform, Task, errors_for, source_digest
 from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
+from graphnet_cli.explanation import Explanation
 from graphnet_cli.options import HALF_NAMES, Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.pipeline.explain import explain
 from graphnet_cli.pipeline.validate import validate_sample
-from graphnet_cli.results import Explanation, Result, Verdict
+from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.rules.ruleset import RuleSet
 from graphnet_cli.run.devices import is_device_error, resolve_devices

@@ -2,9 +2,9 @@
 
 from torch.fx import Node
 
+from graphnet_cli.explanation import Explanation, Step
 from graphnet_cli.options import dtype_name
 from graphnet_cli.pipeline.convert import ConvertedSample
-from graphnet_cli.results import Explanation, Step
 from graphnet_cli.sample.model_printer import print_statement, variable
 
 

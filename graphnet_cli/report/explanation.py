@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
+from graphnet_cli.explanation import Explanation, Step
 from graphnet_cli.report import text
 from graphnet_cli.report.terminal import COLOURS, plain_table, print_diagnosis, print_repairs, print_wrapped
-from graphnet_cli.results import Explanation, Step, Verdict
+from graphnet_cli.results import Verdict
 
 _MOST_STEPS = 60
 _MOST_NOTABLE = 20
