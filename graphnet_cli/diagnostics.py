@@ -32,6 +32,7 @@ class Code(StrEnum):
 
     MISSING_FILE = "missing-file"
     MALFORMED = "malformed"
+    MISMATCHED_VALUES = "mismatched-values"
     REFUSED = "refused"
     UNKNOWN_FUNCTION = "unknown-function"
     UNSUPPORTED_FRAMEWORK = "unsupported-framework"
@@ -65,6 +66,7 @@ CURES = {
     Code.SIZE_FIXED: "drop --dim, or capture the model again with `graphnet capture --dynamic`",
     Code.MISSING_FILE: "restore the file; a sample needs model.py, weight_meta.py and graph_net.json",
     Code.MALFORMED: "restore the file, or write the sample again with `graphnet capture`",
+    Code.MISMATCHED_VALUES: "capture it again with --values; or remove the file, and values are drawn",
     Code.REFUSED: "remove it: a sample holds only literals and straight-line tensor operations",
     Code.UNKNOWN_FUNCTION: "check the spelling, or install the torch that the sample was captured with",
     Code.UNSUPPORTED_FRAMEWORK: "leave the sample out with --list; only torch samples are converted",

@@ -1,4 +1,4 @@
-"""What the parent sends a worker, and what comes back. Both hold files as bytes, so no disk has to be shared."""
+"""What the parent sends a worker, and what comes back. Only for stored values must the two share a disk."""
 
 from dataclasses import dataclass, field
 from functools import cache

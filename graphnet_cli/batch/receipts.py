@@ -10,7 +10,8 @@ from graphnet_cli.diagnostics import SampleError
 from graphnet_cli.disk import replace_file
 from graphnet_cli.results import UNREADABLE, Result, parse_record
 from graphnet_cli.sample import limits
-from graphnet_cli.sample.folder import FORMAT_FILES, INFO, MODEL, STATE_FOLDER, Files, digest, read_folder
+from graphnet_cli.sample.folder import FORMAT_FILES, INFO, MODEL, STATE_FOLDER, VALUES, Files, digest, read_folder
+from graphnet_cli.sample.large_files import FileOnDisk, LargeFile, checksum_of
 
 DRAFT = Path(STATE_FOLDER, "draft")
 _OUR_PREAMBLE = b"from torch import device, inf, nan\n"  # of every model.py that graphnet prints
@@ -56,25 +57,32 @@ class Output:
         self.receipt_file.parent.mkdir(exist_ok=True)
         replace_file(self.receipt_file, json.dumps(asdict(receipt)), self.out / DRAFT)
 
-    def content(self, file: str) -> bytes | None:
+    def content(self, file: str) -> bytes | LargeFile | None:
         """None for what graphnet cannot have written: a link, a folder, or a file too large for a sample."""
         path = self.folder / file
         with suppress(OSError, ValueError):
             is_plain = path.is_file() and not path.is_symlink() and not self.folder.is_symlink()
+            if is_plain and file == VALUES:
+                return FileOnDisk.at(path)
             return path.read_bytes() if is_plain and path.stat().st_size <= limits.FILE_BYTES else None
         return None
+
+    def holds(self, file: str, content: bytes | LargeFile) -> bool:
+        present = self.content(file)
+        return present is not None and checksum_of(present) == checksum_of(content)
 
     def own_files(self) -> Files:
         """The files in the folder that graphnet wrote, and so may replace or delete."""
         receipt = self.read_receipt()
         written = receipt.written if receipt else ()
-        names = {*FORMAT_FILES, *(name for name, _ in written)}
-        present = {name: content for name in names if (content := self.content(name)) is not None}
+        # Most conversions have no stored values, so a file of that name is ours only if the receipt lists it.
+        names = {*FORMAT_FILES} - {VALUES} | {name for name, _ in written}
+        present: Files = {name: content for name in names if (content := self.content(name)) is not None}
         if receipt and receipt.files and not self.folder.is_symlink():
             with suppress(SampleError):
                 if digest(whole := read_folder(self.folder).files) == receipt.files:
                     return whole
-        own = {name: present[name] for name, checksum in checksums(present) if (name, checksum) in written}
+        own: Files = {name: present[name] for name, checksum in checksums(present) if (name, checksum) in written}
         was_written = bool(written or receipt.files) if receipt else self.receipt_file.exists()
         if self._is_our_conversion(present, was_written):
             own |= {name: content for name, content in present.items() if name in FORMAT_FILES}
@@ -83,15 +91,16 @@ class Output:
 
     def _is_our_conversion(self, present: Files, was_written: bool) -> bool:
         """Also after an edit by hand or the loss of its receipt, but not once an original has taken its place."""
+        texts = {name: content for name, content in present.items() if isinstance(content, bytes)}
         try:
-            is_marked = json.loads(present[INFO]).get("dtype_generalization_target_dtype") == self.dtype
+            is_marked = json.loads(texts[INFO]).get("dtype_generalization_target_dtype") == self.dtype
         except (KeyError, AttributeError, *UNREADABLE):
             return was_written
-        return bool(is_marked) and (was_written or _OUR_PREAMBLE in present.get(MODEL, b""))
+        return bool(is_marked) and (was_written or _OUR_PREAMBLE in texts.get(MODEL, b""))
 
 
 def checksums(files: Files) -> tuple[tuple[str, str], ...]:
-    return tuple((name, hashlib.sha256(content).hexdigest()) for name, content in sorted(files.items()))
+    return tuple((name, checksum_of(content)) for name, content in sorted(files.items()))
 
 
 def is_output(out: Path, dtype: str, name: str) -> bool:

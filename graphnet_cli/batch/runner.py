@@ -101,9 +101,9 @@ class _Round:
             return _timed(errors_for(entry.name, self.task, entry.problem), 0.0), False
         try:
             folder, original = read_folder(entry.path), self._original(entry)
+            key = self._key(folder, platform) if self.store else ""
         except SampleError as problem:
             return self._published(errors_for(entry.name, self.task, problem.finding), None, 0.0), False
-        key = self._key(folder, platform)
         recalled = _timed(self._recall(entry, key), perf_counter() - began)
         left = tuple(dtype for dtype in self.task.dtypes if all(done.result.dtype != dtype for done in recalled))
         if recalled and not left:

@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from graphnet_cli.batch.job import Outcome
 from graphnet_cli.batch.receipts import Output, Receipt, checksums
-from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.diagnostics import SampleError, UsageError
 from graphnet_cli.results import Verdict
 from graphnet_cli.sample.discovery import Entry
 from graphnet_cli.sample.folder import STATE_FOLDER, Files
@@ -85,7 +85,7 @@ class Store:
         if not files or output.folder.is_symlink():  # a link is replaced, and what it led to is left alone
             return
         taken = [name for name in files if name not in own and os.path.lexists(output.folder / name)]
-        theirs = [output.folder / name for name in taken if output.content(name) != files[name]]
+        theirs = [output.folder / name for name in taken if not output.holds(name, files[name])]
         if output.folder.exists() and not output.folder.is_dir():
             theirs = [output.folder]
         if theirs:
@@ -102,3 +102,5 @@ class Store:
         except OSError as problem:
             place = problem.filename or f"to --out {self.out}"
             raise UsageError(f"cannot write {place}: {problem.strerror or problem}") from problem
+        except SampleError as problem:  # stored values are read as they are written
+            raise UsageError(f"cannot write to --out {self.out}: {problem}") from problem

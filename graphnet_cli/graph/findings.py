@@ -6,10 +6,12 @@ from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops.calls import Call
 from graphnet_cli.sample.model_printer import print_statement
+from graphnet_cli.sample.modules import module_of
 
 
 def finding_at(call: Call, code: Code, message: str, *notes: str) -> Finding:
     node = call.node
+    notes += (f"in the module {module}",) if (module := module_of(node)) else ()
     return Finding(code, message, node.meta.get("location"), call.name, print_statement(node), notes)
 
 

@@ -11,16 +11,14 @@ from torch.fx.node import _get_qualified_name, map_arg
 
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.ops.names import bare_name, is_operator
-from graphnet_cli.run.values import INFINITE
 from graphnet_cli.sample import callables
 from graphnet_cli.sample.constraints import print_constraints
 from graphnet_cli.sample.folder import CONSTRAINTS, INPUTS, WEIGHTS, Files
 from graphnet_cli.sample.model_printer import print_model
-from graphnet_cli.sample.records import Record, print_records
+from graphnet_cli.sample.records import print_records
 from graphnet_cli.sample.sample import arguments_of, encode_files
+from graphnet_cli.sample.statistics import record_of
 
-_FEW_ELEMENTS = 64
-_MOST_EXACT_ELEMENTS = 2**16  # of tokens, indices and masks, which statistics cannot stand for
 _HOMES = ("torch.nn.functional", "torch", "torch.fft", "torch.linalg", "torch.special", "math")
 
 
@@ -32,7 +30,7 @@ def record_sample(traced: Graph, values: Sequence[Any], name: str) -> Files:
     symbols, shapes = _symbolic_shapes(arguments)
     info = {"framework": "torch", "num_devices_required": 1, "num_nodes_required": 1, "model_name": name}
     others = {
-        WEIGHTS: print_records(_record(str(node.target), value) for node, value in arguments.items()),
+        WEIGHTS: print_records(record_of(str(node.target), value) for node, value in arguments.items()),
         INPUTS: "",
         CONSTRAINTS: print_constraints(symbols, shapes),
     }
@@ -102,24 +100,3 @@ def _symbolic_shapes(arguments: dict[Node, Any]) -> tuple[dict[str, int], dict[s
 
     shapes = {name: [spell(size) for size in shape] for name, shape in traced.items()}
     return {names[symbol]: size for symbol, size in examples.items()}, shapes
-
-
-def _record(name: str, value: torch.Tensor | int) -> Record:
-    tensor = torch.as_tensor(value).detach()
-    fields: dict[str, Any] = {"name": name, "shape": list(tensor.shape), "dtype": str(tensor.dtype)}
-    fields |= {"device": str(tensor.device), "mean": None, "std": None, "data": None}
-    flat = tensor.flatten().cpu()
-    is_exact = not flat.is_floating_point()
-    if flat.is_floating_point():
-        values = flat[flat.abs() < INFINITE].double()  # without mask fill
-        is_exact = len(values) < len(flat)
-        mean, std = (float(values.mean()), float(values.std(correction=0))) if len(values) else (0.0, 0.0)
-        fields |= {"mean": float(f"{mean:.4g}"), "std": float(f"{std:.4g}")}
-    if len(flat) < _FEW_ELEMENTS or (is_exact and len(flat) <= _MOST_EXACT_ELEMENTS):
-        # numpy prints the fewest digits that give the same float32.
-        fields["data"] = [float(str(x)) for x in flat.numpy()] if flat.dtype == torch.float32 else flat.tolist()
-    elif flat.is_floating_point() and flat.min() >= 0:
-        fields["min_val"] = 0
-    elif not flat.is_floating_point() and not flat.is_complex():
-        fields |= {"min_val": int(flat.min()), "max_val": int(flat.max())}
-    return Record(f"Program_weight_tensor_meta_{name}", fields)

@@ -26,7 +26,8 @@ def static_row(name: str, dtype: str, fault: Finding | None, unrunnable: Finding
 
 
 def rerun_row(name: str, dtype: str, assessment: Assessment, device: torch.device) -> Result:
-    figures = {"evidence": device.type, "error": assessment.error, "values": "drawn", "scale": assessment.scale}
+    values = "real" if assessment.reference.draws[0].is_real else "drawn"
+    figures = {"evidence": device.type, "error": assessment.error, "values": values, "scale": assessment.scale}
     return Result.of(name, dtype, assessment.verdict, diagnose(assessment), remarks(assessment), **figures)
 
 

@@ -31,7 +31,10 @@ def validate_sample(
     if changed := changed_argument(sample, against):
         converted = prepare_as_recorded(sample)
         return with_figures(static_row(name, dtype_of(converted), changed, None), converted, original)
-    converted = prepare(replace(sample, constraints=against.constraints), original.binding, original.dims)
+    # Both must run on the same numbers, so the original decides whether they are real or drawn.
+    values = against.values and (sample.values or against.values)
+    sample = replace(sample, constraints=against.constraints, values=values)
+    converted = prepare(sample, original.binding, original.dims)
     pair, fault = pair_up(original, converted, will_run=options.check == "run" and not unrunnable)
     dtype = dtype_of(converted)
     row = static_row(name, dtype, fault or _fault_of_dtype(converted, options), unrunnable)
@@ -55,7 +58,8 @@ def _alone(name: str, sample: Sample, options: Options, device: torch.device) ->
     if row.verdict is Verdict.PASSED and options.check == "run":
         verdict, finding, scale = run_alone(sized, row.dtype in HALF_NAMES, options.seed, device)
         notes = ("values were not compared, since there is no original",)
-        row = Result.of(name, row.dtype, verdict, finding, notes, evidence=device.type, values="drawn", scale=scale)
+        values = "real" if sample.values else "drawn"
+        row = Result.of(name, row.dtype, verdict, finding, notes, evidence=device.type, values=values, scale=scale)
     return with_figures(row, sized)
 
 

@@ -65,7 +65,7 @@ def build_candidate(
         # What is run is the text that will be written, not the graph that it was printed from.
         graph = read_graph(model, sample.folder.path_of(MODEL))
         for printed, source in zip(graph.nodes, rewritten.graph.nodes, strict=True):
-            printed.meta["location"] = source.meta["location"]
+            printed.meta |= source.meta
     records = dict(sample.records)
     for node in arguments_of(sample.graph):
         if node in decisions:

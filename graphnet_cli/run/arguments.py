@@ -32,8 +32,8 @@ class Arguments:
             if name in sample.inputs.sizes:
                 return sample.inputs.sizes[name]
             record = sample.inputs.records[name]
-            is_literal = record.fields.get("data") is not None
-            tensor = self._placed(sample.inputs.draw(name, self.values)) if is_literal else self._drawn(name)
+            has_its_own = self.values.is_real or record.fields.get("data") is not None
+            tensor = self._placed(sample.inputs.draw(name, self.values)) if has_its_own else self._drawn(name)
             if is_mask(record) and torch.finfo(record.dtype).max < torch.finfo(tensor.dtype).max:
                 limit = torch.finfo(record.dtype).max / 2
                 tensor = tensor.clamp(-limit, limit)  # as a caller in that dtype would make it

@@ -14,14 +14,16 @@ _ELEMENTS_OF_ALL_DRAWS = 2**22
 
 
 def draws_of(sample: TypedSample, seed: int, scale: float = 1.0) -> list[Values]:
+    if sample.inputs.stored:
+        return [Values(seed, is_real=True)]
     count = min(max(_ELEMENTS_OF_ALL_DRAWS // max(elements_of(sample.typed), 1), 1), _MOST_DRAWS)
     weights, variances = _drawn_weights(sample), find_variances(sample.typed)
     return [Values(seed, number, scale, weights, variances) for number in range(count)]
 
 
 def smaller_scales(sample: TypedSample) -> tuple[float, ...]:
-    """None if the sample has no weight to scale: inputs are always drawn as recorded."""
-    return _SMALLER_SCALES if _drawn_weights(sample) else ()
+    """None if the sample has no weight to scale: inputs are always drawn as recorded, and real values stay real."""
+    return _SMALLER_SCALES if not sample.inputs.stored and _drawn_weights(sample) else ()
 
 
 def _drawn_weights(sample: TypedSample) -> frozenset[str]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,29 +12,49 @@ from graphnet_cli.graph.infer import SMALL
 from graphnet_cli.graph.sizes import Binding
 from graphnet_cli.ops.calls import TensorType
 from graphnet_cli.run.values import Values
+from graphnet_cli.sample.infinity import INFINITE, stored_as
 from graphnet_cli.sample.records import Record
 from graphnet_cli.sample.sample import Sample, arguments_of, is_size
+from graphnet_cli.sample.stored import Tensors
 
 
 @dataclass(frozen=True)
 class Inputs:
     records: dict[str, Record]  # of tensors, in the order of `forward`
     sizes: dict[str, int]
+    stored: Tensors = field(default_factory=dict)  # at the recorded sizes
 
     @cached_property
     def positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.records)}
 
     def draw(self, name: str, values: Values) -> torch.Tensor:
-        return values.draw(self.records[name], self.positions[name])
+        return self._real(name) if values.is_real else values.draw(self.records[name], self.positions[name])
+
+    def extent(self, name: str, values: Values) -> tuple[float, float]:
+        """A float tensor's largest finite magnitude, and its root mean square."""
+        return self._real_extents[name] if values.is_real else values.extent(self.records[name])
+
+    def _real(self, name: str) -> torch.Tensor:
+        tensor, record = self.stored[name], self.records[name]
+        for axis, size in enumerate(record.shape):
+            if size != tensor.shape[axis]:
+                tensor = _extended(tensor, axis, size)
+        return stored_as(tensor, record.dtype)
+
+    @cached_property
+    def _real_extents(self) -> dict[str, tuple[float, float]]:
+        floats = (name for name, record in self.records.items() if record.dtype.is_floating_point)
+        return {name: _extent(self._real(name)) for name in floats}
 
     def for_inference(self) -> dict[str, Any]:
         """Types; but real tensors for the small ones whose values can steer the graph."""
         described: dict[str, Any] = dict(self.sizes)
+        values = Values(is_real=bool(self.stored))
         for name, record in self.records.items():
             steers = not record.shape or not record.dtype.is_floating_point or record.fields.get("data") is not None
             is_real = steers and math.prod(record.shape) <= SMALL
-            described[name] = self.draw(name, Values()) if is_real else TensorType(record.shape, record.dtype)
+            described[name] = self.draw(name, values).cpu() if is_real else TensorType(record.shape, record.dtype)
         return described
 
 
@@ -55,7 +75,15 @@ def inputs_of(sample: Sample, binding: Binding, dims: Mapping[str, int]) -> Inpu
             sizes[name] = records[tensor].shape[axis]
         else:
             sizes[name] = int(Values().draw(sample.records[name], 0))
-    return Inputs(records, sizes)
+    return Inputs(records, sizes, sample.values)
+
+
+def _extent(tensor: torch.Tensor) -> tuple[float, float]:
+    sizes = tensor.to(torch.float64 if tensor.dtype == torch.float64 else torch.float32).abs()
+    if not sizes.numel():
+        return 0.0, 0.0
+    peak = float(sizes.masked_fill_(~(sizes < INFINITE), 0).max())
+    return peak, peak and peak * float(sizes.div_(peak).norm()) / math.sqrt(sizes.numel())
 
 
 def _resized(record: Record, shape: list[int]) -> Record:

@@ -66,7 +66,12 @@ def resize(sized: TypedSample, dims: Mapping[str, int]) -> tuple[TypedSample, Fi
         return sized, problem.finding
     if resized.typed.failure:
         return sized, failure_of(resized.typed, Code.SIZE_FIXED, f"the original cannot run at {spell_dims(dims)}: ")
-    return replace(resized, notes=sized.notes), None
+    repeated = [
+        f"{name} repeats its stored values to reach the size asked for"
+        for name in sized.sample.values
+        if resized.inputs.records[name].shape != sized.inputs.records[name].shape
+    ]
+    return replace(resized, notes=(*sized.notes, *repeated)), None
 
 
 def spell_dims(dims: Mapping[str, int]) -> str:

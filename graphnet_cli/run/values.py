@@ -12,10 +12,9 @@ from torch.fx import Node
 from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops.calls import Call
+from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.records import Record
 
-# The one convention that the planner and the checker share: from here on, a magnitude stands for infinity.
-INFINITE = 1e30
 # Statistics are recorded to three decimals, so 0.000 means "under 0.0005". Drawn as zero, it can silence a whole model.
 _UNDER_THE_LAST_DECIMAL = 0.00025
 _FARTHEST_DRAW = 6  # standard deviations; no number of the pool lies farther out
@@ -33,6 +32,7 @@ class Values:
     scaled: frozenset[str] = frozenset()
     variances: frozenset[str] = frozenset()  # held at their mean: one drawn near zero would blow the signal up
     bound: float = math.inf  # for tensors that record none
+    is_real: bool = False  # nothing is drawn: the sample's stored values are used
 
     @classmethod
     def of_graphnet(cls, seed: int, tensors: Iterable[str]) -> "Values":

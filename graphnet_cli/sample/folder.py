@@ -1,6 +1,7 @@
-"""A sample's files as bytes: what workers are sent and send back."""
+"""A sample's files: what workers are sent and send back. All are bytes but the stored values."""
 
 import hashlib
+import shutil
 import stat
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from graphnet_cli.diagnostics import Code, sample_error
 from graphnet_cli.encoding import decode
 from graphnet_cli.sample import limits
+from graphnet_cli.sample.large_files import FileOnDisk, LargeFile
 
 MODEL = "model.py"
 WEIGHTS = "weight_meta.py"
@@ -15,11 +17,12 @@ INPUTS = "input_meta.py"
 INFO = "graph_net.json"
 CONSTRAINTS = "input_tensor_constraints.py"
 HASH = "graph_hash.txt"
+VALUES = "values.safetensors"
 REQUIRED = (MODEL, WEIGHTS, INFO)
-FORMAT_FILES = (*REQUIRED, INPUTS, CONSTRAINTS, HASH)
+FORMAT_FILES = (*REQUIRED, INPUTS, CONSTRAINTS, HASH, VALUES)
 STATE_FOLDER = ".graphnet"  # below --out; the names of scratch folders start with it too
 
-Files = dict[str, bytes]
+Files = dict[str, bytes | LargeFile]
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,10 @@ class Folder:
         """The text of a file; empty if an optional one is absent."""
         if name in REQUIRED and name not in self.files:
             raise sample_error(Code.MISSING_FILE, f"{name} is missing", self.path_of(name))
+        content = self.files.get(name, b"")
+        assert isinstance(content, bytes)
         try:
-            return decode(self.files.get(name, b""))
+            return decode(content)
         except UnicodeError as problem:
             raise sample_error(Code.MALFORMED, f"{name} is not UTF-8 text", self.path_of(name)) from problem
 
@@ -46,7 +51,7 @@ def is_sample(path: Path) -> bool:
 
 
 def read_folder(path: Path) -> Folder:
-    files, total = {}, 0
+    files, total = Files(), 0
     try:
         for entry in sorted(path.iterdir()):
             if entry.is_dir():
@@ -57,6 +62,10 @@ def read_folder(path: Path) -> Folder:
             status = entry.stat()
             if not stat.S_ISREG(status.st_mode):
                 raise sample_error(Code.REFUSED, f"{entry.name} is not a regular file", str(entry))
+            if entry.name == VALUES:
+                limits.enforce(status.st_size, limits.VALUES_BYTES, f"bytes in {VALUES}", str(entry))
+                files[VALUES] = FileOnDisk.at(entry)
+                continue
             total += status.st_size
             limits.enforce(status.st_size, limits.FILE_BYTES, "bytes in a file", str(entry))
             limits.enforce(total, limits.FOLDER_BYTES, "bytes in a sample", str(entry))
@@ -69,13 +78,19 @@ def read_folder(path: Path) -> Folder:
 
 def write_folder(path: Path, files: Files) -> None:
     path.mkdir(parents=True)
-    for name, content in files.items():
-        (path / name).write_bytes(content)
+    try:
+        for name, content in files.items():
+            with (path / name).open("wb") as file:
+                file.writelines(content.chunks() if isinstance(content, LargeFile) else [content])
+    except BaseException:
+        shutil.rmtree(path)
+        raise
 
 
 def digest(files: Files) -> str:
     total = hashlib.sha256()
     for name, content in sorted(files.items()):
+        content = content.checksum.encode() if isinstance(content, LargeFile) else content
         total.update(f"{name!a} {len(content)}\n".encode())
         total.update(content)
     return total.hexdigest()

@@ -4,6 +4,7 @@ from graphnet_cli.diagnostics import Code, sample_error
 
 FILE_BYTES = 64 * 2**20
 FOLDER_BYTES = 256 * 2**20
+VALUES_BYTES = 2**39  # of values.safetensors, which is never read whole
 PUNCTUATION = 3_000_000  # bounds the size of a syntax tree before it is built
 OPERATIONS = 200_000
 NESTING = 32

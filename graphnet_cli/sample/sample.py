@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -12,11 +12,14 @@ from torch.fx import Graph, Node
 
 from graphnet_cli.diagnostics import Code, sample_error
 from graphnet_cli.options import dtype_name
+from graphnet_cli.sample import modules
 from graphnet_cli.sample.constraints import Constraints, read_constraints
-from graphnet_cli.sample.folder import CONSTRAINTS, HASH, INFO, INPUTS, MODEL, WEIGHTS, Files, Folder
+from graphnet_cli.sample.folder import CONSTRAINTS, HASH, INFO, INPUTS, MODEL, VALUES, WEIGHTS, Files, Folder
+from graphnet_cli.sample.large_files import FileOnDisk
 from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.sample.model_reader import read_graph
 from graphnet_cli.sample.records import Record, print_records, read_records
+from graphnet_cli.sample.stored import EncodedValues, StoredValues, Tensors
 
 _TARGET = "dtype_generalization_target_dtype"
 _PRECISION = "dtype_generalization_precision"
@@ -33,6 +36,7 @@ class Sample:
     meta_files: dict[str, list[str]]  # file -> the tensors it records, in order
     info: dict[str, Any]
     constraints: Constraints
+    values: Tensors = field(default_factory=dict)  # of every tensor argument, or of none
 
     @property
     def converted_to(self) -> str | None:
@@ -80,7 +84,8 @@ def parse_sample(folder: Folder) -> Sample:
         if isinstance(original_name := records[str(argument.target)].fields.get("original_name"), str):
             argument.meta["original_name"] = original_name
     constraints = read_constraints(folder.text(CONSTRAINTS), folder.path_of(CONSTRAINTS))
-    return Sample(folder, graph, records, meta_files, info, constraints)
+    modules.mark_modules(graph, info.get(modules.INFO_KEY))
+    return Sample(folder, graph, records, meta_files, info, constraints, _read_values(folder, graph, records))
 
 
 def converted_files(
@@ -92,12 +97,21 @@ def converted_files(
     if unverified:
         info[_UNVERIFIED] = unverified
     texts = {file: print_records(records[name] for name in names) for file, names in original.meta_files.items()}
-    return {CONSTRAINTS: b""} | original.folder.files | encode_files(model, info, texts)
+    values: Files = {VALUES: EncodedValues(original.values, records)} if original.values else {}
+    return Files({CONSTRAINTS: b""}) | original.folder.files | encode_files(model, info, texts) | values
 
 
 def encode_files(model: str, info: Mapping[str, Any], others: Mapping[str, str]) -> Files:
     texts = {MODEL: model, HASH: hashlib.sha256(model.encode()).hexdigest(), INFO: json.dumps(info, indent=4) + "\n"}
     return {name: text.encode() for name, text in (texts | dict(others)).items()}
+
+
+def _read_values(folder: Folder, graph: Graph, records: Mapping[str, Record]) -> Tensors:
+    file = folder.files.get(VALUES)
+    if isinstance(file, FileOnDisk):
+        names = (str(node.target) for node in arguments_of(graph) if not is_size(node))
+        return StoredValues(file, {name: records[name] for name in names})
+    return file if isinstance(file, EncodedValues) else {}
 
 
 def _read_info(folder: Folder) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.run.typed_sample import TypedSample
-from graphnet_cli.run.values import INFINITE
+from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.sample import arguments_of
 from graphnet_cli.verify.structure import HUGE
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from graphnet_cli.run.values import INFINITE
+from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.verify.verdict import Deviation
 
 UNRELATED = Deviation(1.0, math.inf)

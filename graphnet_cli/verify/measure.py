@@ -63,7 +63,7 @@ def measure(
     comparisons = [Comparison() for _ in pairs]
     for node in arguments_of(original.sample.graph):
         if original.typed.calls[node].dtype:
-            reference.note(node, *draws[0].extent(original.inputs.records[str(node.target)]))
+            reference.note(node, *original.inputs.extent(str(node.target), draws[0]))
     for values in draws:
         arguments = Arguments(original, values, device)
         followers = [

@@ -1,6 +1,10 @@
-"""Check that a converted sample takes the original's arguments, with the same shapes and statistics."""
+"""Check that a converted sample takes the original's arguments, with the same shapes, statistics and values."""
 
-from graphnet_cli.diagnostics import Code, Finding
+import torch
+
+from graphnet_cli.diagnostics import Code, Finding, Location
+from graphnet_cli.sample.folder import VALUES
+from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.records import Record
 from graphnet_cli.sample.sample import Sample, arguments_of
 
@@ -16,7 +20,19 @@ def changed_argument(sample: Sample, original: Sample) -> Finding | None:
         else:
             continue
         return Finding(Code.GRAPH_CHANGED, problem, node.meta["location"], "argument", name)
+    for name in sample.values if original.values else ():
+        if not _is_rounding(original.values[name], sample.values[name]):
+            problem = f"in {VALUES}, {name} is not the original's, rounded"
+            return Finding(Code.GRAPH_CHANGED, problem, Location(sample.folder.path_of(VALUES)), "argument", name)
     return None
+
+
+def _is_rounding(before: torch.Tensor, after: torch.Tensor) -> bool:
+    """What stands for infinity has only to keep its sign: the rerun shows whether it is still large enough."""
+    is_same = before.to(after.dtype) == after
+    if not is_same.all() and before.is_floating_point():
+        is_same |= before.isnan() & after.isnan() | (before.abs() >= INFINITE) & (before.sign() == after.sign())
+    return bool(is_same.all())
 
 
 def _changed_field(before: Record, after: Record) -> str | None:

@@ -12,7 +12,7 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, leaves
 from graphnet_cli.options import dtype_name
-from graphnet_cli.run.values import INFINITE
+from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.verify.pairing import PairedGraph
 from graphnet_cli.verify.ruins import Ruin, is_move, unblurred

@@ -1,0 +1,15 @@
+"""The one convention that the planner and the checker share: a huge magnitude stands for infinity."""
+
+import torch
+
+INFINITE = 1e30
+
+
+def stored_as(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """A cast in which a finite stand-in for infinity, such as a mask's fill, stays finite: `0 * inf` is NaN."""
+    if tensor.dtype == dtype or not tensor.is_floating_point() or not tensor.numel():
+        return tensor.to(dtype)
+    limit = torch.finfo(dtype).max / 2
+    if dtype.itemsize > 2 or (tensor.is_cpu and all(abs(float(end)) < INFINITE for end in tensor.aminmax())):
+        return tensor.to(dtype)  # on a GPU, asking would make the host wait
+    return tensor.clamp(-limit, limit).where(tensor.isfinite() & (tensor.abs() >= INFINITE), tensor).to(dtype)

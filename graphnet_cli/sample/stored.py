@@ -1,0 +1,117 @@
+"""`values.safetensors`: the real value of each tensor argument, read and written one tensor at a time."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+
+from graphnet_cli.diagnostics import Code, SampleError, first_line, sample_error
+from graphnet_cli.options import dtype_name
+from graphnet_cli.sample.folder import VALUES
+from graphnet_cli.sample.infinity import stored_as
+from graphnet_cli.sample.large_files import FileOnDisk, LargeFile
+from graphnet_cli.sample.records import Record
+
+_HEADER_ALIGNMENT = 8
+
+Tensors = Mapping[str, torch.Tensor]
+
+
+class StoredValues(Tensors):
+    """The tensors of a file, which must be just those that `records` describe. None is kept once it is handed out."""
+
+    def __init__(self, file: FileOnDisk, records: Mapping[str, Record]) -> None:
+        self.file, self.records = file, records
+        if problem := self._mismatch():
+            raise self._error(problem)
+
+    def __getitem__(self, name: str) -> torch.Tensor:
+        self.file.require_unchanged()
+        tensor: torch.Tensor = self._reader.get_tensor(self.records[name].name)
+        return tensor
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.records)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredValues, (self.file, self.records)  # an open file cannot be sent to another process
+
+    @cached_property
+    def _reader(self) -> Any:
+        self.file.require_unchanged()
+        try:
+            # A mapped file would count toward the process's memory, whole, once each tensor had been read.
+            return safe_open(self.file.path, "pt", backend="pread")
+        except (SafetensorError, OSError) as problem:
+            raise self._error(f"is damaged: {first_line(problem)}") from problem
+
+    def _mismatch(self) -> str | None:
+        stored = set(self._reader.keys())
+        if surplus := sorted(stored - self.records.keys()):
+            return f"holds {surplus[0]}, which is no tensor argument of the graph"
+        for name, record in self.records.items():
+            if name not in stored:
+                return f"lacks {name}"
+            entry = self._reader.get_slice(name)
+            if (entry.get_dtype(), tuple(entry.get_shape())) != (dtype_code(record.dtype), record.shape):
+                recorded = f"{dtype_name(record.dtype)} {list(record.shape)}"
+                return f"holds {name} as {entry.get_dtype()} {entry.get_shape()}, and its record says {recorded}"
+        return None
+
+    def _error(self, problem: str) -> SampleError:
+        return sample_error(Code.MISMATCHED_VALUES, f"{VALUES} {problem}", str(self.file.path))
+
+
+class EncodedValues(Tensors, LargeFile):
+    """Tensors as a file that is still to be written; with `records`, each in its record's dtype.
+
+    The library can write only what is in memory all at once, so the header is put together here.
+    """
+
+    def __init__(self, tensors: Tensors, records: Mapping[str, Record] | None = None) -> None:
+        self.tensors = tensors
+        self.types: Mapping[str, Record | torch.Tensor] = (
+            {name: records[name] for name in tensors} if records else tensors
+        )
+
+    def __getitem__(self, name: str) -> torch.Tensor:
+        return stored_as(self.tensors[name], self.types[name].dtype)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tensors)
+
+    def __len__(self) -> int:
+        return len(self.tensors)
+
+    def chunks(self) -> Iterator[bytes | memoryview]:
+        # Wider elements first, so that every tensor is aligned.
+        names = sorted(self, key=lambda name: (-self.types[name].dtype.itemsize, name))
+        entries, end = {}, 0
+        for name in names:
+            dtype, shape = self.types[name].dtype, list(self.types[name].shape)
+            start, end = end, end + math.prod(shape) * dtype.itemsize
+            entries[name] = {"dtype": dtype_code(dtype), "shape": shape, "data_offsets": [start, end]}
+        header = json.dumps(entries, separators=(",", ":")).encode()
+        header += b" " * (-len(header) % _HEADER_ALIGNMENT)
+        yield len(header).to_bytes(8, "little") + header
+        for name in names:
+            elements = torch.empty(math.prod(self.types[name].shape), dtype=self.types[name].dtype)
+            elements.view(self.types[name].shape).copy_(self[name].detach())
+            yield elements.view(torch.uint8).numpy().data
+
+
+@cache
+def dtype_code(dtype: torch.dtype) -> str | None:
+    """What safetensors calls a dtype; None if it has no such type."""
+    try:
+        return str(safetensors.deserialize(safetensors.torch.save({"": torch.empty(1, dtype=dtype)}))[0][1]["dtype"])
+    except (KeyError, SafetensorError):
+        return None
