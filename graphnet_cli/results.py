@@ -48,6 +48,24 @@ class Repair:
 
 
 @dataclass(frozen=True)
+class Profile:
+    """Error and range along a graph. Its measured calls are cut into even stretches, each given at its worst."""
+
+    calls: int
+    tolerance: float
+    exact_above: float  # a peak up to this is only an upper bound
+    lines: tuple[int, ...]  # where each stretch starts
+    errors: tuple[float | None, ...]  # the finite ones; None where there is none
+    peaks: tuple[float, ...]  # the largest magnitude in the original
+    non_finite: tuple[int, ...] = ()  # the stretches with inf or NaN where the original is finite
+    blamed: int | None = None  # the stretch that holds the row's `line`
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.lines) == len(self.errors) == len(self.peaks):
+            raise ValueError("a profile needs as many lines as errors and peaks, and at least one")
+
+
+@dataclass(frozen=True)
 class Result:
     """The verdict on one sample in one dtype."""
 
@@ -76,6 +94,7 @@ class Result:
     bytes: int | None = None
     original_bytes: int | None = None
     seconds: float | None = field(default=None, compare=False)
+    profile: Profile | None = field(default=None, repr=False)
 
     @classmethod
     def of(

@@ -7,6 +7,7 @@ import torch
 from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.graph.findings import failure_of
 from graphnet_cli.options import HALF_NAMES, Options
+from graphnet_cli.pipeline.profile import profile_of
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.run.typed_sample import TypedSample, resize
 from graphnet_cli.verify.assessment import Assessment
@@ -28,7 +29,9 @@ def static_row(name: str, dtype: str, fault: Finding | None, unrunnable: Finding
 def rerun_row(name: str, dtype: str, assessment: Assessment, device: torch.device) -> Result:
     values = "real" if assessment.reference.draws[0].is_real else "drawn"
     figures = {"evidence": device.type, "error": assessment.error, "values": values, "scale": assessment.scale}
-    return Result.of(name, dtype, assessment.verdict, diagnose(assessment), remarks(assessment), **figures)
+    finding = diagnose(assessment)
+    profile = profile_of(assessment, finding.location if finding else None)
+    return Result.of(name, dtype, assessment.verdict, finding, remarks(assessment), profile=profile, **figures)
 
 
 def with_figures(row: Result, sample: TypedSample, original: TypedSample | None = None) -> Result:

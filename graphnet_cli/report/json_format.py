@@ -1,6 +1,7 @@
 """The JSON report: write it, and read it back."""
 
 import json
+import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.results import UNREADABLE, Report, Run, parse_record
 
 SCHEMA = 1
+_LIST_OF_NUMBERS = re.compile(r'\[\n[^"\[\]{]*\]')  # no string holds a raw line break, so this never matches in one
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,9 @@ class _RequiredKeys:
 
 
 def to_json(report: Report) -> str:
-    return json.dumps({"schema": SCHEMA, "version": __version__, **asdict(report)}, indent=1, allow_nan=False) + "\n"
+    """Indented, but with each list of numbers on one line: spread out, they would be most of the file."""
+    indented = json.dumps({"schema": SCHEMA, "version": __version__, **asdict(report)}, indent=1, allow_nan=False)
+    return _LIST_OF_NUMBERS.sub(lambda numbers: "".join(numbers[0].split()), indented) + "\n"
 
 
 def read_report(path: Path) -> Report:

@@ -13,7 +13,7 @@ from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.verify.verdict import Deviation
 
 UNRELATED = Deviation(1.0, math.inf)
-_WORTH_A_PEAK = 1e3  # a norm bounds the peak, and a bound this far from any dtype's end saves a pass over the tensor
+WORTH_A_PEAK = 1e3  # a norm bounds the peak, and a bound this far from any dtype's end saves a pass over the tensor
 _SQUARES_FIT = (1e-15, 1e18)  # the norms that float32 can add up
 
 
@@ -31,7 +31,7 @@ class Expected:
         values = _real(tensor)
         values = values if values.dtype in (torch.float32, torch.float64) else values.float()
         norm = _norm(values)
-        if norm < _WORTH_A_PEAK:
+        if norm < WORTH_A_PEAK:
             return cls(values, None, norm, norm)
         lowest, highest = map(float, values.aminmax())
         if lowest > -INFINITE and highest < INFINITE:
