@@ -8,6 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
+import torch
+
 from graphnet_cli.batch.job import Job, Task
 from graphnet_cli.batch.selection import require_known, symbols_of
 from graphnet_cli.batch.worker import execute, first_device, inference_session
@@ -15,7 +17,10 @@ from graphnet_cli.diagnostics import SampleError, UsageError
 from graphnet_cli.options import Options, output_name
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.loader import load_rules
-from graphnet_cli.sample.folder import Folder, is_sample, read_folder, write_folder
+from graphnet_cli.run.module import SampleModule
+from graphnet_cli.run.typed_sample import prepare_as_recorded
+from graphnet_cli.sample.folder import VALUES, Folder, is_sample, read_folder, write_folder
+from graphnet_cli.sample.large_files import FileOnDisk
 from graphnet_cli.sample.sample import parse_sample
 from graphnet_cli.sample.swap import replace_sample
 
@@ -23,7 +28,7 @@ __all__ = ["Result", "Sample", "SampleError", "UsageError", "Verdict", "convert"
 
 
 class Sample:
-    """A sample's files, held in memory. `load` and `convert` make one."""
+    """A sample's files, held in memory but for its stored values. `load` and `convert` make one."""
 
     def __init__(self, name: str, folder: Folder) -> None:
         self.name = name
@@ -39,6 +44,13 @@ class Sample:
             replace_sample(path, self._folder.files)
         else:
             write_folder(path, self._folder.files)
+        if VALUES in self._folder.files:  # the file that they were read from may just have been replaced
+            self._folder = Folder(self._folder.path, self._folder.files | {VALUES: FileOnDisk.at(path / VALUES)})
+
+    def module(self) -> torch.nn.Module:
+        """The sample with its stored values, for inference. It takes and returns what the captured model did."""
+        with inference_session():
+            return SampleModule(prepare_as_recorded(parse_sample(self._folder)))
 
 
 def load(path: str | PathLike[str]) -> Sample:

@@ -1,17 +1,31 @@
-"""Users' own models: capture, the torch.compile backend, and the Python API."""
+"""Users' own models: capture, and the Python API."""
 
-import copy
 import runpy
 
 import pytest
 import torch
-from builders import OVERFLOWING, PLAIN, ROOT, SAMPLES, converted, edited, parse, run_with_python, save
+from builders import (
+    OVERFLOWING,
+    PLAIN,
+    ROOT,
+    SAMPLES,
+    W,
+    X,
+    converted,
+    edited,
+    files,
+    parse,
+    rules_file,
+    run_with_python,
+    save,
+)
 from torch._dynamo.utils import counters
 
 from graphnet_cli import api
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.live.capture import capture, capture_to_folder
 from graphnet_cli.sample.folder import read_folder
+from graphnet_cli.sample.modules import module_of
 
 MODELS = ROOT / "examples/models.py"
 models = runpy.run_path(str(MODELS))
@@ -79,60 +93,92 @@ def test_capture_replaces_nothing_but_a_sample(tmp_path):
         capture_to_folder(f"{MODELS}:fourier_mixer", tmp_path, dynamic=False)
 
 
-def error(actual, expected):
-    return ((actual - expected).norm() / expected.norm()).item()
+class Reader(torch.nn.Module):
+    """As Hugging Face writes a model: keywords, a mask that is indexed, `torch.Size`, and a result with fields."""
+
+    def __init__(self):
+        super().__init__()
+        self.table = torch.nn.Embedding(50, 32)
+        self.blocks = torch.nn.ModuleList(torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.ReLU()) for _ in "abc")
+        self.wo = torch.nn.Linear(32, 32)
+        self.wo.weight.data[5] *= 2e6
+
+    def forward(self, ids, mask=None, scale=1):
+        rows, columns = torch.arange(ids.shape[0])[:, None], torch.arange(ids.shape[1])
+        x = self.table(ids) * mask[rows, columns, None]
+        for block in self.blocks:
+            x = block(x.view(-1, 32)).view(x.size()[:-1] + (32,))  # noqa: RUF005
+        return {"hidden": torch.nn.functional.layer_norm(self.wo(x), (32,)) * scale, "more": (None, ids.sum())}
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("bf16", 0.05), (torch.float16, 0.01)])
-@torch.no_grad()
-def test_one_compilation_serves_three_lengths_and_leaves_the_model_alone(dtype, tolerance):
-    model = models["DynamicDecoder"]().eval()
-    before = copy.deepcopy(model.state_dict())
-    compiled = torch.compile(model, backend="graphnet", dynamic=True, options={"dtype": dtype})
-    for length in (10, 23, 37):
-        ids = torch.randint(500, (3, length))
-        assert compiled(ids).dtype == torch.float32
-        assert tolerance / 1000 < error(compiled(ids), model(ids)) < tolerance
-    assert counters["stats"]["unique_graphs"] == 1
-    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+def reader_inputs(*shape):
+    return {"mask": torch.ones(shape, dtype=torch.int64), "ids": torch.randint(50, shape)}
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda layer: layer.weight.mul_(3),
-        lambda layer: layer.weight[5, 3].add_(50),
-        lambda layer: layer.weight.data.mul_(3),
-        lambda layer: setattr(layer.weight, "data", torch.randn(16, 16)),
-        lambda layer: setattr(layer, "weight", torch.nn.Parameter(torch.randn(16, 16))),
-    ],
-)
-@torch.no_grad()
-def test_the_backend_notices_a_changed_parameter(change):
-    layer, x = torch.nn.Linear(16, 16), torch.randn(4, 16)
-    compiled = torch.compile(layer, backend="graphnet")
-    earlier = compiled(x)
-    change(layer)
-    assert error(compiled(x), layer(x)) < 0.05 < error(earlier, layer(x))
+@pytest.fixture(scope="module")
+def reader(tmp_path_factory):
+    torch.manual_seed(0)
+    model, path = Reader(), tmp_path_factory.mktemp("reader") / "sample"
+    save(path, capture(model, reader_inputs(4, 4) | {"scale": 1.5}, "reader", dynamic=True, with_values=True))
+    return model, path
 
 
-def test_the_backend_keeps_writes_to_inputs():
-    def accumulate(total, x):
-        total += x @ x
-        return total
-
-    total = torch.zeros(4, 4)
-    torch.compile(accumulate, backend="graphnet")(total, torch.ones(4, 4))
-    assert torch.equal(total, torch.full((4, 4), 4.0))
+def test_dimensions_that_must_be_equal_share_a_symbol(reader):
+    constraints = parse(read_folder(reader[1]).files).constraints
+    assert [constraints.shape_at(name, {"S0": 2, "S1": 3}) for name in constraints.shapes] == [[2, 3], [2, 3]]
 
 
-@pytest.mark.parametrize(("rules", "is_rounded"), [("default", True), ("conservative", False)])
-@torch.no_grad()
-def test_the_backend_follows_rules(rules, is_rounded):
-    model, ids = torch.nn.Embedding(9, 8), torch.arange(9)
-    assert (
-        torch.equal(torch.compile(model, backend="graphnet", options={"rules": rules})(ids), model(ids)) != is_rounded
-    )
+def test_a_model_comes_back_cured_and_takes_its_own_inputs(reader):
+    model, path = reader
+    original, inputs = api.load(path), reader_inputs(3, 7)
+    expected = model(**inputs, scale=1.5)
+    torch.testing.assert_close(original.module()(**inputs), expected, rtol=0, atol=0)
+    half, result = api.convert(original, "fp16", keep_io_types=True, device="cpu")
+    actual = half.module()(inputs["ids"], inputs["mask"], 1.5)
+    assert (result.values, result.low_flops) == ("real", 0.75)
+    assert 0 < (actual.hidden - expected["hidden"]).norm() < 0.01 * expected["hidden"].norm()
+    assert torch.float16 in {tensor.dtype for tensor in half.module().state_dict().values()}
+
+
+def test_a_module_refuses_a_call_that_it_was_not_captured_for(reader):
+    module, inputs = api.load(reader[1]).module(), reader_inputs(3, 7)
+    with pytest.raises(TypeError, match=r"scale was captured as 1\.5"):
+        module(**inputs, scale=2)
+    with pytest.raises(TypeError, match=r"captured as \(mask, ids, scale\)"):
+        module(inputs["ids"])
+    with pytest.raises(ValueError, match="has the shape"):
+        module(inputs["ids"], torch.ones(4, 7))
+    with pytest.raises(UsageError, match="--values"):
+        api.load(SAMPLES / "masked_encoder").module()
+
+
+def test_a_module_writes_to_an_input_as_the_model_did_and_keeps_twins_apart(tmp_path):
+    def accumulate(total, left, right):
+        total += left @ right
+
+    x, y, total = torch.randn(8, 8), torch.randn(8, 8), torch.zeros(8, 8)
+    sample = api.load(save(tmp_path / "s", capture(accumulate, (total, x, x), "s", dynamic=False, with_values=True)))
+    assert api.convert(sample, "fp16", device="cpu")[0].module()(total, x, y) is None
+    torch.testing.assert_close(total, x @ y, atol=0.02, rtol=0.01)
+
+
+def test_a_finding_names_its_module_and_an_override_can_match_it(reader, tmp_path):
+    original = api.load(reader[1])
+    assert "in the module wo" in api.convert(original, "fp16", repair=False, device="cpu")[1].notes
+    text = """
+    overrides:
+      - {module: [wo, blocks.1], node: [layer_norm], precision: float32}
+      - {sample: s*, module: w0, precision: low}
+    """
+    _, result = api.convert(original, "fp16", rules=rules_file(tmp_path, text), repair=False, device="cpu")
+    assert (result.verdict, result.low_flops) == ("passed", 0.5)
+    assert any(note.startswith("no module is named w0") for note in result.notes)
+
+
+def test_a_dataset_graph_has_its_modules_in_the_names_of_its_weights():
+    name = "L_self_modules_block_modules_7_modules_Dense_Relu_modules_wo_parameters_weight_"
+    graph = parse(files(f"t = {name}.t()\ny = x @ t\nz = y.relu()\nreturn (z,)", x=X, **{name: W})).graph
+    assert list(map(module_of, graph.nodes)) == [None, *["block.7.Dense_Relu.wo"] * 3, None, None]
 
 
 def test_the_api_loads_converts_validates_and_saves(tmp_path):

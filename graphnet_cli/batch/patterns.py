@@ -10,8 +10,13 @@ from graphnet_cli.batch.repairs import is_repairs_file
 from graphnet_cli.diagnostics import Location
 from graphnet_cli.rules.ruleset import RuleSet
 
-Key = Literal["name", "node", "sample"]
-_MATCHES = {"name": "argument of any sample", "node": "node of any sample", "sample": "sample"}
+Key = Literal["name", "node", "module", "sample"]
+_MATCHES = {
+    "name": "argument of any sample",
+    "node": "node of any sample",
+    "module": "module of any sample",
+    "sample": "sample",
+}
 
 
 @dataclass(frozen=True)
@@ -46,5 +51,6 @@ def _patterns(rules: RuleSet) -> Iterator[_Pattern]:
     for rule in rules.overrides:
         if rule.sample == "*":
             yield from (_Pattern("node", node, rule.origin) for node in rule.nodes)
+            yield from (_Pattern("module", module, rule.origin) for module in rule.modules)
         else:  # a node that is not in the sample is noted in that sample's row
             yield _Pattern("sample", rule.sample, rule.origin)

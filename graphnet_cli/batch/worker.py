@@ -26,6 +26,7 @@ from graphnet_cli.rules.ruleset import RuleSet
 from graphnet_cli.run.devices import is_device_error, resolve_devices
 from graphnet_cli.run.values import is_out_of_memory
 from graphnet_cli.sample.folder import Folder
+from graphnet_cli.sample.modules import enclosing_modules
 from graphnet_cli.sample.sample import Sample, arguments_of, names_of, parse_sample
 
 
@@ -131,7 +132,11 @@ def _copied(job: Job, sample: Sample, dtype: str, device: torch.device) -> Outco
 def _matched_patterns(rules: RuleSet, sample: Sample) -> tuple[str, ...]:
     arguments = [name for node in arguments_of(sample.graph) for name in names_of(node)]
     nodes = [name for node in sample.graph.nodes for name in names_of(node)]
-    return tuple(sorted(patterns.matching(rules, "name", arguments) | patterns.matching(rules, "node", nodes)))
+    matched = patterns.matching(rules, "name", arguments) | patterns.matching(rules, "node", nodes)
+    if any(rule.modules for rule in rules.overrides):
+        paths = {path for node in sample.graph.nodes for path in enclosing_modules(node)}
+        matched |= patterns.matching(rules, "module", paths)
+    return tuple(sorted(matched))
 
 
 def _without_non_finite(result: Result) -> Result:

@@ -7,12 +7,13 @@ import click
 @click.argument("model", metavar="FILE.py:FUNCTION")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The sample's folder.")
 @click.option("--dynamic", is_flag=True, help="Keep the inputs' free dimensions symbolic, as S0, S1, ...")
-def capture(model: str, out: Path, dynamic: bool) -> None:
+@click.option("--values", is_flag=True, help="Also save the real weights and inputs, as values.safetensors.")
+def capture(model: str, out: Path, dynamic: bool, values: bool) -> None:
     """Save a model as a sample. FUNCTION takes no arguments and returns (module, inputs).
 
     Unlike the other commands, this one runs FILE.py as Python, so give it only files that you trust.
     """
     from graphnet_cli.live.capture import capture_to_folder
 
-    capture_to_folder(model, out, dynamic)
+    capture_to_folder(model, out, dynamic, values)
     click.echo(f"Saved {out}")

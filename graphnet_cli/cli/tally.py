@@ -52,7 +52,7 @@ class Tally:
         report.complete = self.tracker.done == len(self.mine)
         # A shard knows the names of all samples, but the arguments and nodes of only its own.
         report.warnings += patterns.idle(rules, ["sample"], patterns.matching(rules, "sample", self.names))
-        idle = tuple(patterns.idle(rules, ["name", "node"], self.matched))
+        idle = tuple(patterns.idle(rules, ["name", "node", "module"], self.matched))
         report.runs = [replace(self.run, finished=report.complete, idle_patterns=idle)]
         if len(versions := {platform.torch for platform in self.platforms}) > 1:
             self.warn(f"the workers ran different versions of torch: {', '.join(sorted(versions))}")

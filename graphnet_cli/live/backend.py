@@ -1,82 +1,113 @@
-"""`torch.compile(model, backend="graphnet", options={"dtype": "bf16", "rules": "default"})`, for inference."""
+"""`torch.compile(model, backend="graphnet", options={...})`, for inference: `convert`, on a live graph."""
 
+import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 
-from graphnet_cli.diagnostics import UsageError, did_you_mean
-from graphnet_cli.graph.infer import SMALL, infer
-from graphnet_cli.graph.meta import type_of
-from graphnet_cli.live.recording import concrete
-from graphnet_cli.options import half_name
-from graphnet_cli.precision.pins import PlanConstraints
-from graphnet_cli.precision.plan import plan
-from graphnet_cli.precision.rewrite import rewrite
-from graphnet_cli.rules.loader import load_rules
-from graphnet_cli.rules.resolved import check_rules
+from graphnet_cli.batch.worker import inference_session
+from graphnet_cli.diagnostics import SampleError, UsageError
+from graphnet_cli.live.copies import copies_of
+from graphnet_cli.live.settings import Settings, read_settings
+from graphnet_cli.live.traced import live_sample
+from graphnet_cli.pipeline.convert import ConvertedSample, convert_sample
+from graphnet_cli.results import Verdict
+from graphnet_cli.run.typed_sample import prepare_as_recorded
 from graphnet_cli.sample.sample import arguments_of
 
-_DEFAULTS = {"dtype": "bfloat16", "rules": "default"}
-_PROBES = 16
+_log = logging.getLogger("graphnet")
 
 
-def compile_graph(
-    traced: GraphModule, example_inputs: Sequence[Any], options: Mapping[str, Any] | None = None
-) -> Callable[..., Any]:
-    settings = _DEFAULTS | dict(options or {})
-    for key in settings.keys() - _DEFAULTS.keys():
-        raise UsageError(f"unknown option {key!r}{did_you_mean(key, _DEFAULTS)}")
-    dtype = half_name(settings["dtype"])
-    rules = check_rules(load_rules(settings["rules"])).for_sample("", dtype)
+class Backend:
+    def __init__(self) -> None:
+        self.__name__ = "graphnet"
+        self.has_warned_of_gradients = False
 
-    examples = dict(zip(arguments_of(traced.graph), example_inputs, strict=True))
-    typed = infer(traced.graph, {str(node.target): _described(value) for node, value in examples.items()})
+    def reset(self) -> None:
+        """Called by `torch.compiler.reset()`."""
+        self.has_warned_of_gradients = False
+
+    def __call__(
+        self,
+        traced: GraphModule,
+        examples: Sequence[Any],
+        options: Mapping[str, Any] | None = None,
+        mode: str | None = None,
+    ) -> Callable[..., Any]:
+        settings = read_settings(options or {}, mode)
+        self._warn_of_gradients(examples)
+        try:
+            converted, dtypes = _converted(traced, examples, settings)
+        except _NoConversion as reason:
+            warnings.warn(f"graphnet runs this graph as it was, not in {settings.dtype}: {reason}", stacklevel=1)
+            converted, dtypes = traced, {}
+
+        def with_copies(args: Sequence[Any]) -> list[Any]:
+            copies = dict(zip(dtypes, copies_of([args[at] for at in dtypes], list(dtypes.values())), strict=True))
+            return [copies.get(at, value) for at, value in enumerate(args)]
+
+        with torch.no_grad():
+            compiled = settings.compile(converted, with_copies(examples))
+
+        @torch.no_grad()
+        def run(*args: Any) -> Any:
+            return compiled(*with_copies(args))
+
+        return run
+
+    def _warn_of_gradients(self, examples: Sequence[Any]) -> None:
+        expects_them = torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in examples)
+        if expects_them and not self.has_warned_of_gradients:
+            self.has_warned_of_gradients = True
+            message = "graphnet is for inference, and its outputs carry no gradients; call it under torch.no_grad()"
+            warnings.warn(message, stacklevel=1)
+
+
+compile_graph = Backend()
+
+
+class _NoConversion(Exception):
+    """Says why a graph is left as it was."""
+
+
+def _converted(
+    traced: GraphModule, examples: Sequence[Any], settings: Settings
+) -> tuple[GraphModule, dict[int, torch.dtype]]:
+    """With the parameters that it takes in another dtype, by position."""
+    will_run = settings.options.check == "run"
+    if will_run and any(node.op in ("get_attr", "call_module") for node in traced.graph.nodes):
+        raise _NoConversion('it holds another graph, so it cannot be rerun; with "check": "static" it is not')
+    try:
+        conversion = _convert(traced, examples, settings)
+    except (SampleError, UsageError) as problem:
+        raise _NoConversion(problem) from problem
+    row, candidate, typed = conversion.result, conversion.candidate, conversion.original.typed
+    _log.info("%s: %s, error %s, low FLOPs %s", row.dtype, row.verdict, row.error, row.low_flops, extra={"row": row})
+    if row.verdict is Verdict.FAILED or (will_run and row.verdict is not Verdict.PASSED):
+        raise _NoConversion("; ".join([f"{row.verdict}[{row.code}]: {row.message}", *row.notes]))
     if typed.failure:
-        node, problem = typed.failure
-        warnings.warn(f"graphnet keeps the dtypes of {node.name} and all that depends on it: {problem}", stacklevel=1)
-    # Whatever the caller passes, or expects to see written, goes in as it is.
-    fixed = frozenset(
-        node
-        for node, value in examples.items()
-        if not isinstance(value, torch.nn.Parameter) or typed.is_written_after(node)
-    )
-    constraints = PlanConstraints(getattr(torch, dtype), rules, fixed, fixed_outputs=True)
-    decisions = plan(typed, constraints)
-    converted = GraphModule(traced, rewrite(typed, decisions, constraints.target).graph)
-    copies = {
-        position: _Copy(decisions[node].dtype)
-        for position, node in enumerate(examples)
-        if node in decisions and decisions[node].dtype != typed.calls[node].dtype
+        node, cause = typed.failure
+        warnings.warn(f"graphnet keeps the dtypes of {node.name} and all that depends on it: {cause}", stacklevel=1)
+    dtypes = {
+        position: candidate.plan[node].dtype
+        for position, node in enumerate(arguments_of(traced.graph))
+        if node in candidate.plan and candidate.plan[node].dtype != typed.calls[node].dtype
     }
-
-    @torch.no_grad()
-    def run(*args: Any) -> Any:
-        return converted(*(copies[at].of(value) if at in copies else value for at, value in enumerate(args)))
-
-    return run
+    return GraphModule(traced, candidate.rewritten.graph), dtypes
 
 
-def _described(value: Any) -> Any:
-    if isinstance(value, torch.Tensor) and value.numel() <= SMALL and not (value.is_floating_point() and value.dim()):
-        return value.detach().cpu()
-    return type_of(concrete(value))
-
-
-class _Copy:
-    """A parameter in another dtype, made again whenever the parameter has changed."""
-
-    def __init__(self, dtype: torch.dtype) -> None:
-        self.dtype = dtype
-        self.held: tuple[torch.Tensor, Any, torch.Tensor, torch.Tensor] | None = None
-
-    def of(self, parameter: torch.Tensor) -> torch.Tensor:
-        state = parameter.data_ptr(), parameter.shape, None if parameter.is_inference() else parameter._version
-        # A write through `.data` leaves the version as it was, so a few elements are watched too.
-        probe = parameter.reshape(-1)[:: parameter.numel() // _PROBES + 1]
-        held = self.held
-        if not held or held[0] is not parameter or held[1] != state or not torch.equal(held[2], probe):
-            held = self.held = parameter, state, probe.clone(), parameter.to(self.dtype)
-        return held[3]
+def _convert(traced: GraphModule, examples: Sequence[Any], settings: Settings) -> ConvertedSample:
+    with inference_session():
+        sample = live_sample(traced.graph, examples)
+        typed = prepare_as_recorded(sample).typed
+        # Whatever the caller passes, or expects to see written, goes in as it is.
+        kept: frozenset[Node] = frozenset(
+            node
+            for node, value in zip(arguments_of(traced.graph), examples, strict=True)
+            if not isinstance(value, torch.nn.Parameter) or typed.is_written_after(node)
+        )
+        device = next((x.device for x in examples if torch.is_tensor(x) and not x.is_cpu), torch.device("cpu"))
+        return convert_sample("", sample, [settings.dtype], settings.rules, settings.options, device, kept)[0]

@@ -1,6 +1,7 @@
 """Trace a user's model with Dynamo, and save it as a sample. This is the one place that runs a user's Python."""
 
 import importlib.util
+import inspect
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,16 +12,21 @@ from typing import Any
 import torch
 import torch._dynamo
 import torch.fx.experimental._config
-from torch.fx import GraphModule
+from torch.fx import Graph, GraphModule, Node
+from torch.utils._pytree import tree_map_only
 
+from graphnet_cli.batch.worker import inference_session
 from graphnet_cli.diagnostics import SampleError, UsageError, did_you_mean, first_line
-from graphnet_cli.live.recording import record_sample
+from graphnet_cli.live.recording import Trace, record_sample
+from graphnet_cli.live.symbols import tied_symbols
+from graphnet_cli.live.traced import concrete
+from graphnet_cli.sample.call import ModelCall, outline_of
 from graphnet_cli.sample.folder import INFO, Files, Folder
-from graphnet_cli.sample.sample import parse_sample
+from graphnet_cli.sample.sample import arguments_of, parse_sample
 from graphnet_cli.sample.swap import BYTECODE, replace_sample
 
 
-def capture_to_folder(reference: str, out: Path, dynamic: bool) -> None:
+def capture_to_folder(reference: str, out: Path, dynamic: bool, with_values: bool = False) -> None:
     file, _, function = reference.rpartition(":")
     if not file or not Path(file).is_file():
         raise UsageError(f"{reference}: expected FILE.py:FUNCTION, with a file that exists")
@@ -28,39 +34,66 @@ def capture_to_folder(reference: str, out: Path, dynamic: bool) -> None:
         holds_more = any(path.is_dir() and path.name != BYTECODE for path in out.iterdir())
         if holds_more or not (out / INFO).is_file() or Path(file).resolve().parent == out.resolve():
             raise UsageError(f"--out {out} would be replaced, but holds more than a sample; name a new folder")
-    files = capture(*_build(Path(file), function), name=function, dynamic=dynamic)
+    files = capture(*_build(Path(file), function), function, dynamic, with_values)
     try:
         replace_sample(out, files)
     except OSError as problem:
         raise UsageError(f"cannot write {out}: {problem.strerror or problem}") from problem
 
 
-def capture(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool) -> Files:
+def capture(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool, with_values: bool = False) -> Files:
+    trace = _trace(module, inputs, name, dynamic)
+    files = record_sample(trace, name, with_values, {})
+    try:
+        with inference_session():
+            ties = tied_symbols(parse_sample(Folder(name, files)))
+    except SampleError as problem:
+        raise UsageError(f"no sample can hold `{problem.finding.source}`: {problem.finding.message}") from problem
+    return record_sample(trace, name, with_values, ties) if ties else files
+
+
+def _trace(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool) -> Trace:
     args = () if isinstance(inputs, Mapping) else inputs if isinstance(inputs, list | tuple) else (inputs,)
-    kwargs = inputs if isinstance(inputs, Mapping) else {}
-    traces: list[Files | UsageError] = []
+    # One tensor that is given twice would be traced as one argument.
+    args, kwargs = tree_map_only(torch.Tensor, torch.clone, (args, dict(inputs) if isinstance(inputs, Mapping) else {}))
+    traces: list[tuple[Graph, dict[Node, Any]]] = []
+    names: dict[int, Any] = {}
+    outputs: list[Any] = []
 
     def record(traced: GraphModule, values: Sequence[Any]) -> Callable[..., Any]:
-        try:
-            traces.append(record_sample(traced.graph, values, name))
-        except UsageError as problem:
-            traces.append(problem)  # Dynamo would wrap it
-        return traced.forward
+        arguments = dict(zip(arguments_of(traced.graph), map(concrete, values), strict=True))
+        names.update({id(value): node.target for node, value in arguments.items() if torch.is_tensor(value)})
+        traces.append((traced.graph, {node: _snapshot(value) for node, value in arguments.items()}))
+
+        def run(*values: Any) -> Any:
+            outputs[:] = traced.forward(*values)
+            return outputs
+
+        return run
 
     if isinstance(module, torch.nn.Module):
         module.eval()
     torch.compiler.reset()
     with _users_code(f"{name}'s model cannot be captured as one graph"), torch.no_grad(), _tracing_settings():
-        torch.compile(module, backend=record, fullgraph=True, dynamic=dynamic)(*args, **kwargs)
+        result = torch.compile(module, backend=record, fullgraph=True, dynamic=dynamic)(*args, **kwargs)
     if len(traces) != 1:
         raise UsageError(f"{name}'s model gave {len(traces)} graphs of tensor operations, and a sample is one")
-    if isinstance(traces[0], UsageError):
-        raise traces[0]
-    try:
-        parse_sample(Folder(name, traces[0]))
-    except SampleError as problem:
-        raise UsageError(f"no sample can hold `{problem.finding.source}`: {problem.finding.message}") from problem
-    return traces[0]
+    positional = _positional_parameters(module, len(args))
+    given = dict(zip(positional, args, strict=False)) | kwargs
+    places = {id(output): place for place, output in enumerate(outputs)}
+    outlines = {parameter: outline_of(value, names) for parameter, value in given.items()}
+    return Trace(*traces[0], ModelCall(positional, outlines, outline_of(result, places)))
+
+
+def _snapshot(value: Any) -> Any:
+    """The graph may write to an input or a buffer. Parameters are most of the memory, and are left alone."""
+    return value.clone() if torch.is_tensor(value) and not isinstance(value, torch.nn.Parameter) else value
+
+
+def _positional_parameters(module: Callable[..., Any], at_least: int) -> list[str]:
+    parameters = inspect.signature(getattr(module, "forward", module)).parameters.values()
+    names = [item.name for item in parameters if item.kind in (item.POSITIONAL_ONLY, item.POSITIONAL_OR_KEYWORD)]
+    return names + [f"argument {at}" for at in range(len(names), at_least)]
 
 
 @contextmanager

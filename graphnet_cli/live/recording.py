@@ -2,7 +2,8 @@
 
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
@@ -10,61 +11,92 @@ from torch.fx import Graph, Node
 from torch.fx.node import _get_qualified_name, map_arg
 
 from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.live.traced import annotation_of, concrete, traced_module
 from graphnet_cli.ops.names import bare_name, is_operator
-from graphnet_cli.sample import callables
+from graphnet_cli.sample import call, callables, modules
 from graphnet_cli.sample.constraints import print_constraints
-from graphnet_cli.sample.folder import CONSTRAINTS, INPUTS, WEIGHTS, Files
+from graphnet_cli.sample.folder import CONSTRAINTS, INPUTS, VALUES, WEIGHTS, Files
 from graphnet_cli.sample.model_printer import print_model
 from graphnet_cli.sample.records import print_records
 from graphnet_cli.sample.sample import arguments_of, encode_files
 from graphnet_cli.sample.statistics import record_of
+from graphnet_cli.sample.stored import EncodedValues, dtype_code
 
 _HOMES = ("torch.nn.functional", "torch", "torch.fft", "torch.linalg", "torch.special", "math")
+_DYNAMO_SYMBOL = re.compile(r"\bs\d+\b")
 
 
-def record_sample(traced: Graph, values: Sequence[Any], name: str) -> Files:
-    arguments = dict(zip(arguments_of(traced), map(concrete, values), strict=True))
-    graph = _printable_copy(traced, arguments)
+@dataclass(frozen=True)
+class Trace:
+    graph: Graph
+    arguments: dict[Node, Any]  # as they were before the graph ran
+    call: call.ModelCall
+
+
+def record_sample(trace: Trace, name: str, with_values: bool, ties: Mapping[str, str]) -> Files:
+    """`ties` names, for some symbols of a recording without it, the symbol that is to stand for them."""
+    symbols = _Symbols(trace.graph, ties)
+    graph = _printable_copy(trace, symbols)
     kept = {node.target for node in arguments_of(graph)}
-    arguments = {node: value for node, value in arguments.items() if node.target in kept}
-    symbols, shapes = _symbolic_shapes(arguments)
+    arguments = {node: value for node, value in trace.arguments.items() if node.target in kept}
+    shapes = {str(node.target): list(map(symbols.spell, _traced_shape(node))) for node in arguments}
     info = {"framework": "torch", "num_devices_required": 1, "num_nodes_required": 1, "model_name": name}
+    info |= {"dynamic": bool(symbols.examples), modules.INFO_KEY: modules.nodes_by_module(graph)}
     others = {
         WEIGHTS: print_records(record_of(str(node.target), value) for node, value in arguments.items()),
         INPUTS: "",
-        CONSTRAINTS: print_constraints(symbols, shapes),
+        CONSTRAINTS: print_constraints(symbols.examples, shapes),
     }
-    return encode_files(print_model(graph), info | {"dynamic": bool(symbols)}, others)
+    if not with_values:
+        return encode_files(print_model(graph), info, others)
+    tensors = {str(node.target): value for node, value in arguments.items() if isinstance(value, torch.Tensor)}
+    for tensor in (tensor for tensor in tensors.values() if not dtype_code(tensor.dtype)):
+        raise UsageError(f"the model has a tensor of {tensor.dtype}, which {VALUES} cannot hold")
+    files = encode_files(print_model(graph), info | {call.INFO_KEY: asdict(trace.call)}, others)
+    return files | {VALUES: EncodedValues(tensors)}
 
 
-def concrete(value: Any) -> Any:
-    """A symbolic number's value in this trace. Asking with `int()` would fix it for good."""
-    return value.node.hint if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool) else value
+class _Symbols:
+    """Our names for Dynamo's symbols: S0, S1, ... in order of appearance."""
+
+    def __init__(self, graph: Graph, ties: Mapping[str, str]) -> None:
+        sizes = [size for node in arguments_of(graph) for size in _traced_shape(node) if isinstance(size, torch.SymInt)]
+        found = {str(size.node.expr): int(concrete(size)) for size in sizes if size.node.expr.is_symbol}
+        untied = {symbol: ties.get(f"S{index}", f"S{index}") for index, symbol in enumerate(found)}
+        numbered = {name: f"S{index}" for index, name in enumerate(dict.fromkeys(untied.values()))}
+        self.names = {symbol: numbered[name] for symbol, name in untied.items()}
+        self.examples = {self.names[symbol]: size for symbol, size in found.items()}
+
+    def expression(self, size: torch.SymInt) -> str:
+        return _DYNAMO_SYMBOL.sub(lambda symbol: self.names.get(symbol[0], symbol[0]), str(size.node.expr))
+
+    def spell(self, size: int | torch.SymInt) -> int | str:
+        if isinstance(size, torch.SymInt) and set() < set(map(str, size.node.expr.free_symbols)) <= self.names.keys():
+            return self.expression(size)
+        return int(concrete(size))
 
 
-def _printable_copy(traced: Graph, arguments: dict[Node, Any]) -> Graph:
-    """With each function's spelling, and without the sizes that tracing found to be fixed or equal to another."""
-    graph, copies, sizes = Graph(), dict[Node, Any](), dict[Any, Node]()
-    for node in traced.nodes:
-        example = node.meta.get("example_value")
-        expression = example.node.expr if node.op == "placeholder" and isinstance(example, torch.SymInt) else None
-        if expression is not None and (expression.is_number or expression in sizes):
-            copies[node] = sizes.get(expression, arguments[node])
-            continue
+def _traced_shape(argument: Node) -> tuple[int | torch.SymInt, ...]:
+    return tuple(getattr(argument.meta.get("example_value"), "shape", ()))
+
+
+def _printable_copy(trace: Trace, symbols: _Symbols) -> Graph:
+    """With each function's spelling, and without the sizes that are fixed or equal to another."""
+    graph, copies, sizes = Graph(), dict[Node, Any](), dict[str, Node]()
+    for node in trace.graph.nodes:
+        example, is_argument = node.meta.get("example_value"), node.op == "placeholder"
+        size = symbols.expression(example) if is_argument and isinstance(example, torch.SymInt) else ""
         args, kwargs = map_arg(node.args, copies.__getitem__), map_arg(node.kwargs, copies.__getitem__)
-        copy = copies[node] = graph.create_node(node.op, node.target, args, kwargs, node.name)
-        copy.meta["spelling"] = _annotation(arguments[node]) if node.op == "placeholder" else _spelling(node)
-        if expression is not None:
-            sizes[expression] = copy
+        if size.isdigit() or size in sizes:
+            copies[node] = sizes.get(size, trace.arguments[node])
+        elif node.target is torch.Size:
+            copies[node] = tuple(args[0]) if isinstance(args[0], list | tuple) else args[0]
+        else:
+            copy = copies[node] = graph.create_node(node.op, node.target, args, kwargs, node.name)
+            copy.meta["spelling"] = annotation_of(trace.arguments[node]) if is_argument else _spelling(node)
+            copy.meta["module"] = traced_module(node)
+            sizes |= {size: copy} if size else {}
     return graph
-
-
-def _annotation(value: Any) -> str:
-    if isinstance(value, torch.nn.Parameter):
-        return "torch.nn.parameter.Parameter"
-    if not isinstance(value, torch.Tensor | int):
-        raise UsageError(f"the graph takes a {type(value).__name__}; a sample can take only tensors and sizes")
-    return "torch.Tensor" if isinstance(value, torch.Tensor) else "torch.SymInt"
 
 
 def _spelling(node: Node) -> str | None:
@@ -83,20 +115,3 @@ def _spelling(node: Node) -> str | None:
     raise UsageError(
         f"the model uses {bare_name(target)}, which is no plain tensor operation, so no sample can hold it"
     )
-
-
-def _symbolic_shapes(arguments: dict[Node, Any]) -> tuple[dict[str, int], dict[str, list[int | str]]]:
-    """Our symbols with their example sizes, and each argument's shape in terms of them."""
-    traced = {str(node.target): getattr(node.meta.get("example_value"), "shape", ()) for node in arguments}
-    sizes = [size for shape in traced.values() for size in shape if isinstance(size, torch.SymInt)]
-    examples = {str(size.node.expr): int(concrete(size)) for size in sizes if size.node.expr.is_symbol}
-    names = {symbol: f"S{index}" for index, symbol in enumerate(examples)}
-
-    def spell(size: int | torch.SymInt) -> int | str:
-        symbols = {str(symbol) for symbol in size.node.expr.free_symbols} if isinstance(size, torch.SymInt) else set()
-        if not isinstance(size, torch.SymInt) or not symbols or not symbols <= names.keys():
-            return int(concrete(size))
-        return re.sub(r"\bs\d+\b", lambda symbol: names[symbol[0]], str(size.node.expr))
-
-    shapes = {name: [spell(size) for size in shape] for name, shape in traced.items()}
-    return {names[symbol]: size for symbol, size in examples.items()}, shapes

@@ -7,15 +7,21 @@ from graphnet_cli.diagnostics import Code
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.results import Result
 from graphnet_cli.rules.resolved import ResolvedRules
+from graphnet_cli.sample.modules import enclosing_modules
 from graphnet_cli.sample.sample import names_of
 
 _FOR_REPAIR = (Code.CRASH, Code.NON_FINITE, Code.INACCURATE, Code.OUT_OF_RANGE_WHEN_DRAWN)
 _OF_RANGE = (Code.NON_FINITE, Code.OUT_OF_RANGE_WHEN_DRAWN)
+_ON_REAL_VALUES: dict[str | None, str] = {
+    Code.CHAOTIC: "raise --tolerance: these weights cannot be rounded with less error",
+    Code.NO_SIGNAL: "capture it with other inputs; and check that the device computes",
+    Code.ORIGINAL_NON_FINITE: "capture it with inputs on which the model itself is finite",
+}
 
 
 def with_fitting_help(row: Result, was_repaired: bool | None) -> Result:
     """`was_repaired` is None where repair is not on offer, as in `validate`."""
-    ways, notes = [row.help], row.notes
+    ways, notes = [_ON_REAL_VALUES.get(row.code, row.help) if row.values == "real" else row.help], row.notes
     if row.code in _FOR_REPAIR and row.evidence != "static":
         if was_repaired is None:
             ways.append("let `graphnet convert` convert the original")
@@ -31,10 +37,13 @@ def with_fitting_help(row: Result, was_repaired: bool | None) -> Result:
 def idle_overrides(rules: ResolvedRules, typed: TypedGraph) -> list[str]:
     """An override for every sample may miss this one; one that names it and matches nothing is likely a typo."""
     overrides = [rule for rule in rules.overrides if rule.sample != "*"]
-    names = {name for node in typed.calls for name in names_of(node)} if overrides else set()
+    nodes = typed.calls if overrides else ()
+    names = {name for node in nodes for name in names_of(node)}
+    paths = {path for node in nodes for path in enclosing_modules(node)}
     return [
-        f"no node is named {pattern}, as the override at {rule.origin} has it"
+        f"no {kind} is named {pattern}, as the override at {rule.origin} has it"
         for rule in overrides
-        for pattern in rule.nodes
-        if pattern not in names and not any(fnmatchcase(name, pattern) for name in names)
+        for kind, patterns, known in (("node", rule.nodes, names), ("module", rule.modules, paths))
+        for pattern in patterns
+        if pattern not in known and not any(fnmatchcase(name, pattern) for name in known)
     ]

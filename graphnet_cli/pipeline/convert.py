@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
+from torch.fx import Node
 
 from graphnet_cli.diagnostics import Finding
 from graphnet_cli.options import Options
@@ -45,12 +46,19 @@ class ConvertedSample:
 
 
 def convert_sample(
-    name: str, sample: Sample, dtypes: Sequence[str], rules: ResolvedRules, options: Options, device: torch.device
+    name: str,
+    sample: Sample,
+    dtypes: Sequence[str],
+    rules: ResolvedRules,
+    options: Options,
+    device: torch.device,
+    kept: frozenset[Node] = frozenset(),
 ) -> list[ConvertedSample]:
+    """`kept` names more arguments that keep their dtypes."""
     recorded = prepare_as_recorded(sample)
     original, unrunnable = runnable_at(recorded, options)
     build = partial(build_candidate, recorded, original, will_run=options.check == "run")
-    inputs = frozenset(node for node in arguments_of(sample.graph) if options.keep_io_types and not is_weight(node))
+    inputs = kept.union(node for node in arguments_of(sample.graph) if options.keep_io_types and not is_weight(node))
     candidates = {
         dtype: build(
             PlanConstraints(getattr(torch, dtype), rules.for_sample(name, dtype), inputs, options.keep_io_types)

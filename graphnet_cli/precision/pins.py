@@ -21,6 +21,7 @@ from graphnet_cli.precision import guards
 from graphnet_cli.precision.masks import Replacements, replaced_data
 from graphnet_cli.precision.positions import position_paths
 from graphnet_cli.rules.resolved import ResolvedRules
+from graphnet_cli.sample.modules import enclosing_modules
 from graphnet_cli.sample.sample import names_of
 
 NOTHING_KNOWN = "nothing is known of this function"
@@ -129,7 +130,8 @@ def _overrides(typed: TypedGraph, constraints: PlanConstraints) -> Pins:
         pin = Pin(Precision.WIDE if rule.wide else Precision.LOW, f"override, by {rule.origin}", rule.wide)
         names, patterns = set(rule.nodes), [name for name in rule.nodes if not name.isidentifier()]
         for node in typed.calls:
-            if not names.isdisjoint(names_of(node)) or any(_matches(node, pattern) for pattern in patterns):
+            is_named = not names.isdisjoint(names_of(node)) or any(_matches(node, pattern) for pattern in patterns)
+            if is_named or any(fnmatchcase(path, glob) for glob in rule.modules for path in enclosing_modules(node)):
                 yield node, pin
 
 

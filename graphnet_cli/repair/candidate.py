@@ -59,9 +59,9 @@ def build_candidate(
     sample = recorded.sample
     decisions = plan(recorded.typed, constraints)
     rewritten = rewrite(recorded.typed, decisions, constraints.target)
-    model = print_model(rewritten.graph)
+    model = str(rewritten.graph) if sample.is_live else print_model(rewritten.graph)
     graph = rewritten.graph
-    if will_run:
+    if will_run and not sample.is_live:
         # What is run is the text that will be written, not the graph that it was printed from.
         graph = read_graph(model, sample.folder.path_of(MODEL))
         for printed, source in zip(graph.nodes, rewritten.graph.nodes, strict=True):

@@ -84,7 +84,9 @@ def _preserved(entry: Value) -> PreservedArguments | PreservedName:
 
 
 def _override(entry: Value) -> Override:
-    keys = entry.mapping(("sample", "dtype", "node", "precision"), required=("node", "precision"))
+    keys = entry.mapping(("sample", "dtype", "node", "module", "precision"), required=("precision",))
+    if "node" not in keys and "module" not in keys:
+        raise entry.error("give `node` or `module`")
     dtype = _choice(keys["dtype"], HALF_NAMES) if "dtype" in keys else None
     precision = _choice(keys["precision"], ("float32", "low", *HALF_NAMES))
     if precision in HALF_NAMES:
@@ -92,8 +94,10 @@ def _override(entry: Value) -> Override:
             raise keys["precision"].error(f"a {dtype} sample cannot run a node in {precision}")
         dtype = precision
     sample = keys["sample"].text() if "sample" in keys else "*"
-    nodes = tuple(node.text() for node in keys["node"].items())
-    return Override(sample, dtype, nodes, precision == "float32", entry.origin)
+    nodes, modules = (
+        tuple(item.text() for item in keys[key].items()) if key in keys else () for key in ("node", "module")
+    )
+    return Override(sample, dtype, nodes, precision == "float32", entry.origin, modules)
 
 
 def _choice(value: Value, choices: tuple[str, ...]) -> str:

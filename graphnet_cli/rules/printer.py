@@ -32,7 +32,9 @@ def print_rules(rules: RuleSet) -> str:
 
 def _override(rule: Override) -> dict[str, Any]:
     dtype = {"dtype": rule.dtype} if rule.dtype else {}
-    return {"sample": rule.sample, **dtype, "node": list(rule.nodes), "precision": "float32" if rule.wide else "low"}
+    nodes = {"node": list(rule.nodes)} if rule.nodes or not rule.modules else {}
+    modules = {"module": list(rule.modules)} if rule.modules else {}
+    return {"sample": rule.sample, **dtype, **nodes, **modules, "precision": "float32" if rule.wide else "low"}
 
 
 def _inline(entry: Any) -> str:

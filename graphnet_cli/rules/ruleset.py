@@ -41,6 +41,7 @@ class Override:
     nodes: tuple[str, ...]
     wide: bool
     origin: Location
+    modules: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

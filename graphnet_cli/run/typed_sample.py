@@ -36,7 +36,7 @@ def prepare(sample: Sample, binding: Binding, dims: Mapping[str, int]) -> TypedS
 
 def prepare_as_recorded(sample: Sample) -> TypedSample:
     """With the likeliest binding of sizes under which the graph's shapes work out."""
-    groups = size_groups(sample)
+    groups = [] if sample.is_live else size_groups(sample)
     sized = prepare(sample, {name: axis for group in groups for name, axis in group.choices[0].items()}, {})
     for group in groups:
         if sized.typed.failure and any(size.users for size in group.sizes):

@@ -37,6 +37,7 @@ class Sample:
     info: dict[str, Any]
     constraints: Constraints
     values: Tensors = field(default_factory=dict)  # of every tensor argument, or of none
+    is_live: bool = False  # a graph in memory, as `torch.compile` hands it over: it has no text, and its sizes are true
 
     @property
     def converted_to(self) -> str | None:

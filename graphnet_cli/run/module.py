@@ -1,0 +1,94 @@
+"""A sample with stored values as a `torch.nn.Module`. Its graph is interpreted, since a sample is never executed."""
+
+import ast
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import torch
+from torch.fx import Node
+from torch.fx.node import map_arg
+
+from graphnet_cli.diagnostics import Code, UsageError, sample_error
+from graphnet_cli.ops import families
+from graphnet_cli.ops.invoke import invoke
+from graphnet_cli.run.typed_sample import TypedSample
+from graphnet_cli.sample import call
+from graphnet_cli.sample.folder import INFO, VALUES
+from graphnet_cli.sample.infinity import stored_as
+from graphnet_cli.sample.model_printer import last_uses
+from graphnet_cli.sample.sample import arguments_of, is_size, is_weight
+
+
+class SampleModule(torch.nn.Module):
+    """For inference. The stored tensors that are no input of the model are its buffers."""
+
+    def __init__(self, sample: TypedSample) -> None:
+        super().__init__()
+        if not sample.sample.values:
+            raise UsageError(f"{sample.sample.folder.path} has no {VALUES}; capture the model with --values")
+        self._sample, self._call = sample, _call_of(sample)
+        self._dead_after = last_uses(sample.typed.graph)
+        self.state = torch.nn.Module()
+        inputs = call.labels_in({"dict": self._call.inputs})
+        for name in sample.inputs.records:
+            if name not in inputs:
+                self.state.register_buffer(name, sample.sample.values[name])
+        self.eval()
+
+    @torch.no_grad()
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        given, records = self._call.bind(args, kwargs), self._sample.inputs.records
+        self._check_shapes(given)
+        tensors = dict(self.state.named_buffers(remove_duplicate=False))
+        tensors |= {name: stored_as(tensor, records[name].dtype) for name, tensor in given.items()}
+        sizes = {size: tensors[name].shape[axis] for size, (name, axis) in self._sample.binding.items()}
+        device = next((tensor.device for tensor in tensors.values() if tensor.dim()), torch.device("cpu"))
+        outputs = self._run(self._sample.inputs.sizes | sizes | tensors, device)
+        for node in self._sample.typed.writers:
+            if node.op == "placeholder" and node.target in given:
+                given[str(node.target)].copy_(tensors[str(node.target)])
+        return call.rebuilt(self._call.result, outputs) if self._call.result else outputs
+
+    def _run(self, arguments: Mapping[str, Any], device: torch.device) -> Any:
+        values: dict[Node, Any] = {}
+        for node, typed_call in self._sample.typed.calls.items():
+            args, kwargs = map_arg(node.args, values.__getitem__), map_arg(node.kwargs, values.__getitem__)
+            if node.op == "output":
+                break
+            if node.op == "placeholder":
+                values[node] = arguments[str(node.target)]
+            else:
+                values[node] = None if typed_call.name in families.INERT else invoke(node, args, dict(kwargs), device)
+            for dead in self._dead_after[node]:
+                del values[dead]
+        return args[0]
+
+    def _check_shapes(self, given: Mapping[str, torch.Tensor]) -> None:
+        """Sizes are written into a graph, so at others it could give a wrong answer rather than raise."""
+        constraints, records = self._sample.sample.constraints, self._sample.inputs.records
+        symbols = constraints.examples | {
+            axis.id: size
+            for name, tensor in given.items()
+            for axis, size in zip(constraints.shapes.get(name, ()), tensor.shape, strict=False)
+            if isinstance(axis, ast.Name)
+        }
+        for name, tensor in given.items():
+            shape = constraints.shape_at(name, symbols) if name in constraints.shapes else list(records[name].shape)
+            if list(tensor.shape) != shape:
+                hint = "" if constraints.examples else "; capture the model with --dynamic for other sizes"
+                raise ValueError(f"{name} has the shape {list(tensor.shape)}, and the graph needs {shape}{hint}")
+
+
+def _call_of(sample: TypedSample) -> call.ModelCall:
+    """A sample that was not captured takes the tensors that are no weights, and returns the graph's outputs."""
+    if call.INFO_KEY not in sample.sample.info:
+        inputs = [
+            str(node.target) for node in arguments_of(sample.typed.graph) if not (is_size(node) or is_weight(node))
+        ]
+        return call.ModelCall(inputs, {name: {"tensor": name} for name in inputs}, {})
+    try:
+        return msgspec.convert(sample.sample.info[call.INFO_KEY], call.ModelCall)
+    except msgspec.ValidationError as problem:
+        file = sample.sample.folder.path_of(INFO)
+        raise sample_error(Code.MALFORMED, f"{call.INFO_KEY} is damaged: {problem}", file) from problem

@@ -1,0 +1,209 @@
+"""The torch.compile backend."""
+
+import copy
+import gc
+import runpy
+import warnings
+import weakref
+
+import pytest
+import torch
+from builders import ROOT, rules_file
+from torch._dynamo.utils import counters
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from graphnet_cli.live import copies
+
+models = runpy.run_path(str(ROOT / "examples/models.py"))
+
+
+@pytest.fixture(autouse=True)
+def fresh_dynamo():
+    torch.compiler.reset()
+    counters.clear()
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.filterwarnings("error", "graphnet")
+        yield
+
+
+def error(actual, expected):
+    return ((actual - expected).norm() / expected.norm()).item()
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("bf16", 0.05), (torch.float16, 0.01)])
+def test_one_compilation_serves_three_lengths_and_leaves_the_model_alone(dtype, tolerance):
+    model = models["DynamicDecoder"]().eval()
+    before = copy.deepcopy(model.state_dict())
+    compiled = torch.compile(model, backend="graphnet", dynamic=True, options={"dtype": dtype})
+    for length in (10, 23, 37):
+        ids = torch.randint(500, (3, length))
+        assert compiled(ids).dtype == torch.float32
+        assert tolerance / 1000 < error(compiled(ids), model(ids)) < tolerance
+    assert counters["stats"]["unique_graphs"] == 1
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: layer.weight.mul_(3),
+        lambda layer: layer.weight[5, 3].add_(50),
+        lambda layer: layer.weight.data.mul_(3),
+        lambda layer: layer.weight.data[:, 200:].add_(1),
+        lambda layer: layer.weight.data[200:].add_(1),
+        lambda layer: setattr(layer.weight, "data", torch.randn(256, 256)),
+        lambda layer: setattr(layer, "weight", torch.nn.Parameter(torch.randn(256, 256))),
+    ],
+)
+def test_the_backend_notices_a_changed_parameter(change):
+    layer, x = torch.nn.Linear(256, 256), torch.randn(4, 256)
+    compiled = torch.compile(layer, backend="graphnet")
+    earlier = compiled(x)
+    change(layer)
+    assert error(compiled(x), layer(x)) < 0.05 < error(earlier, layer(x))
+
+
+def test_the_backend_keeps_writes_to_inputs():
+    def accumulate(total, x):
+        total += x @ x
+        return total
+
+    total = torch.zeros(4, 4)
+    torch.compile(accumulate, backend="graphnet")(total, torch.ones(4, 4))
+    assert torch.equal(total, torch.full((4, 4), 4.0))
+
+
+@pytest.mark.parametrize(("rules", "is_rounded"), [("default", True), ("conservative", False)])
+def test_the_backend_follows_rules(rules, is_rounded):
+    model, ids = torch.nn.Embedding(9, 8), torch.arange(9)
+    assert (
+        torch.equal(torch.compile(model, backend="graphnet", options={"rules": rules})(ids), model(ids)) != is_rounded
+    )
+
+
+def with_an_outlier():
+    model = torch.nn.Sequential(*(torch.nn.Linear(32, 32) for _ in range(4)), torch.nn.LayerNorm(32)).eval()
+    model[3].weight[7] *= 2e5
+    return model
+
+
+def test_an_outlier_is_cured_unless_the_check_is_static():
+    model, (x, other) = with_an_outlier(), torch.randn(2, 8, 32) * 30
+    unchecked = torch.compile(model, backend="graphnet", options={"dtype": "fp16", "check": "static"})
+    assert not unchecked(x).isfinite().all()
+    checked = torch.compile(model, backend="graphnet", options={"dtype": "fp16"})
+    checked(x)
+    assert 0 < error(checked(other), model(other)) < 0.01
+
+
+def test_an_override_can_name_a_module(tmp_path):
+    model, x = with_an_outlier(), torch.randn(8, 32) * 30
+    rules = rules_file(tmp_path, "overrides: [{module: ['[34]'], precision: float32}]")
+    compiled = torch.compile(model, backend="graphnet", options={"dtype": "fp16", "check": False, "rules": rules})
+    assert 0 < error(compiled(x), model(x)) < 0.01
+
+
+def test_with_no_cure_it_warns_and_runs_the_graph_as_it_was():
+    model, x = with_an_outlier(), torch.randn(8, 32)
+    with pytest.warns(UserWarning, match="as it was.*the tolerance is 1e-09"):
+        result = torch.compile(model, backend="graphnet", options={"tolerance": 1e-9})(x)
+    assert torch.equal(result, model(x))
+
+
+def test_a_graph_that_holds_another_is_left_alone_or_converted_unchecked():
+    def branch(x):
+        return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x @ x,))
+
+    x = torch.randn(8, 8)
+    with pytest.warns(UserWarning, match="holds another graph"):
+        assert torch.equal(torch.compile(branch, backend="graphnet")(x), branch(x))
+    assert 0 < error(torch.compile(branch, backend="graphnet", options={"check": "static"})(x), branch(x)) < 0.05
+
+
+def test_the_check_leaves_buffers_and_random_state_as_they_were():
+    model = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.BatchNorm1d(16), torch.nn.Dropout())
+    twin, x, ends = copy.deepcopy(model), torch.randn(64, 16), []
+    for run in (torch.compile(model, backend="graphnet"), twin):
+        torch.manual_seed(1)
+        ends.append((run(x), torch.get_rng_state()))
+    assert 0 < error(ends[0][0], ends[1][0]) < 0.05
+    assert torch.equal(ends[0][1], ends[1][1])
+    torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=0, atol=1e-3)
+
+
+def test_three_recompilations_share_one_copy_of_each_parameter_which_goes_with_it():
+    seen = []
+
+    def spy(graph, examples):
+        return lambda *args: (seen.extend(x for x in args if x.dtype == torch.bfloat16), graph(*args))[1]
+
+    model = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.Linear(16, 16))
+    compiled = torch.compile(model, backend="graphnet", dynamic=False, options={"backend": spy})
+    for length in (2, 3, 4, 5):
+        compiled(torch.randn(length, 16))
+    assert (counters["stats"]["unique_graphs"], len(seen), len({x.data_ptr() for x in seen})) == (4, 16, 4)
+    held = weakref.ref(seen[0])
+    del model, compiled, seen[:]
+    torch.compiler.reset()
+    gc.collect()
+    assert held() is None
+
+
+def test_a_call_reads_back_one_value_however_many_parameters_there_are():
+    class Reads(TorchDispatchMode):
+        count = 0
+
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **kwargs or {})
+            self.count += isinstance(result, bool | int | float)
+            return result
+
+    parameters = [torch.nn.Parameter(torch.randn(size, 9)) for size in range(20)]
+    parameters[3].data[0, 0] = torch.nan
+    first = copies.copies_of(parameters, [torch.float16] * 20)
+    with Reads() as reads:
+        assert list(map(id, copies.copies_of(parameters, [torch.float16] * 20))) == list(map(id, first))
+    assert reads.count == 1
+
+
+def test_a_copy_made_in_inference_mode_is_renewed_outside_it():
+    layer, x = torch.nn.Linear(16, 16), torch.randn(4, 16)
+    compiled = torch.compile(layer, backend="graphnet")
+    with torch.inference_mode():
+        compiled(x)
+    layer.weight.mul_(2)
+    assert error(compiled(x), layer(x)) < 0.05
+
+
+def test_it_warns_once_that_there_are_no_gradients():
+    compiled = torch.compile(torch.nn.Linear(4, 4), backend="graphnet", dynamic=False)
+    with torch.enable_grad(), pytest.warns(UserWarning, match="no gradients") as caught:
+        assert not any(compiled(torch.randn(length, 4)).requires_grad for length in (2, 3))
+    assert sum("gradients" in str(warning.message) for warning in caught) == 1
+
+
+def test_the_converted_graph_is_handed_on_to_inductor_with_its_mode(monkeypatch):
+    from torch._inductor import compile_fx
+
+    calls, inductor = [], compile_fx.compile_fx
+
+    def spy(graph, examples, **settings):
+        calls.append(({x.dtype for x in examples if torch.is_tensor(x)}, settings.get("config_patches")))
+        return inductor(graph, examples)  # the mode would only make it slow
+
+    monkeypatch.setattr(compile_fx, "compile_fx", spy)
+    model = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.GELU()).eval()
+    compiled = torch.compile(model, backend="graphnet", dynamic=True, mode="max-autotune-no-cudagraphs")
+    for x in (torch.randn(4, 16), torch.randn(9, 16)):
+        assert 0 < error(compiled(x), model(x)) < 0.05
+    assert calls == [({torch.float32, torch.bfloat16}, torch._inductor.list_mode_options("max-autotune-no-cudagraphs"))]
+    assert counters["aot_autograd"]["ok"] == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"tolerence": 1}, "did you mean 'tolerance'"), ({"check": "no"}, "not 'run'"), ({"tolerance": 0}, "above 0")],
+)
+def test_a_wrong_option_is_named(options, message):
+    with pytest.raises(Exception, match=message):
+        torch.compile(torch.nn.ReLU(), backend="graphnet", options=options)(torch.ones(2))
