@@ -1,9 +1,15 @@
-"""Time `graphnet convert` on a folder of samples, beside the work that no converter can skip.
+"""Time `graphnet convert` beside the work that no converter can skip, and see how its cost grows.
 
-    python benchmarks/speed.py SAMPLES [--list FILE] [--only static|run|cpu|scaling]
+    python benchmarks/speed.py static SAMPLES [--list FILE]   `--check static`, beside parsing the files
+    python benchmarks/speed.py run SAMPLES [--list FILE]      the rerun, beside two forward passes
+    python benchmarks/speed.py cpu SAMPLES [--list FILE]      the CPU time of a sample, for pieces
+    python benchmarks/speed.py growth [--check run]           each graph of `graphs.py` at two sizes
+    python benchmarks/speed.py scale                          one very large graph, and very many samples
+    python benchmarks/speed.py lists                          the memory that a long list literal takes
 
-Times are whole-process wall times with two workers. A floor is timed on one thread, halved, and has the import of
-torch added. Memory is the peak resident size of the largest worker, and of the parent.
+Times are whole-process wall times with two workers, except for `cpu` and `growth`. A floor is timed on one thread,
+halved, and has the import of torch added. Memory is the peak resident size of the largest worker, and of the parent.
+`growth` and `lists` end with status 1 if they miss their bound.
 """
 
 import argparse
@@ -16,20 +22,29 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import graphs
 import psutil
 import torch
 
+from graphnet_cli.batch import worker
+from graphnet_cli.batch.job import Job, Task
+from graphnet_cli.options import Options
+from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.run.arguments import Arguments
 from graphnet_cli.run.typed_sample import prepare_as_recorded
 from graphnet_cli.run.values import Values
+from graphnet_cli.sample import limits
 from graphnet_cli.sample.discovery import Search
-from graphnet_cli.sample.folder import MODEL, WEIGHTS, read_folder, write_folder
+from graphnet_cli.sample.folder import CONSTRAINTS, MODEL, WEIGHTS, Folder, read_folder, write_folder
 from graphnet_cli.sample.sample import parse_sample
 
 JOBS = 2
+MOST_GROWTH = 15  # times the time, for ten times the work
+MOST_BYTES = 1e9  # of a worker that reads a list
 
 
 @dataclass
@@ -38,11 +53,12 @@ class Run:
     worker_bytes: int
     parent_bytes: int
     cpu_seconds: float  # of all its processes
+    status: int
 
-    def show(self, what, base=None, base_name=""):
-        ratio = f"{self.seconds / base:5.2f} x {base_name}" if base else ""
+    def show(self, what, base=None, note=""):
+        ratio = f"{self.seconds / base:5.2f} x {note}" if base else note
         memory = f"worker {self.worker_bytes / 1e9:.2f} GB, parent {self.parent_bytes / 1e6:.0f} MB"
-        print(f"{what:26}{self.seconds:7.1f} s  {ratio:28}{memory}", flush=True)
+        print(f"{what:26}{self.seconds:7.1f} s  {ratio:28}{memory}, status {self.status}", flush=True)
         return self.seconds
 
 
@@ -53,32 +69,19 @@ def high_water_mark(process):
 
 
 def convert(out, *arguments):
-    command = [
-        sys.executable,
-        "-m",
-        "graphnet_cli",
-        "convert",
-        "--out",
-        out,
-        "--jobs",
-        JOBS,
-        "--device",
-        "cpu",
-        *arguments,
-    ]
-    start, worker, parent = time.perf_counter(), 0, 0
+    options = ["--out", out, "--jobs", JOBS, "--device", "cpu"]
+    command = [sys.executable, "-m", "graphnet_cli", "convert", *options, *arguments]
+    start, child, parent = time.perf_counter(), 0, 0
     cpu = {}
     run = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while run.poll() is None:
         with suppress(psutil.Error):
             parent = max(parent, high_water_mark(run))
             children = run.children(recursive=True)
-            worker = max([worker, *map(high_water_mark, children)])
+            child = max([child, *map(high_water_mark, children)])
             cpu |= {process.pid: sum(process.cpu_times()[:2]) for process in (run, *children)}
             run.wait(0.2)
-    if run.returncode:
-        print(f"warning: the next run ended with status {run.returncode}")
-    return Run(time.perf_counter() - start, worker, parent, sum(cpu.values()))
+    return Run(time.perf_counter() - start, child, parent, sum(cpu.values()), run.returncode)
 
 
 def timed(work, *args):
@@ -128,56 +131,86 @@ def rerun(scratch, paths, selection):
 
 def cpu_per_sample(scratch, paths, selection):
     """For pieces, which are so small that the fixed cost of a sample is most of it."""
-    seconds = convert(scratch / "cpu", *selection, "--dtype", "bf16").cpu_seconds / len(paths)
+    run = convert(scratch / "cpu", *selection, "--dtype", "bf16")
+    run.show("rerun, bf16")
+    seconds = run.cpu_seconds / len(paths)
     print(f"{'CPU time of a sample':26}{seconds:7.3f} s  for {len(paths)} samples, start and rerun included")
 
 
-def chain(layers):
-    """A sample of `layers` residual layers, each with a weight of its own."""
-    shapes = {"x": [8, 32]} | {f"w{index}": [32, 32] for index in range(layers)}
-    body = "".join(
-        f"        h{at} = x @ w{at}\n        a{at} = h{at}.tanh_()\n        a{at} += x\n        x = a{at}.softmax(-1)\n"
-        for at in range(layers)
-    )
-    record = (
-        'class {0}:\n    name = "{0}"\n    shape = {1}\n    dtype = "torch.float32"\n    mean = 0.0\n    std = 0.2\n'
-    )
-    texts = {
-        MODEL: f"import torch\nclass GraphModule(torch.nn.Module):\n    def forward(self, {', '.join(shapes)}):\n"
-        f"{body}        return (x,)\n",
-        WEIGHTS: "".join(record.format(name, shape) for name, shape in shapes.items()),
-        "graph_net.json": json.dumps({"framework": "torch"}),
-    }
-    return {name: text.encode() for name, text in texts.items()}
+def job_seconds(scratch, case, check):
+    """The CPU time of a worker's job. A whole process would hide it behind the seconds that it takes to start."""
+    (scratch / "rules.yaml").write_text(f"extends: default\n{case.rules}")
+    task = Task("convert", ("float16",), Options(check=check), load_rules(scratch / "rules.yaml"))
+    times = []
+    for _ in range(3):
+        gc.collect()
+        start = time.process_time()
+        (outcome,) = worker.run_job(Job(task, "sample", Folder("sample", case.files)), "cpu")
+        times.append(time.process_time() - start)
+    return min(times), outcome.result
 
 
-def scaling(scratch, paths, selection):
-    for name, cases in (("operations", [(1, 1750), (1, 17500)]), ("samples", [(200, 20), (2000, 20)])):
+def growth(scratch, check):
+    """In float16, which loses the guards' eps and cannot hold the masks."""
+    worker.warm_up()
+    print(f"{'':22}{600:8,}{6000:10,}")
+    worst = 0.0
+    for case in graphs.GROWING:
+        (small, _), (large, result) = (job_seconds(scratch, case(count), check) for count in (600, 6000))
+        worst = max(worst, large / small)
+        verdict = result.code or result.verdict.value
+        print(f"{case.__name__:22}{small:8.3f} s{large:8.3f} s{large / small:6.1f} x  {verdict}", flush=True)
+    return worst > MOST_GROWTH
+
+
+def scale(scratch):
+    for name, cases in (("operations", [(1, 7000), (1, 70_000)]), ("samples", [(200, 80), (2000, 80)])):
         base = None
-        for samples, layers in cases:
+        for samples, operations in cases:
             for index in range(samples):
-                write_folder(scratch / "scaled/in" / str(index), chain(layers))
-            label = f"{samples if name == 'samples' else 4 * layers:,} {name}"
-            base = convert(scratch / "scaled/out", scratch / "scaled/in", "--dtype", "bf16").show(
-                label, base, "a tenth"
-            )
+                write_folder(scratch / "scaled/in" / str(index), graphs.operations(operations).files)
+            run = convert(scratch / "scaled/out", scratch / "scaled/in", "--dtype", "bf16")
+            base = run.show(f"{samples if name == 'samples' else operations:,} {name}", base, "a tenth")
             shutil.rmtree(scratch / "scaled")
 
 
+def lists(scratch):
+    """In each file, the longest list that is read, and one of 9 MB."""
+    worst, longest = 0, limits.IN_LONG_LISTS - 10
+    for file in (MODEL, WEIGHTS, CONSTRAINTS):
+        for item, count in (("1", longest), ("-1", longest // 2), ("1", 2_990_000), ("0.12345", 1_000_000)):
+            files = graphs.with_a_list(file, item, count)
+            write_folder(scratch / "list/in", files)
+            report = scratch / "list/report.json"
+            run = convert(scratch / "list/out", scratch / "list/in", "--dtype", "bf16", "--report", report)
+            (row,) = json.loads(report.read_text())["results"]
+            run.show(f"{file[:6]} {len(files[file]) / 1e6:.1f} MB of {item}", note=row["code"] or row["verdict"])
+            worst = max(worst, run.worker_bytes)
+            shutil.rmtree(scratch / "list")
+    return worst > MOST_BYTES
+
+
 def main():
-    parts = {"static": static, "run": rerun, "cpu": cpu_per_sample, "scaling": scaling}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("samples", type=Path)
-    parser.add_argument("--list", type=Path)
-    parser.add_argument("--only", choices=parts)
-    options = parser.parse_args()
+    parts = parser.add_subparsers(required=True)
+    for name, measure in {"static": static, "run": rerun, "cpu": cpu_per_sample}.items():
+        part = parts.add_parser(name)
+        part.add_argument("samples", type=Path)
+        part.add_argument("--list", dest="listed", type=Path)
+        part.set_defaults(measure=partial(on_samples, measure))
+    for measure in (growth, scale, lists):
+        parts.add_parser(measure.__name__).set_defaults(measure=measure)
+    parts.choices["growth"].add_argument("--check", choices=("static", "run"), default="static")
+    options = vars(parser.parse_args())
     torch.set_num_threads(1)
-    paths = [entry.path for entry in Search().discover([options.samples], options.list)]
-    selection = [options.samples, *(["--list", options.list] if options.list else [])]
     with TemporaryDirectory() as scratch:
-        for name in [options.only] if options.only else parts:
-            parts[name](Path(scratch), paths, selection)
+        return options.pop("measure")(Path(scratch), **options)
+
+
+def on_samples(measure, scratch, samples, listed):
+    paths = [entry.path for entry in Search().discover([samples], listed)]
+    measure(scratch, paths, [samples, *(["--list", listed] if listed else [])])
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -36,6 +36,15 @@ def test_an_ambiguous_binding_is_tried_against_the_graph_and_mentioned():
     assert converted(files("return (x @ w,)", s0=size(4), x=tensor(2, 7, 16), w=W)).result.notes == ()
 
 
+def test_only_sizes_that_lead_to_the_failure_are_bound_anew():
+    others = {
+        name: fields for at in range(1, 40) for name, fields in ((f"s{at}", size(4)), (f"a{at}", tensor(at + 20)))
+    }
+    body = "".join(f"a{at} = a{at} * s{at}\n" for at in range(1, 40)) + "return (x.view(2 * s0, 16),)"
+    sized = prepare_as_recorded(parse(files(body, s0=size(4), x=tensor(2, 7, 16), **others)))
+    assert (sized.typed.failure, sized.inputs.sizes["s0"], sized.inputs.sizes["s39"]) == (None, 7, 59)
+
+
 def test_data_and_ranges_are_extended():
     sample = files(
         "return (x[picks] * keep[0] * positions[0],)",

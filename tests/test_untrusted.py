@@ -28,6 +28,7 @@ from graphnet_cli.diagnostics import SampleError, UsageError
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.sample import callables, limits
+from graphnet_cli.sample.model_reader import read_graph
 from graphnet_cli.sample.records import read_records
 
 MARK = "open('touched', 'w')"
@@ -117,6 +118,7 @@ BAD = {f"call {at}": (with_line(line), "refused") for at, line in enumerate(REFU
     "deep brackets": (with_line("y = " + "[" * 5000 + "]" * 5000), "limit-exceeded"),
     "deep json": (PLAIN | {"graph_net.json": b"[" * 100_000}, "limit-exceeded"),
     "many values": (PLAIN | {"input_meta.py": b"x = [" + b"0," * (limits.PUNCTUATION + 1) + b"]"}, "limit-exceeded"),
+    "long list": (with_line(f"y = torch.tensor([{'1, ' * limits.IN_LONG_LISTS}])"), "limit-exceeded"),
     "large file": (PLAIN | {"input_meta.py": b" " * (limits.FILE_BYTES + 1)}, "limit-exceeded"),
 }
 
@@ -298,3 +300,19 @@ def test_the_quick_reader_of_meta_files_agrees_with_the_full_one(text):
 
     # A comment sends a file to the full parser.
     assert read(text + "\n\n") == read(text + "\n\n#")
+
+
+@pytest.mark.parametrize("item", ["1", "-1.5", "[0]", "x"])
+def test_a_long_list_is_refused_before_its_tree_is_built(item, monkeypatch):
+    literal = f"[{', '.join([item] * (9_000_000 // 10))}]"
+    monkeypatch.setattr("ast.parse", None)
+    with pytest.raises(SampleError, match="limit of 400,000 items and operators in the long lists") as caught:
+        read_graph(with_line(f"y = torch.tensor({literal})")["model.py"].decode(), "model.py")
+    assert caught.value.finding.code == "limit-exceeded"
+
+
+def test_the_operators_of_many_short_lines_are_no_long_list(monkeypatch):
+    monkeypatch.setattr(limits, "IN_LONG_LISTS", 600)
+    parse(files("x = x.view([4, 16]) + 1\n" * 400 + f"return (torch.tensor([{'1, ' * 500}]),)"))
+    with pytest.raises(SampleError, match="limit of 600 items"):
+        parse(files(f"y = torch.tensor([{'1, ' * 500}])\n" * 2 + "return (y,)"))

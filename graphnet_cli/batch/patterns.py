@@ -33,7 +33,12 @@ class _Pattern:
 def matching(rules: RuleSet, key: Key, names: Collection[str]) -> set[str]:
     """The labels of the patterns under `key` that match one of these names."""
     patterns = (pattern for pattern in _patterns(rules) if pattern.key == key)
-    return {pattern.label for pattern in patterns if any(fnmatchcase(name, pattern.glob) for name in names)}
+    exact = set(names)
+    return {
+        pattern.label
+        for pattern in patterns
+        if pattern.glob in exact or any(fnmatchcase(name, pattern.glob) for name in names)
+    }
 
 
 def idle(rules: RuleSet, keys: Collection[Key], matched: Collection[str]) -> list[str]:

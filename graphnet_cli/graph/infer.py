@@ -7,7 +7,7 @@
 
 import operator
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from torch.fx.node import map_arg
 from graphnet_cli.diagnostics import SampleError, first_line
 from graphnet_cli.graph import meta
 from graphnet_cli.ops import families
-from graphnet_cli.ops.calls import UNKNOWN, Call, TensorType, float_dtype, leaves
+from graphnet_cli.ops.calls import SEQUENCES, UNKNOWN, Call, TensorType, float_dtype, leaves
 from graphnet_cli.ops.invoke import invoke
 from graphnet_cli.ops.names import function_name
 from graphnet_cli.ops.signatures import Signature, signature_for
@@ -76,72 +76,158 @@ class TypedGraph:
 
     def values_share(self, dtype: torch.dtype) -> float | None:
         """The share of `dtype` among the float elements that calls other than casts read; None if they read none."""
-        elements: Counter[torch.dtype] = Counter()
+        total = low = 0
         for call in self.float_operations:
             if call.node.op == "output" or call.name in families.CASTS or call.picks_a_result:
                 continue
-            for operand in leaves([self.calls[node].result for node in call.floats]):
-                if type(operand) is TensorType and operand.dtype.is_floating_point:
-                    elements[operand.dtype] += operand.numel
-        return elements[dtype] / elements.total() if elements.total() else None
+            for node in call.floats:
+                for operand in leaves(self.calls[node].result):
+                    if type(operand) is TensorType and operand.dtype.is_floating_point:
+                        elements = operand.numel
+                        total += elements
+                        low += elements * (operand.dtype == dtype)
+        return low / total if total else None
 
 
 def infer(graph: Graph, inputs: Mapping[str, Any]) -> TypedGraph:
     """`inputs` has, for each argument's name, a `TensorType`, a real tensor or a Python number."""
-    typed = TypedGraph(graph)
-    types: dict[Node, Any] = {}
+    inference = _Inference(TypedGraph(graph))
     with warnings.catch_warnings(action="ignore"), torch.inference_mode(False), torch.no_grad():
-        for index, node in enumerate(graph.nodes):
-            typed.index[node], operands = index, node.all_input_nodes
-            if node.op == "placeholder":
-                value = inputs[node.target]
-                call = Call(node, "argument", _NO_SIGNATURE, _NOTHING, _NOTHING, _NOTHING, meta.type_of(value))
-                if call.result is not value:
-                    typed.known[node] = value.clone()
-            else:
-                call = _describe(node, operands, types, typed.known)
-                if node.op == "output" or call.name in _WITHOUT_EFFECT:
-                    call.result = 0 if call.name == "vmap_increment_nesting" else None
-                elif node.op != "get_attr" and all(types[operand] is not UNKNOWN for operand in operands):
-                    _evaluate(call, operands, typed, types)
-            typed.calls[node] = call
-            types[node], call.dtype = call.result, float_dtype(call.result)
-            typed.root[node] = _root_of(call, typed)
-            if call.writes:
-                typed.writers[typed.root[call.writes]].append(node)
-                if call.view_of is call.writes and isinstance(call.result, TensorType):
-                    types[call.writes] = call.result  # `unsqueeze_` and its kin change a shape
-    return typed
+        for node in graph.nodes:
+            is_argument = node.op == "placeholder"
+            inference.add(inference.argument(node, inputs[node.target]) if is_argument else inference.operation(node))
+    return inference.typed
 
 
-def _root_of(call: Call, typed: TypedGraph) -> Node:
-    """A call can write to one operand and return new memory, as a norm does that updates its running statistics."""
-    if call.view_of and call.picks_a_result and not typed.calls[call.view_of].view_of:
-        # Each result of such a call has memory of its own, which the first pick of it stands for.
-        return next(user for user in call.view_of.users if user.args == call.node.args)
-    shared = call.view_of or (call.writes if call.result is None else None)
-    return typed.root[shared] if shared else call.node
+class _Inference:
+    def __init__(self, typed: TypedGraph) -> None:
+        self.typed = typed
+        self.types: dict[Node, Any] = {}  # as they are now: `unsqueeze_` and its kin change a shape
+        self.unknown: set[Node] = set()
+        self.first_pick: dict[tuple[Node, str], Node] = {}
+        self.known_aliases: dict[Node, list[Node]] = defaultdict(list)  # by root
+
+    def argument(self, node: Node, value: Any) -> Call:
+        call = Call(node, "argument", _NO_SIGNATURE, _NOTHING, _NOTHING, _NOTHING, meta.type_of(value))
+        if call.result is not value:
+            self.typed.known[node] = value.clone()
+        return call
+
+    def operation(self, node: Node) -> Call:
+        operands = node.all_input_nodes
+        call = self._describe(node, operands)
+        if node.op == "output" or call.name in _WITHOUT_EFFECT:
+            call.result = 0 if call.name == "vmap_increment_nesting" else None
+        elif node.op != "get_attr" and self.unknown.isdisjoint(operands):
+            self._evaluate(call, operands)
+        return call
+
+    def add(self, call: Call) -> None:
+        typed, node = self.typed, call.node
+        typed.index[node], typed.calls[node] = len(typed.calls), call
+        self.types[node], call.dtype = call.result, float_dtype(call.result)
+        root = typed.root[node] = self._root_of(call) if call.view_of or call.writes else node
+        if call.result is UNKNOWN:
+            self.unknown.add(node)
+        if node in typed.known:
+            self.known_aliases[root].append(node)
+        if call.writes:
+            typed.writers[typed.root[call.writes]].append(node)
+            if call.view_of is call.writes and isinstance(call.result, TensorType):
+                self.types[call.writes] = call.result
+
+    def _root_of(self, call: Call) -> Node:
+        """A call can write to one operand and return new memory, as a norm does that updates its running statistics."""
+        if call.view_of and call.picks_a_result and not self.typed.calls[call.view_of].view_of:
+            # Each result of such a call has memory of its own, which the first pick of it stands for.
+            return self.first_pick.setdefault((call.view_of, str(call.arguments["index"])), call.node)
+        shared = call.view_of or (call.writes if call.result is None else None)
+        return self.typed.root[shared] if shared else call.node
+
+    def _describe(self, node: Node, operands: list[Node]) -> Call:
+        calls, type_of = self.typed.calls, self.types.__getitem__
+        args, kwargs = node.args, node.kwargs
+        arg_types, kwarg_types = map_arg(args, type_of), kwargs and map_arg(kwargs, type_of)
+        if node.op == "output":
+            name, signature = "return", Signature(("outputs",))
+        else:
+            name = str(args[1]) if node.target is getattr else function_name(node.target)
+            is_tensor = tuple([isinstance(arg, TensorType) for arg in arg_types])
+            signature = signature_for(node.target, is_tensor, tuple(kwargs))
+        floats = {operand: dtype for operand in _read(operands, name) if (dtype := calls[operand].dtype)}
+        call = Call(node, name, signature, signature.bind(args, kwargs), signature.bind(arg_types, kwarg_types), floats)
+        call.is_cast = name in families.CASTS and (name not in ("to", "to_copy") or _is_given_a_dtype(call))
+        call.picks_a_result = name == "getitem" and isinstance(call.types.get("input"), SEQUENCES)
+        if floats and signature.numbers:
+            _read_as_numbers(call, self.typed.known)
+        return call
+
+    def _evaluate(self, call: Call, operands: list[Node]) -> None:
+        typed, node = self.typed, call.node
+        try:
+            effect = meta.evaluate(node, call.name, self.types, typed.known)
+        except SampleError:
+            raise
+        except Exception as problem:
+            typed.failure = typed.failure or (node, first_line(problem))
+            # A half kernel may be all that is missing. The contracts can say so if they know which kernels were meant.
+            wide = meta.evaluate_as(call, dict.fromkeys(call.floats, torch.float32), typed.calls)
+            call.kernels = wide.kernels if wide else frozenset()
+            return
+        call.result, call.flops, call.kernels = effect.result, effect.flops, effect.kernels
+        call.is_random = effect.may_draw and not _is_switched_off(call)
+        call.view_of = None if effect.aliased is None else operands[effect.aliased]
+        call.writes = None if effect.written is None else operands[effect.written]
+        if node.target is operator.setitem:
+            call.writes = operands[0]
+        largest = effect.largest
+        if largest > limits.TENSOR_ELEMENTS and "location" in node.meta:
+            limits.enforce(largest, limits.TENSOR_ELEMENTS, "elements in a tensor", *node.meta["location"])
+        was_computed = largest <= SMALL and self._compute(call, operands)
+        if call.writes and not was_computed:
+            self._forget(typed.root[call.writes])
+
+    def _compute(self, call: Call, operands: list[Node]) -> bool:
+        """Run the call on real values, if all are known and it makes or changes a tensor."""
+        node, known, values = call.node, self.typed.known, {}
+        if type(call.result) is not TensorType and not call.writes:
+            return False
+        for operand in operands:
+            if operand not in known and _holds_a_tensor(self.types[operand]):
+                return False
+            values[operand] = known.get(operand, self.types[operand])
+        if call.is_random or call.name in families.UNINITIALISED or call.name.endswith("batch_dim"):
+            return False
+        # A failure that depends on values, such as an index out of range, is the rerun's to report.
+        with suppress(Exception):
+            args, kwargs = map_arg(node.args, values.__getitem__), map_arg(node.kwargs, values.__getitem__)
+            result = invoke(node, args, dict(kwargs), meta.CPU)
+            if isinstance(result, torch.Tensor):
+                known[node] = result
+            return True
+        return False
+
+    def _forget(self, root: Node) -> None:
+        """Drop the values of memory that was written with unknown ones."""
+        if root in self.typed.known:
+            for node in self.known_aliases.pop(root):
+                del self.typed.known[node]
 
 
-def _describe(node: Node, operands: list[Node], types: dict[Node, Any], known: dict[Node, torch.Tensor]) -> Call:
-    args, kwargs = map_arg(node.args, types.__getitem__), node.kwargs and map_arg(node.kwargs, types.__getitem__)
-    if node.op == "output":
-        name, signature = "return", Signature(("outputs",))
-    else:
-        name = str(node.args[1]) if node.target is getattr else function_name(node.target)
-        signature = signature_for(node.target, tuple([isinstance(arg, TensorType) for arg in args]), tuple(kwargs))
-    floats = {operand: dtype for operand in _read(operands, name) if (dtype := float_dtype(types[operand]))}
-    call = Call(node, name, signature, signature.bind(node.args, node.kwargs), signature.bind(args, kwargs), floats)
-    if floats and signature.numbers:
-        _read_as_numbers(call, known)
-    return call
+def _holds_a_tensor(inferred: Any) -> bool:
+    return any(map(_holds_a_tensor, inferred)) if isinstance(inferred, SEQUENCES) else type(inferred) is TensorType
+
+
+def _is_given_a_dtype(call: Call) -> bool:
+    return any(type(value) in (torch.dtype, TensorType) for value in list(call.types.values())[1:])
 
 
 def _read_as_numbers(call: Call, known: dict[Node, torch.Tensor]) -> None:
     """A 0-dim tensor given as `eps`, `scale` or `p` is no operand: the kernel gets its value, whatever its dtype."""
-    for parameter in call.signature.numbers.intersection(call.types) - {"fill_value"}:  # that one is data
-        given, operand = call.types[parameter], call.arguments[parameter]
-        if type(given) is TensorType and not given.shape:
+    for parameter in call.signature.numbers:
+        given = call.types.get(parameter)
+        if type(given) is TensorType and not given.shape and parameter != "fill_value":  # that one is data
+            operand = call.arguments[parameter]
             call.floats.pop(operand, None)
             call.types[parameter] = known[operand].item() if operand in known else given
 
@@ -156,54 +242,3 @@ def _read(operands: list[Node], name: str) -> list[Node]:
     if name in families.TYPE_QUERIES or name in families.LIKE_FACTORIES:
         return []
     return operands[:1] if name in families.SHAPED_AS_OTHER else operands
-
-
-def _evaluate(call: Call, operands: list[Node], typed: TypedGraph, types: dict[Node, Any]) -> None:
-    node = call.node
-    try:
-        effect = meta.evaluate(node, call.name, types, typed.known)
-    except SampleError:
-        raise
-    except Exception as problem:
-        typed.failure = typed.failure or (node, first_line(problem))
-        # A half kernel may be all that is missing. The contracts can say so if they know which kernels were meant.
-        wide = meta.evaluate_as(call, dict.fromkeys(call.floats, torch.float32), typed.calls)
-        call.kernels = wide.kernels if wide else frozenset()
-        return
-    call.result, call.flops, call.kernels = effect.result, effect.flops, effect.kernels
-    call.is_random = effect.may_draw and not _is_switched_off(call)
-    call.view_of = None if effect.aliased is None else operands[effect.aliased]
-    call.writes = None if effect.written is None else operands[effect.written]
-    if node.target is operator.setitem:
-        call.writes = operands[0]
-    largest = effect.largest
-    if largest > limits.TENSOR_ELEMENTS and "location" in node.meta:
-        limits.enforce(largest, limits.TENSOR_ELEMENTS, "elements in a tensor", *node.meta["location"])
-    if not (largest <= SMALL and _compute(call, typed, types)) and call.writes in typed.root:
-        _forget(typed.root[call.writes], typed)
-
-
-def _compute(call: Call, typed: TypedGraph, types: dict[Node, Any]) -> bool:
-    """Run the call on real values, if all are known."""
-    node, values = call.node, {}
-    for operand in node.all_input_nodes:
-        if operand not in typed.known and any(isinstance(leaf, TensorType) for leaf in leaves(types[operand])):
-            return False
-        values[operand] = typed.known.get(operand, types[operand])
-    if call.is_random or call.name in families.UNINITIALISED or call.name.endswith("batch_dim"):
-        return False
-    # A failure that depends on values, such as an index out of range, is the rerun's to report.
-    with suppress(Exception):
-        args, kwargs = map_arg(node.args, values.__getitem__), map_arg(node.kwargs, values.__getitem__)
-        result = invoke(node, args, dict(kwargs), meta.CPU)
-        if isinstance(result, torch.Tensor):
-            typed.known[node] = result
-        return True
-    return False
-
-
-def _forget(root: Node, typed: TypedGraph) -> None:
-    """Drop the values of memory that was written with unknown ones."""
-    if root in typed.known:
-        for node in [node for node in typed.known if typed.root.get(node) is root]:
-            del typed.known[node]

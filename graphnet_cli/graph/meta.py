@@ -1,6 +1,7 @@
 """Evaluate one call on meta tensors: its result's type, what it aliases, what it writes, its kernels and FLOPs."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import operator
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +15,7 @@ from torch.fx.node import map_arg
 
 from graphnet_cli.diagnostics import SampleError
 from graphnet_cli.ops import families
-from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, float_dtype, leaves, map_leaves
+from graphnet_cli.ops.calls import HALF_DTYPES, SEQUENCES, Call, TensorType, float_dtype, leaves, map_leaves
 from graphnet_cli.ops.invoke import invoke
 from graphnet_cli.ops.kernels import KernelTrace, has_tag, is_described
 
@@ -55,6 +56,8 @@ def evaluate(node: Node, name: str, types: dict[Node, Any], known: dict[Node, to
     """Raises what the call raises, if it fails on real tensors too."""
     if name in _BATCHING:
         return Effect(_BATCHING[name](*map_arg(node.args, types.__getitem__)), aliased=0)
+    if node.target is operator.getitem and (picked := _pick(node, types)):
+        return picked
     key = _call_key(node, types)
     if effect := _effects.get(key):
         return effect
@@ -90,6 +93,16 @@ def evaluate_as(call: Call, dtypes: Mapping[Node, torch.dtype], calls: Mapping[N
     with suppress(Exception):
         return evaluate(call.node, call.name, {operand: retyped(operand) for operand in call.node.all_input_nodes}, {})
     return None
+
+
+def _pick(node: Node, types: dict[Node, Any]) -> Effect | None:
+    """`parts[3]`, without a look at the other parts: there may be thousands, and as many picks."""
+    source, index = node.args
+    parts = types[source] if type(source) is Node else None
+    if not isinstance(parts, SEQUENCES) or type(index) is not int:
+        return None
+    part = parts[index] if -len(parts) <= index < len(parts) else None
+    return Effect(part, aliased=0 if type(part) is TensorType else None) if type(part) in _PLAIN_TYPES else None
 
 
 def _as_in_float32(node: Node, name: str, operands: dict[Node, Any]) -> Effect | None:
@@ -153,7 +166,7 @@ def _resized(value: Any, sizes: dict[int, int]) -> Any:
     return TensorType(tuple([sizes[size] for size in value.shape]), value.dtype) if type(value) is TensorType else value
 
 
-def _literals(node: Node) -> Iterator[Any]:
+def _literals(node: Node) -> list[Any]:
     return leaves((node.args, tuple(node.kwargs.values())))
 
 
@@ -199,11 +212,12 @@ def type_of(value: Any) -> Any:
 
 
 def _call_key(node: Node, types: dict[Node, Any]) -> Any:
-    operands, kwargs = node.all_input_nodes, node.kwargs
-    return node.target, _key((*node.args, *kwargs.values()), operands, types), *kwargs
+    kwargs = node.kwargs
+    return node.target, _key((*node.args, *kwargs.values()), {}, types), *kwargs
 
 
-def _key(values: Iterable[Any], operands: list[Node], types: dict[Node, Any]) -> tuple[Any, ...]:
+def _key(values: Iterable[Any], positions: dict[Node, int], types: dict[Node, Any]) -> tuple[Any, ...]:
+    """`positions` numbers the operands as they appear, since `x + x` aliases other operands than `x + y` does."""
     key: list[Any] = []
     for value in values:
         kind = type(value)
@@ -211,12 +225,12 @@ def _key(values: Iterable[Any], operands: list[Node], types: dict[Node, Any]) ->
             key.append(value)
         elif kind is Node:
             held = types[value]
-            described = (held.shape, held.dtype) if type(held) is TensorType else _key([held], operands, types)
-            key.append((operands.index(value), described))
+            described = (held.shape, held.dtype) if type(held) is TensorType else _key([held], positions, types)
+            key.append((positions.setdefault(value, len(positions)), described))
         elif kind is slice:
-            key.append((slice, _key((value.start, value.stop, value.step), operands, types)))
-        elif isinstance(value, list | tuple):
-            key.append((kind, _key(value, operands, types)))
+            key.append((slice, _key((value.start, value.stop, value.step), positions, types)))
+        elif isinstance(value, SEQUENCES):
+            key.append((kind, _key(value, positions, types)))
         else:
             key.append((kind, value))  # 1, 1.0 and True are equal, but promote differently
     return tuple(key)

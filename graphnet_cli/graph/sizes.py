@@ -16,6 +16,7 @@ from graphnet_cli.sample.sample import Sample, arguments_of, is_size
 
 _DIMENSION_SYMBOL = re.compile(r"s\d+")
 _MOST_CHOICES = 8
+_MOST_SUSPECTS = 16  # each choice of each takes a pass over the whole graph
 
 Axis = tuple[str, int]  # a tensor's name, and one of its dimensions
 Binding = dict[str, Axis]  # a size that is not in it keeps its recorded value
@@ -55,6 +56,15 @@ def size_groups(sample: Sample) -> list[SizeGroup]:
                 taken_symbols.add(symbols.get(axis, ""))
             pending = []
     return groups
+
+
+def suspects(groups: list[SizeGroup], failed: Node) -> list[SizeGroup]:
+    """The last few groups whose sizes lead to a call that fails, so that another binding of them might cure it."""
+    before = {failed}
+    for node in reversed(failed.graph.nodes):
+        if node in before:
+            before.update(node.all_input_nodes)
+    return [group for group in groups if not before.isdisjoint(group.sizes)][-_MOST_SUSPECTS:]
 
 
 def _symbols(sample: Sample, tensor: str) -> dict[int, str]:

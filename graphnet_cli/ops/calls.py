@@ -1,7 +1,7 @@
 """A node seen as a call: its function's one name, its arguments by parameter, and its types."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from graphnet_cli.ops import families
 from graphnet_cli.ops.signatures import Signature
 
 HALF_DTYPES = (torch.float16, torch.bfloat16)
+SEQUENCES = (list, tuple)  # for `isinstance`, where `list | tuple` would build a union at every call
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,8 @@ class Call:
     floats: dict[Node, torch.dtype]  # the float operands whose values are read, but for those read as numbers
     result: Any = UNKNOWN
     dtype: torch.dtype | None = None  # of the float result, if there is one
+    is_cast: bool = False  # it names its result's dtype, which `x.to(device)` does not
+    picks_a_result: bool = False  # `pair[0]`, where an earlier call gave several results
     view_of: Node | None = None  # the operand whose memory the result may share
     writes: Node | None = None
     flops: int = 0
@@ -58,41 +61,32 @@ class Call:
             return self.types[parameter]
         return self.signature.default_of.get(parameter)
 
-    def numbers(self) -> Iterator[float]:
+    def numbers(self) -> list[float]:
         """The Python numbers that enter the computation as values."""
-        for parameter in self.types:
-            if parameter in families.VALUE_PARAMETERS:
-                yield from (leaf for leaf in leaves(self.types[parameter]) if type(leaf) in (int, float))
+        return [] if self.picks_a_result else numbers_in(self.types)
 
     @property
     def is_view(self) -> bool:
         return self.view_of is not None and self.writes is None and not self.is_cast
 
     @property
-    def picks_a_result(self) -> bool:
-        """True for `pair[0]`, where an earlier call gave several results."""
-        return self.name == "getitem" and isinstance(self.types["input"], list | tuple)
-
-    @property
-    def is_cast(self) -> bool:
-        """True if the call names its result's dtype. `x.to(device)` does not."""
-        if self.name not in ("to", "to_copy"):
-            return self.name in families.CASTS
-        return any(isinstance(value, torch.dtype | TensorType) for value in list(self.types.values())[1:])
-
-    @property
     def names_a_dtype(self) -> bool:
         return torch.dtype in map(type, leaves(tuple(self.types.values())))
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from leaves(item)
-    elif isinstance(value, slice):
-        yield from leaves((value.start, value.stop, value.step))
-    else:
-        yield value
+def leaves(value: Any) -> list[Any]:
+    if isinstance(value, SEQUENCES):
+        return [leaf for item in value for leaf in leaves(item)]
+    return leaves((value.start, value.stop, value.step)) if type(value) is slice else [value]
+
+
+def numbers_in(arguments: dict[str, Any]) -> list[float]:
+    """Of a call's arguments by parameter, the Python numbers that are values, as against sizes or axes."""
+    found: list[float] = []
+    for parameter, value in arguments.items():
+        if parameter in families.VALUE_PARAMETERS and type(value) not in (TensorType, Node):
+            found += [leaf for leaf in leaves(value) if type(leaf) in (int, float)]
+    return found
 
 
 def map_leaves(value: Any, function: Callable[[Any], Any]) -> Any:
@@ -108,6 +102,6 @@ def float_dtype(inferred: Any) -> torch.dtype | None:
     """The dtype of the first float tensor in a value's type."""
     if isinstance(inferred, TensorType):
         return inferred.dtype if inferred.dtype.is_floating_point else None
-    if isinstance(inferred, list | tuple):
+    if isinstance(inferred, SEQUENCES):
         return next(filter(None, map(float_dtype, inferred)), None)
     return None

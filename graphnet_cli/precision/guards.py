@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 
 import torch
 from torch.fx import Node
@@ -22,12 +23,16 @@ def eps_paths(typed: TypedGraph, target: torch.dtype) -> dict[Node, tuple[Node, 
     small value, and on to the logarithm or the division that it protects.
     """
     paths: dict[Node, tuple[Node, float]] = {}
+    walked_back: set[Node] = set()  # guards may share a path, and each stretch is walked once
+    walked_on: set[Node] = set()
     for call in typed.float_operations:
-        eps = next((number for number in _guards(call, typed) if _is_lost(number, target)), None)
-        if eps is not None:
-            path = [] if call.name in families.EPS_IN_OPERAND_DTYPE else [*_before(call, typed), *_after(call, typed)]
-            for member in (call.node, *path):
-                paths.setdefault(member, (call.node, eps))
+        lost = [number for number in _guards(call, typed) if _is_lost(number, target)]
+        if lost:
+            path = [call.node]
+            if call.name not in families.EPS_IN_OPERAND_DTYPE:
+                path += [*_before(call, typed, walked_back), *_after(call, typed, walked_on)]
+            for member in path:
+                paths.setdefault(member, (call.node, lost[0]))
     return paths
 
 
@@ -121,16 +126,23 @@ def _after_the_last_matmul(typed: TypedGraph) -> list[Call]:
     return [call for call in typed.float_operations if call.node not in before and call.node.op != "output"]
 
 
-def upcast_residual(upcast: Call, typed: TypedGraph) -> Node | None:
-    """The sum that an upcast reads, if it was wide in the original and can stay so with no added cast.
+def upcast_residuals(upcasts: list[Call], typed: TypedGraph) -> dict[Node, Call]:
+    """The sums that were wide in the original and can stay so with no added cast, each with the upcast that reads it.
 
     In a transformer, `x + layer(x)` is float32 whenever `x` is, so a wide `x` saves the upcast of every layer's norm.
     """
-    for source, dtype in upcast.floats.items():
-        is_free = all(user is upcast or user.name in families.PROMOTING for user in readers(source, typed))
-        if upcast.is_cast and dtype == upcast.dtype and typed.calls[source].name == "add" and is_free:
-            return None if typed.is_written_after(source) else source
-    return None
+    sums = {
+        source: upcast
+        for upcast in upcasts
+        for source, dtype in upcast.floats.items()
+        if upcast.is_cast and dtype == upcast.dtype and typed.calls[source].name == "add"
+    }
+    return {
+        source: upcast
+        for source, upcast in sums.items()
+        if all(user is upcast or user.name in families.PROMOTING for user in readers(source, typed))
+        and not typed.is_written_after(source)
+    }
 
 
 def readers(node: Node, typed: TypedGraph) -> Iterator[Call]:
@@ -166,25 +178,32 @@ def _is_lost(number: float, target: torch.dtype) -> bool:
     return abs(torch.tensor(number, dtype=target).item() - number) > _EPS_ERROR * abs(number)
 
 
-def _variables(call: Call, typed: TypedGraph) -> list[Node]:
-    return [operand for operand in call.floats if not _is_known_scalar(operand, typed)]
+def _variables(call: Call, typed: TypedGraph) -> Iterator[Node]:
+    return (operand for operand in call.floats if not _is_known_scalar(operand, typed))
 
 
-def _before(guard: Call, typed: TypedGraph) -> Iterator[Node]:
-    pending = _variables(guard, typed)
+def _before(guard: Call, typed: TypedGraph, walked: set[Node]) -> Iterator[Node]:
+    pending = list(_variables(guard, typed))
     while pending:
         call = typed.calls[pending.pop()]
-        operands = _variables(call, typed)
-        if len(operands) == 1 and call.name not in families.HEAVY:
-            yield call.node
-            pending += operands
+        if call.node not in walked:
+            walked.add(call.node)
+            if _has_one_variable(call, typed) and call.name not in families.HEAVY:
+                yield call.node
+                pending += _variables(call, typed)
 
 
-def _after(guard: Call, typed: TypedGraph) -> Iterator[Node]:
+def _after(guard: Call, typed: TypedGraph, walked: set[Node]) -> Iterator[Node]:
     pending = [guard.node]
     while pending:
-        for user in (typed.calls[user] for user in pending.pop().users):
+        node = pending.pop()
+        for user in (typed.calls[user] for user in node.users) if node not in walked else ():
             if user.dtype and user.name not in families.HEAVY:
                 yield user.node
-                if len(_variables(user, typed)) == 1 and user.name not in _LOGARITHMS:
+                if _has_one_variable(user, typed) and user.name not in _LOGARITHMS:
                     pending.append(user.node)
+        walked.add(node)
+
+
+def _has_one_variable(call: Call, typed: TypedGraph) -> bool:
+    return len(list(islice(_variables(call, typed), 2))) == 1

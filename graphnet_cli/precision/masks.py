@@ -14,7 +14,7 @@ from torch.fx import Node
 
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
-from graphnet_cli.ops.calls import Call, leaves
+from graphnet_cli.ops.calls import Call, numbers_in
 from graphnet_cli.ops.contracts import MASKS
 from graphnet_cli.sample.infinity import INFINITE
 
@@ -63,8 +63,7 @@ def find_replacements(typed: TypedGraph, target: torch.dtype) -> dict[Node, Repl
 
 
 def _literals_above(limit: float, call: Call) -> list[float]:
-    written = [value for name, value in call.arguments.items() if name in families.VALUE_PARAMETERS]
-    return [value for value in leaves(written) if type(value) in (int, float) and limit < abs(value) < math.inf]
+    return [number for number in numbers_in(call.arguments) if limit < abs(number) < math.inf]
 
 
 def _replacement(call: Call, number: float, target: torch.dtype, builds_mask: bool) -> float:

@@ -1,9 +1,11 @@
 """The nodes whose precision is settled by a reason of their own, before any follows its operands."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from fnmatch import fnmatchcase
+from functools import cache
 
 import torch
 from torch.fx import Node
@@ -22,7 +24,7 @@ from graphnet_cli.precision.masks import Replacements, replaced_data
 from graphnet_cli.precision.positions import position_paths
 from graphnet_cli.rules.resolved import ResolvedRules
 from graphnet_cli.sample.modules import enclosing_modules
-from graphnet_cli.sample.sample import names_of
+from graphnet_cli.sample.sample import arguments_of, names_of
 
 NOTHING_KNOWN = "nothing is known of this function"
 _PLAIN_FLOATS = {None, *HALF_DTYPES, torch.float32, torch.float64}
@@ -66,7 +68,8 @@ def find_pins(
         _draws(typed, guessing),
         _overrides(typed, constraints),
         _out_of_range(typed, constraints.target, masks),
-        _preserved(typed, constraints.rules),
+        _preserved_by_name(typed, constraints.rules),
+        _preserved_by_function(typed, constraints.rules),
         _listed(typed, constraints.rules, wide=True),
         _saved_in_half(typed, constraints.target),
         _kept_upcasts(typed, constraints.rules),
@@ -91,6 +94,8 @@ def _interface(typed: TypedGraph, constraints: PlanConstraints) -> Pins:
 
 
 def _contracts(typed: TypedGraph, target: torch.dtype) -> Pins:
+    results = ((node, call.result) for node, call in typed.calls.items() if not call.dtype)
+    complexes = {node for node, result in results if type(result) is TensorType and result.dtype.is_complex}
     for call in typed.float_operations:
         node = call.node
         if call.result is UNKNOWN:
@@ -106,8 +111,7 @@ def _contracts(typed: TypedGraph, target: torch.dtype) -> Pins:
         for contract in contracts_of(call):
             if contract.demand is Demand.NO_HALF:
                 yield node, Pin(Precision.WIDE, f"contract '{contract.name}': {contract.demand.value}")
-        types = (call.result, *(typed.calls[operand].result for operand in node.all_input_nodes))
-        if node.op != "output" and any(type(value) is TensorType and value.dtype.is_complex for value in types):
+        if complexes and node.op != "output" and not complexes.isdisjoint((node, *node.all_input_nodes)):
             yield node, Pin(Precision.WIDE, "complex values have no half kernels to rely on")
 
 
@@ -126,20 +130,32 @@ def _sets_its_own_dtype(call: Call) -> bool:
 
 def _overrides(typed: TypedGraph, constraints: PlanConstraints) -> Pins:
     yield from ((node, Pin(Precision.WIDE, "widened by repair", keeps_literals=True)) for node in constraints.widened)
-    for rule in reversed(constraints.rules.overrides):
+    overrides = constraints.rules.overrides
+    by_name = _nodes_by(names_of, typed) if overrides else {}
+    by_module = _nodes_by(enclosing_modules, typed) if overrides else {}
+    for rule in reversed(overrides):
         pin = Pin(Precision.WIDE if rule.wide else Precision.LOW, f"override, by {rule.origin}", rule.wide)
-        names, patterns = set(rule.nodes), [name for name in rule.nodes if not name.isidentifier()]
-        for node in typed.calls:
-            is_named = not names.isdisjoint(names_of(node)) or any(_matches(node, pattern) for pattern in patterns)
-            if is_named or any(fnmatchcase(path, glob) for glob in rule.modules for path in enclosing_modules(node)):
-                yield node, pin
+        for patterns, nodes in ((rule.nodes, by_name), (rule.modules, by_module)):
+            yield from ((node, pin) for glob in patterns for name in _matching(glob, nodes) for node in nodes[name])
 
 
-def _matches(node: Node, pattern: str) -> bool:
-    return any(fnmatchcase(name, pattern) for name in names_of(node))
+def _nodes_by(labels_of: Callable[[Node], Iterable[str]], typed: TypedGraph) -> dict[str, list[Node]]:
+    nodes: dict[str, list[Node]] = defaultdict(list)
+    for node in typed.calls:
+        for label in labels_of(node):
+            nodes[label].append(node)
+    return nodes
+
+
+def _matching(glob: str, names: Collection[str]) -> list[str]:
+    """A repairs file may list thousands of plain names, so those are looked up and not searched for."""
+    found = [name for name in names if fnmatchcase(name, glob)] if any(mark in glob for mark in "*?[") else []
+    return [glob, *found] if glob in names else found
 
 
 def _out_of_range(typed: TypedGraph, target: torch.dtype, masks: Mapping[Node, Replacements]) -> Pins:
+    known = ((node, value) for node, value in typed.known.items() if value.is_floating_point() and not value.dim())
+    scalars = {node: replaced_data(float(value), target) for node, value in known}
     for call in typed.float_calls:
         node = call.node
         if node.op == "placeholder" and node in typed.known:
@@ -150,37 +166,52 @@ def _out_of_range(typed: TypedGraph, target: torch.dtype, masks: Mapping[Node, R
             continue
         else:
             numbers = [number for number in call.numbers() if number not in masks.get(node, ())]
-            scalars = [typed.known[item] for item in call.floats if item in typed.known and not typed.known[item].dim()]
-            numbers += [replaced_data(float(scalar), target) for scalar in scalars]
+            numbers += [scalars[operand] for operand in call.floats if operand in scalars]
         if large := [number for number in numbers if not fits(number, target)]:
             yield node, Pin(Precision.WIDE, f"{large[0]:g} does not fit {dtype_name(target)}")
 
 
-def _preserved(typed: TypedGraph, rules: ResolvedRules) -> Pins:
-    def keep(path: list[Node], calls: list[Call], origin: Location) -> Pins:
-        yield from ((node, Pin(Precision.WIDE, f"preserved parameter, by {origin}")) for node in path)
-        for call in calls:
-            is_parameter = takes_wide_parameters(call) and any(call.arguments.get(name) in path for name in STATISTICS)
-            if not is_parameter and not call.is_cast and call.node.op != "output":
-                yield call.node, Pin(Precision.WIDE, f"reads a parameter preserved by {origin}")
+def _preserved_by_name(typed: TypedGraph, rules: ResolvedRules) -> Pins:
+    for argument in arguments_of(typed.graph) if rules.preserved_names else ():
+        for rule in rules.preserved_names if typed.calls[argument].dtype else ():
+            if any(fnmatchcase(name, rule.pattern) for name in names_of(argument)):
+                aliases = dict.fromkeys(_with_aliases(argument, typed), _preserved_by(rule.origin))
+                yield from aliases.items()
+                for call in guards.readers(argument, typed):
+                    yield from _reader_of_preserved(call, aliases, rule.origin)
 
-    for call in typed.float_calls if rules.preserved_names else typed.float_operations:
-        node = call.node
-        for rule in rules.preserved_names if node.op == "placeholder" else ():
-            if _matches(node, rule.pattern):
-                yield from keep(_with_aliases(node, typed), list(guards.readers(node, typed)), rule.origin)
+
+def _preserved_by_function(typed: TypedGraph, rules: ResolvedRules) -> Pins:
+    """An argument of the graph that reaches such a parameter, and the views and casts on its way."""
+    way_back: dict[Node, Node | None] = dict.fromkeys(arguments_of(typed.graph))
+    kept: set[Node] = set()
+    for call in typed.float_operations:
+        if call.floats and (call.is_view or call.is_cast):
+            source = call.view_of or next(iter(call.floats))
+            if source in way_back:
+                way_back[call.node] = source
         for parameter, origin in rules.preserved_arguments.get(call.name, {}).items():
             for operand in leaves(call.arguments.get(parameter)):
-                if isinstance(operand, Node) and operand in call.floats and (path := _back_to_argument(operand, typed)):
-                    yield from keep(path, [call], origin)
+                if isinstance(operand, Node) and operand in call.floats and operand in way_back:
+                    node: Node | None = operand
+                    while node and node not in kept:
+                        kept.add(node)
+                        yield node, _preserved_by(origin)
+                        node = way_back[node]
+                    yield from _reader_of_preserved(call, (operand,), origin)
 
 
-def _back_to_argument(node: Node, typed: TypedGraph) -> list[Node]:
-    """The views and casts between an argument of the graph and `node`, both included; empty if it is computed."""
-    path = [node]
-    while (call := typed.calls[path[-1]]).floats and (call.is_view or call.is_cast):
-        path.append(call.view_of or next(iter(call.floats)))
-    return path if path[-1].op == "placeholder" else []
+@cache
+def _preserved_by(origin: Location) -> Pin:
+    return Pin(Precision.WIDE, f"preserved parameter, by {origin}")
+
+
+def _reader_of_preserved(call: Call, preserved: Container[Node], origin: Location) -> Pins:
+    """It stays wide, unless its kernel takes float32 parameters beside half input."""
+    statistics = map(call.arguments.get, STATISTICS) if takes_wide_parameters(call) else ()
+    is_parameter = any(isinstance(value, Node) and value in preserved for value in statistics)
+    if not is_parameter and not call.is_cast and call.node.op != "output":
+        yield call.node, Pin(Precision.WIDE, f"reads a parameter preserved by {origin}")
 
 
 def _with_aliases(node: Node, typed: TypedGraph) -> list[Node]:
@@ -230,11 +261,10 @@ def _guesses(typed: TypedGraph, target: torch.dtype) -> Pins:
         yield node, Pin(Precision.WIDE, f"position arithmetic, into {typed.calls[end].name} at {line_of(end)}")
     for node, (guard, eps) in guards.eps_paths(typed, target).items():
         yield node, Pin(Precision.WIDE, f"guarded at {line_of(guard)} by {eps:g}, which {dtype_name(target)} loses")
-    for call in typed.float_operations:
-        if guards.is_own_upcast(call, typed):
-            yield call.node, Pin(Precision.WIDE, "the sample's own upcast")
-            if residual := guards.upcast_residual(call, typed):
-                yield residual, Pin(Precision.WIDE, f"a sum that the sample upcasts at {line_of(call.node)}")
+    upcasts = [call for call in typed.float_operations if guards.is_own_upcast(call, typed)]
+    yield from ((call.node, Pin(Precision.WIDE, "the sample's own upcast")) for call in upcasts)
+    for node, upcast in guards.upcast_residuals(upcasts, typed).items():
+        yield node, Pin(Precision.WIDE, f"a sum that the sample upcasts at {line_of(upcast.node)}")
 
 
 def _scalars(typed: TypedGraph) -> Pins:

@@ -96,11 +96,13 @@ class _Planner:
         self.calls = typed.float_calls
         self.decisions: Plan = {}
         self.undecided: set[Node] = set()  # left to their users; low until then
+        self.low_effects: dict[Node, meta.Effect | None] = {}  # of calls with several results
 
     def run(self) -> Plan:
         wide_memory = self._wide_memory()
         for call in self.calls:
             self.decisions[call.node] = self._decide(call, wide_memory)
+        self.low_effects.clear()  # users will yet change what some of those calls read
         wanted: dict[Node, set[torch.dtype]] = defaultdict(set)
         needs: dict[Node, dict[Node, torch.dtype]] = {}
         for call in reversed(self.calls):
@@ -167,7 +169,9 @@ class _Planner:
         source, index = self.typed.calls.get(pick.arguments["input"]), pick.types["index"]
         if not source or source.is_view or not source.floats or self.decisions[source.node].dtype != self.target:
             return False
-        effect = meta.evaluate_as(source, self._needs(source), self.typed.calls) if type(index) is int else None
+        if source.node not in self.low_effects:
+            self.low_effects[source.node] = meta.evaluate_as(source, self._needs(source), self.typed.calls)
+        effect = self.low_effects[source.node] if type(index) is int else None
         return effect is not None and float_dtype(effect.result[index]) not in (None, self.target)
 
     def _needs_settling(self, pick: Call) -> bool:

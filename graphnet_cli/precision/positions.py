@@ -39,13 +39,14 @@ def position_paths(typed: TypedGraph) -> dict[Node, Node]:
 
     paths: dict[Node, Node] = {}
     visited: set[Node] = set()
+    writers = dict(typed.writers)
     for end, pending in ends:
         paths.setdefault(end, end)
         while pending:
             node = pending.pop()
             if node not in visited:
                 visited.add(node)
-                pending += typed.writers.get(typed.root[node], ())
+                pending += writers.pop(typed.root[node], ())
                 if kinds.get(node):
                     paths.setdefault(node, end)
                     pending += typed.calls[node].floats

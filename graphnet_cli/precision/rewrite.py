@@ -6,7 +6,7 @@
 - Nothing else is added, dropped or changed.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -44,6 +44,7 @@ class _Rewriter:
         self.reusable: dict[Node, dict[tuple[Node, torch.dtype], Node]] = defaultdict(dict)  # casts, by root
         self.added: dict[Node, list[Node]] = defaultdict(list)
         self.names = {variable(node) for node in typed.calls}
+        self.repeats: Counter[str] = Counter()
 
     def run(self) -> Rewritten:
         for node, call in self.typed.calls.items():
@@ -91,13 +92,13 @@ class _Rewriter:
         return casts[value, dtype]
 
     def _cast(self, value: Node, dtype: torch.dtype, user: Node) -> Node:
-        name = f"{value.name}_{_SUFFIX.get(dtype, dtype_name(dtype))}"
+        name = stem = f"{value.name}_{_SUFFIX.get(dtype, dtype_name(dtype))}"
         while name in self.names:
-            name += "_"
+            name = f"{stem}_{self.repeats[stem] or ''}"
+            self.repeats[stem] += 1
         self.names.add(name)
-        cast = self.graph.create_node("call_method", "to", (self.copies[value], dtype), name=name)
-        if "location" in user.meta:
-            cast.meta["location"] = user.meta["location"]
+        meta = {"location": user.meta["location"]} if "location" in user.meta else {}
+        cast = append_node(self.graph, "call_method", "to", (self.copies[value], dtype), {}, name, meta)
         self.added[user].append(cast)
         return cast
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from graphnet_cli.diagnostics import Code, Finding, SampleError
 from graphnet_cli.graph.findings import failure_of
 from graphnet_cli.graph.infer import TypedGraph, infer
-from graphnet_cli.graph.sizes import Binding, size_groups
+from graphnet_cli.graph.sizes import Binding, size_groups, suspects
 from graphnet_cli.run.inputs import Inputs, inputs_of
 from graphnet_cli.sample.sample import Sample
 
@@ -38,8 +38,8 @@ def prepare_as_recorded(sample: Sample) -> TypedSample:
     """With the likeliest binding of sizes under which the graph's shapes work out."""
     groups = [] if sample.is_live else size_groups(sample)
     sized = prepare(sample, {name: axis for group in groups for name, axis in group.choices[0].items()}, {})
-    for group in groups:
-        if sized.typed.failure and any(size.users for size in group.sizes):
+    for group in suspects(groups, sized.typed.failure[0]) if sized.typed.failure else ():
+        if sized.typed.failure:
             others = {name: axis for name, axis in sized.binding.items() if name not in group.choices[0]}
             attempts = (prepare(sample, others | choice, {}) for choice in (*group.choices[1:], {}))
             sized = next((attempt for attempt in attempts if not attempt.typed.failure), sized)

@@ -6,6 +6,7 @@ FILE_BYTES = 64 * 2**20
 FOLDER_BYTES = 256 * 2**20
 VALUES_BYTES = 2**39  # of values.safetensors, which is never read whole
 PUNCTUATION = 3_000_000  # bounds the size of a syntax tree before it is built
+IN_LONG_LISTS = 400_000  # each takes up to 1.5 kB of a syntax tree
 OPERATIONS = 200_000
 NESTING = 32
 RANK = 32

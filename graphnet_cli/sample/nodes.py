@@ -1,4 +1,8 @@
-"""Add a node to a graph, more cheaply than fx does."""
+"""Add a node to a graph, more cheaply than `Graph.create_node` does.
+
+That one searches all arguments for symbolic sizes, which ours never are. `tests/test_format.py` checks that both build
+the same graph.
+"""
 
 from typing import Any
 
@@ -8,9 +12,9 @@ from torch.fx import Graph, Node
 def append_node(
     graph: Graph, op: str, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any], name: str, meta: dict[str, Any]
 ) -> Node:
-    # Given the arguments, `create_node` searches them all for symbolic sizes, which ours never are.
-    node = graph.create_node(op, target, name=name)
-    if args or kwargs:
-        node._update_args_kwargs(args, kwargs)
+    node = Node(graph, graph._graph_namespace.create_name(name, None), op, target, args, kwargs)
     node.meta.update(meta)
+    graph._insert(node)
+    graph._find_nodes_lookup_table.insert(node)
+    graph._len += 1
     return node

@@ -10,6 +10,8 @@ from graphnet_cli.diagnostics import Code, Finding, Location, SampleError, sampl
 from graphnet_cli.sample import limits
 
 _ENCODING = re.compile(r"\s*#.*?coding[:=]\s*([-\w.]+)")
+_STARTS_A_NODE = re.compile(r"[-+*/%&|^<>@~,:(\[{]|\.\D")
+_LONG_LIST = 1000  # characters with no `=` among them; a call as Dynamo prints it has a few hundred
 _NON_FINITE = {"inf", "+inf", "-inf", "nan", "-nan", "infinity", "-infinity"}
 
 
@@ -19,8 +21,16 @@ def enforce_size(text: str, file: str) -> None:
         limits.enforce(marks, limits.PUNCTUATION, "operators, separators and lines in a file", file)
 
 
+def _enforce_short_lists(text: str, file: str) -> None:
+    """A graph's tree is in proportion to its work. That of a list literal could take gigabytes for one operation."""
+    if len(text) > limits.IN_LONG_LISTS:
+        marks = sum(len(_STARTS_A_NODE.findall(part)) for part in text.split("=") if len(part) > _LONG_LIST)
+        limits.enforce(marks, limits.IN_LONG_LISTS, "items and operators in the long lists of a file", file)
+
+
 def parse(text: str, file: str) -> list[ast.stmt]:
     enforce_size(text, file)
+    _enforce_short_lists(text, file)
     # Some files are copied as they are, and under another encoding Python would find code in a comment.
     for line in text.split("\n", 2)[:2]:
         if (declared := _ENCODING.match(line)) and not re.fullmatch(r"(?i)utf[-_]?8(-sig)?|ascii", declared[1]):
