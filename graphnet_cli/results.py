@@ -56,9 +56,9 @@ class Profile:
     exact_above: float  # a peak up to this is only an upper bound
     lines: tuple[int, ...]  # where each stretch starts
     errors: tuple[float | None, ...]  # the finite ones; None where there is none
-    peaks: tuple[float, ...]  # the largest magnitude in the original
+    peaks: tuple[float | None, ...]  # in the original, of the values that the conversion rounds
     non_finite: tuple[int, ...] = ()  # the stretches with inf or NaN where the original is finite
-    blamed: int | None = None  # the stretch that holds the row's `line`
+    blamed: int | None = None  # the stretch that holds the row's `source`
 
     def __post_init__(self) -> None:
         if not 0 < len(self.lines) == len(self.errors) == len(self.peaks):

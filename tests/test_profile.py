@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from builders import FIRST_LINE, FP16, OVERFLOWING, PLAIN, convert, converted, edited, files, tensor, validate
+from builders import FIRST_LINE, FP16, OVERFLOWING, PLAIN, W, convert, converted, edited, files, tensor, validate
 
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.pipeline.profile import MOST_STRETCHES
@@ -21,6 +21,17 @@ def test_an_overflow_is_placed_and_stays_out_of_the_json():
     assert profile.peaks[1] < 65504 < profile.peaks[2]
     Path("report.json").write_text(to_json(Report([row])))
     assert read_report(Path("report.json")).samples == [row]
+
+
+def test_of_two_calls_on_a_line_the_right_one_is_blamed():
+    sample = files("y = F.linear(x, w).relu().mul(1e4).div(1e4)\nreturn (y,)", x=tensor(4, 16, std=8.0), w=W)
+    row = convert(sample, FP16, repair=False).result
+    assert (row.op, row.profile.blamed, row.profile.non_finite) == ("mul", 2, (2, 3))
+
+
+def test_a_value_that_stays_float32_has_no_peak():
+    row = convert(OVERFLOWING, FP16).result
+    assert (row.verdict, row.profile.peaks[2], row.profile.peaks[1] > 0) == ("passed", None, True)
 
 
 def test_a_long_graph_keeps_its_one_loud_call_in_a_few_lines_of_json():

@@ -30,7 +30,7 @@ def rerun_row(name: str, dtype: str, assessment: Assessment, device: torch.devic
     values = "real" if assessment.reference.draws[0].is_real else "drawn"
     figures = {"evidence": device.type, "error": assessment.error, "values": values, "scale": assessment.scale}
     finding = diagnose(assessment)
-    profile = profile_of(assessment, finding.location if finding else None)
+    profile = profile_of(assessment, finding)
     return Result.of(name, dtype, assessment.verdict, finding, remarks(assessment), profile=profile, **figures)
 
 
