@@ -59,11 +59,12 @@ jobs:
           merge-multiple: true
       - run: |
           graphnet report shard-*.json --baseline baseline.json \
-            --json report.json --junit junit.xml --markdown "$GITHUB_STEP_SUMMARY"
+            --json report.json --junit junit.xml --html report.html --markdown "$GITHUB_STEP_SUMMARY"
       - if: always()
         uses: actions/upload-artifact@v4
         with:
           name: report
           path: |
+            report.html
             report.json
             junit.xml

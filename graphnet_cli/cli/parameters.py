@@ -115,6 +115,7 @@ report_options = _together(
     click.option("--json", type=NEW_FILE, help="Write the report as JSON."),
     click.option("--junit", type=NEW_FILE, help="Write the report as JUnit XML."),
     click.option("--markdown", type=NEW_FILE, help="Write the report as Markdown, fit for a job summary."),
+    click.option("--html", type=NEW_FILE, help="Write the report as one page to search, with plots. Needs no network."),
     click.option("--baseline", type=FILE, help="An earlier JSON report: fail only on what got worse since."),
 )
 

@@ -1,5 +1,6 @@
 """The end of every run: print the report, write its files, and choose the exit status."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,8 @@ from rich.console import Console
 from graphnet_cli.cli.status import Status
 from graphnet_cli.diagnostics import Code, UsageError
 from graphnet_cli.disk import replace_file
-from graphnet_cli.report.baseline import compare, failing
+from graphnet_cli.report.baseline import Changes, compare, failing
+from graphnet_cli.report.html import to_html
 from graphnet_cli.report.json_format import read_report, to_json
 from graphnet_cli.report.junit import to_junit
 from graphnet_cli.report.markdown import to_markdown
@@ -16,13 +18,20 @@ from graphnet_cli.report.remarks import remarks
 from graphnet_cli.report.terminal import print_report
 from graphnet_cli.results import Report
 
+_FORMATS: dict[str, Callable[[Report, Changes | None], str]] = {
+    "json": lambda report, _: to_json(report),
+    "junit": to_junit,
+    "markdown": to_markdown,
+    "html": to_html,
+}
+
 
 class Reporter:
     """Made before the run, so that a bad baseline or destination does not cost one."""
 
     def __init__(self, flags: dict[str, Any]) -> None:
         self.baseline = read_report(flags["baseline"]) if flags["baseline"] else None
-        self.paths: dict[str, Path] = {kind: flags[kind] for kind in ("json", "junit", "markdown") if flags[kind]}
+        self.paths: dict[str, Path] = {kind: flags[kind] for kind in _FORMATS if flags[kind]}
         self.console = Console(highlight=False)
         for path in self.paths.values():
             try:
@@ -32,14 +41,9 @@ class Reporter:
 
     def deliver(self, report: Report, everything: bool = False, stands_for_all_shards: bool = False) -> Status:
         changes = compare(report, self.baseline, stands_for_all_shards) if self.baseline else None
-        formats = {
-            "json": lambda: to_json(report),
-            "junit": lambda: to_junit(report, changes),
-            "markdown": lambda: to_markdown(report, changes),
-        }
         try:
             for kind, path in self.paths.items():
-                _write(path, formats[kind]())
+                _write(path, _FORMATS[kind](report, changes))
         finally:
             print_report(self.console, report, changes, everything)
         failures = failing(report, changes)

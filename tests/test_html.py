@@ -1,0 +1,212 @@
+"""The HTML report: what its file holds, and how it behaves in a real Chromium."""
+
+import os
+import re
+from dataclasses import replace
+from html import unescape
+from pathlib import Path
+
+import pytest
+from builders import OVERFLOWING, PLAIN, ROOT, save
+from pages import BROWSER, DRIVER, chromium, emulate, many_rows, visit, wait_for
+from processes import STATIC, invoke
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.support.select import Select
+
+from graphnet_cli.diagnostics import Code, Finding, Location
+from graphnet_cli.report.html import to_html
+from graphnet_cli.report.json_format import to_json
+from graphnet_cli.results import Repair, Report, Result, Run, Shard, Verdict
+
+# As a name, a path of three folders. The first tag would end the page's own script, and the second start another.
+SCRIPT = "</script><script>document.title='taken'</script><!--<script>"
+MARKUP = SCRIPT + "\"'><img src=x> &amp; {{ 7 * 7 }} #a=b&c"
+
+
+@pytest.fixture(scope="module")
+def running_browser():
+    if not (BROWSER and DRIVER) and not os.environ.get("REQUIRE_BROWSER"):
+        pytest.skip("chromium and chromedriver are not on PATH")
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(running_browser):
+    """No script may raise, and nothing may try the network: the page's policy would log that as an error."""
+    emulate(running_browser, 1280, "light")
+    yield running_browser
+    assert running_browser.get_log("browser") == []
+
+
+def row(name, verdict="passed", code=Code.CRASH, op="linear", **figures):
+    finding = Finding(code, f"it broke in {name}", Location(f"{name}/model.py", 7), op, f"y = {op}(x)")
+    figures = {"evidence": "cpu", "values": "drawn"} | figures
+    return Result.of(name, "float16", Verdict(verdict), None if verdict == "passed" else finding, **figures)
+
+
+ROWS = [
+    row("a10", error=0.002),
+    row("a9", error=4e-05, repairs=(Repair("values reach 1e5", ("loud_node",)),)),
+    row("b", "failed"),
+    row("c", "failed", op="matmul", error=0.5),
+    row("d", "unverified", Code.CHAOTIC),
+    row("e", "failed"),
+]
+
+
+def write_page(report, *flags, baseline=None):
+    """The status and the output of `graphnet report`, which writes page.html."""
+    Path("now.json").write_text(to_json(report))
+    if baseline:
+        Path("before.json").write_text(to_json(baseline))
+        flags += ("--baseline", "before.json")
+    return invoke("report", "now.json", "--html", "page.html", *flags)
+
+
+def words_of(page):
+    markup = Path(page).read_text(encoding="utf-8")
+    return " ".join(unescape(re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", markup, flags=re.DOTALL)).split())
+
+
+def texts(browser, selector):
+    script = "return [...document.querySelectorAll(arguments[0])].map(element => element.innerText)"
+    return browser.execute_script(script, selector)
+
+
+def names(browser):
+    return texts(browser, ".sample button")
+
+
+def press(browser, *keys):
+    ActionChains(browser).send_keys(*keys).perform()
+
+
+def follow(browser, link):
+    browser.find_element("link text", link).click()
+    wait_for(browser, "#table:focus-within")
+
+
+@pytest.mark.parametrize(
+    ("report", "said"),
+    [
+        (Report(ROWS[:1], complete=False), "The run was cut short, so this report is partial."),
+        (Report(ROWS[:1], runs=[Run("convert", ("float16",), Shard(1, 2))], elsewhere=["z"]), "shard 1/2 alone"),
+        (Report(ROWS[:1], warnings=["a receipt is damaged"]), "a receipt is damaged"),
+        (Report(ROWS[:1], unconverted=["lost"]), "Originals with no conversion: 1 lost"),
+        (Report([row("a", evidence="cuda", values="real")], ["cuda:0 (A card)"]), "on cuda:0 (A card), on real values"),
+        (Report([row("a", evidence="static")]), "Static checks only: nothing was run."),
+        (Report([row("a", scale=0.2)]), "on drawn values (1 with the weights scaled down"),
+        (Report([row("z")], strict=True), "missing from this run: 1 a10 (float16)"),
+        (Report([row("a", "unverified")]), "unverified"),
+        (Report([row("a", "unverified")], strict=True), "unverified"),
+        (Report(), "This report has no samples."),
+    ],
+)
+def test_the_page_gives_a_run_the_standing_that_the_terminal_and_the_status_do(report, said):
+    status, printed = write_page(report, baseline=Report(ROWS[:1]) if "missing" in said else None)
+    assert said in printed
+    assert said in words_of("page.html")
+    assert ("This run passes", "This run fails")[status] in words_of("page.html")
+
+
+def test_validate_writes_a_page_and_so_does_a_report_of_the_first_release():
+    save(Path("in/plain"), PLAIN)
+    assert invoke("validate", "in", *STATIC, "--html", "new/page.html")[0] == 0
+    assert "This run passes with 1 row." in words_of("new/page.html")
+    assert invoke("report", ROOT / "tests/stored/0.1.0/report.json", "--html", "old.html")[0] == 0
+    assert "This run passes with 2 rows." in words_of("old.html")
+
+
+def test_five_thousand_failures_with_plots_take_under_3_mb():
+    assert len(to_html(Report(list(many_rows(5000, failing=1.0))), None).encode()) < 3e6
+
+
+def test_a_sample_named_like_a_script_opens_by_keyboard_to_its_line_cure_and_plot(browser):
+    name = f"x{SCRIPT}"
+    save(Path("in", name), OVERFLOWING)
+    save(Path("in/plain"), PLAIN)
+    invoke("convert", "in", "--dtype", "fp16", "--no-repair", "--device", "cpu", "--jobs", 1, "--html", "page.html")
+    visit(browser, "page.html")
+    assert names(browser) == [name, "plain"]
+    press(browser, "/", "</script>")
+    assert names(browser) == [name]
+
+    press(browser, Keys.DOWN, Keys.ENTER)
+    wait_for(browser, ".opened")
+    assert texts(browser, ".opened .place") == [f"in/{name}/model.py:9"]
+    assert texts(browser, ".opened .source") == ["loud = torch.nn.functional.linear(g, u)"]
+    assert "drop --no-repair" in texts(browser, ".opened .help")[0]
+    assert re.fullmatch(r"Line 9: inf or NaN, largest value [\d.]+e6 \(blamed\)", texts(browser, "figcaption")[0])
+    assert [len(texts(browser, mark)) for mark in ("rect.non-finite", "rect.over", "line.bound")] == [2, 1, 3]
+    press(browser, Keys.TAB, Keys.LEFT)
+    assert re.fullmatch(r"Line 8: error 0.00\d+, largest value at most \d+", texts(browser, "figcaption")[0])
+    assert browser.title.startswith("graphnet")
+
+
+def test_every_text_of_a_report_stays_text(browser):
+    fields = "sample dtype evidence device values code message op file source help".split()
+    odd = replace(ROWS[2], **dict.fromkeys(fields, MARKUP), notes=(MARKUP,), repairs=(Repair(MARKUP, (MARKUP,)),))
+    run = Run(MARKUP, (MARKUP,), options={MARKUP: MARKUP})
+    report = Report([odd, row("lone \udc80\n")], [MARKUP], runs=[run], unconverted=[MARKUP], warnings=[MARKUP])
+    write_page(report, baseline=Report([replace(odd, sample=f"gone{MARKUP}")]))
+    visit(browser, "page.html")
+    assert names(browser) == [MARKUP, "lone \\udc80\\n"]
+    follow(browser, f"1 in {MARKUP}")
+    assert names(browser) == [MARKUP]
+    wait_for(browser, ".sample").click()
+    assert wait_for(browser, ".opened .source").text == MARKUP
+    assert (len(texts(browser, "script")), texts(browser, "img"), browser.title) == (3, [], "graphnet: fails, 2 rows")
+
+
+def test_the_table_is_searched_filtered_and_sorted_and_its_view_survives_a_reload(browser):
+    write_page(Report(ROWS))
+    visit(browser, "page.html")
+    assert names(browser) == ["b", "c", "e", "d", "a10", "a9"]
+    wait_for(browser, "[data-sort=sample]").click()
+    assert names(browser) == ["a9", "a10", "b", "c", "d", "e"]
+    for expected in (["c", "a10", "a9"], ["a9", "a10", "c"]):
+        wait_for(browser, "[data-sort=error]").click()
+        assert names(browser)[:3] == expected
+
+    press(browser, "/", "LOUD_node")
+    assert names(browser) == ["a9"]
+    wait_for(browser, ".sample").click()
+    assert wait_for(browser, ".opened .nodes").text == "1 in float32: loud_node"
+    wait_for(browser, "#clear").click()
+    Select(wait_for(browser, "[name=verdict]")).select_by_value("failed")
+    press(browser, "/", "broke linear")
+    assert (names(browser), texts(browser, "#count")) == (["b", "e"], ["2 of 6 rows"])
+    browser.refresh()
+    wait_for(browser, "#samples:not([aria-busy])")
+    assert names(browser) == ["b", "e"]
+
+
+def test_causes_and_changes_lead_to_their_rows(browser):
+    write_page(Report(ROWS), baseline=Report([row("a9", "failed"), *ROWS[2:5]]))
+    visit(browser, "page.html")
+    causes = [" ".join(cause.split()) for cause in texts(browser, ".cause summary")]
+    assert causes == ["3 failed crash linear 2 matmul 1", "1 unverified chaotic linear 1"]
+    assert texts(browser, "#baseline li") == ["e float16 new → failed", "a9 float16 failed → passed"]
+    wait_for(browser, ".cause summary").click()
+    follow(browser, "2 in linear")
+    assert names(browser) == ["b", "e"]
+    browser.find_element("link text", "a9").click()
+    assert "repaired" in wait_for(browser, ".sample:has([aria-expanded=true])").text
+    assert wait_for(browser, ".opened dl").text.split()[:2] == ["baseline", "failed"]
+    Select(wait_for(browser, "[name=marks]")).select_by_value("worse")
+    assert names(browser) == ["e"]
+
+
+def test_a_long_table_has_pages_and_fits_a_dark_narrow_screen(browser):
+    write_page(Report(list(many_rows(250))))
+    visit(browser, "page.html", "#row=240")
+    wait_for(browser, ".opened figure")
+    assert texts(browser, "#count") == ["250 of 250 rows, showing 201 to 250"]
+    assert wait_for(browser, "body").value_of_css_property("background-color") == "rgba(255, 255, 255, 1)"
+    emulate(browser, 360, "dark")
+    assert wait_for(browser, "body").value_of_css_property("background-color") == "rgba(17, 20, 24, 1)"
+    wait_for(browser, ".cause summary").click()
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
+    wait_for(browser, "#previous").click()
+    assert (len(names(browser)), texts(browser, "#count")) == (50, ["250 of 250 rows, showing 151 to 200"])
