@@ -2,6 +2,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from graphnet_cli.run.readings import Readings
+
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=150, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -20,3 +22,10 @@ def seeded_in_a_scratch_folder(tmp_path, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "80")
+
+
+@pytest.fixture(params=["as on a CPU", "as on a GPU"])
+def readings(request, monkeypatch):
+    """The measurements' general forms, which a GPU uses, give real figures on a CPU too."""
+    monkeypatch.setattr(Readings, "are_free", request.param == "as on a CPU")
+    return Readings(torch.device("cpu"))

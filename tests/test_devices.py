@@ -1,11 +1,22 @@
 """Choosing devices, and the GPU path."""
 
+import warnings
+
 import pytest
 import torch
-from builders import SAMPLES, graphnet, rows
+from builders import BF16, FP16, SAMPLES, W, X, files, graphnet, parse, rows, tensor
 
 from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.options import Options
+from graphnet_cli.pipeline.convert import convert_sample
+from graphnet_cli.rules.loader import load_rules
+from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.run.devices import WideAccumulation, exact_cuda_kernels, resolve_devices
+from graphnet_cli.run.values import Values
+from graphnet_cli.sample.folder import read_folder
+from graphnet_cli.sample.sample import parse_sample
+
+GPU = torch.device("cuda:0")
 
 
 def pretend_gpus(monkeypatch, count, capability=(8, 0)):
@@ -59,6 +70,19 @@ def test_the_reference_runs_without_tf32_and_leaves_the_settings_as_they_were():
     assert settings() == before
 
 
+@pytest.mark.parametrize("owner", [torch.backends, torch.backends.cuda.matmul])
+def test_a_precision_that_was_set_comes_back_and_one_that_was_not_still_follows_its_parent(owner):
+    matmul = torch.backends.cuda.matmul
+    owner.fp32_precision = "tf32"
+    try:
+        with exact_cuda_kernels():
+            assert matmul.fp32_precision == "ieee"
+        assert matmul.fp32_precision == "tf32"
+    finally:
+        owner.fp32_precision = "none"
+    assert matmul.fp32_precision == "none"
+
+
 def test_emulation_rounds_once_and_still_refuses_a_mix():
     a, b = torch.randn(8, 300).bfloat16(), torch.randn(300, 8).bfloat16()
     with WideAccumulation():
@@ -76,6 +100,75 @@ def test_our_samples_run_on_every_gpu():
         f"cuda:{index}" for index in range(torch.cuda.device_count())
     }
     assert torch.cuda.get_device_name(0) in " ".join(done.stdout.split())
-    # A stand-in for the CUDA runtime checks dtypes and devices but computes nothing, and must not be believed.
-    computes = torch.ones(2, device="cuda").sum().item() == 2
-    assert {row["verdict"] for row in rows("report.json")} == {"passed" if computes else "unverified"}
+    assert {row["verdict"] for row in rows("report.json")} == {"passed" if gpu_computes() else "unverified"}
+
+
+def gpu_computes():
+    """A stand-in for the CUDA runtime checks dtypes and devices but computes nothing, and must not be believed."""
+    return torch.ones(2, device="cuda").sum().item() == 2
+
+
+def rows_on_the_gpu(sample):
+    with torch.no_grad():
+        conversions = convert_sample("a", sample, [BF16, FP16], check_rules(load_rules("default")), Options(), GPU)
+    return [conversion.result for conversion in conversions]
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", ["batch_norm_cnn", "rotary_decoder"])
+def test_the_host_seldom_waits_for_the_device(name):
+    sample = parse_sample(read_folder(SAMPLES / name))
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with warnings.catch_warnings(record=True, action="always") as heard:
+            rows_on_the_gpu(sample)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert 1 <= sum("called a synchronizing" in str(warning.message) for warning in heard) <= 12
+
+
+@pytest.mark.cuda
+def test_values_are_drawn_on_the_device_as_on_a_cpu():
+    record = parse(files("return (x,)", x=tensor(600, 600, mean=0.5, std=0.1))).records["x"]
+    drawn = Values(device=GPU).draw(record, 0)
+    assert drawn.is_cuda
+    assert not gpu_computes() or torch.allclose(drawn.cpu(), Values().draw(record, 0), rtol=0, atol=1e-6)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    "line",
+    [
+        "y = h * s",
+        "y = s - h",
+        "y = F.layer_norm(h, (16,), eps=s.item())",
+        "y = h * s.expand(16)",
+        "y = torch.cat([h.flatten(), s[None]])",
+        "y = torch.stack([h.sum(), s])",
+        "y = torch.where(h > 0, h, s)",
+        "y = h.clamp(min=s)",
+        "y = h.masked_fill(h > 0, s)",
+        "y = h * s.item() + s.view(1)",
+        "y = h[:n]",
+        "y = h[n]",
+        "y = h + torch.arange(n).sum()",
+        "y = h + torch.full((16,), s)",
+        "y = h + torch.ones(16)",
+        "y = h + torch.eye(4, 16)",
+        "y = h + torch.linspace(0, 1, 16)",
+        "y = h + torch.hann_window(16)",
+        "y = h + torch.tensor([[1.0]])",
+        "y = h + torch.rand(16)",
+        "y = h + torch.zeros(16, device=device(type='cpu'))",
+        "y = h + torch.ops.aten.ones.default([16])",
+        "y = h.index_select(1, torch.arange(4))",
+        "y = h.cpu() + x",
+        "y = h.to('cpu') @ w",
+        "y = h.tensor_split(i.cpu())[0]",
+        "y = torch.tensor_split(h, i, dim=1)[0]",
+    ],
+)
+def test_what_runs_on_a_cpu_runs_on_a_gpu(line):
+    scalars = {"s": tensor(data=[0.5]), "n": tensor(dtype="int64", data=[2])}
+    sample = files(f"h = x @ w\n{line}\nreturn (y,)", x=X, w=W, i=tensor(2, dtype="int64", data=[1, 3]), **scalars)
+    assert {row.code for row in rows_on_the_gpu(parse(sample))} == {None if gpu_computes() else "no-signal"}

@@ -205,6 +205,7 @@ def test_one_rounding_of_the_weights_can_miss_a_sharp_softmax_that_several_find(
     assert any(unrepaired(sample, seed=seed).code == "inaccurate" for seed in chaotic)
 
 
+@pytest.mark.usefixtures("readings")
 def test_chaos_does_not_excuse_a_cast_that_is_wrong():
     sample = deep_network(30, std=0.4, make=tensor)
     wrong = edited(convert(sample, repair=False).files(), "x @ w0", "x.to(torch.float8_e8m0fnu).to(w0.dtype) @ w0")
@@ -269,13 +270,15 @@ def test_strict_also_tries_graphnets_replay_values():
 
 
 @pytest.mark.parametrize(("fill", "worst"), [(-32752.0, 0.0), (-math.inf, 0.0), (0.0, math.inf), (math.nan, math.inf)])
-def test_what_stands_for_infinity_is_compared_by_sign(fill, worst):
-    assert Expected.of(torch.tensor([1.0, -3e38])).deviation_of(torch.tensor([1.0, fill]).half()).worst_element == worst
+def test_what_stands_for_infinity_is_compared_by_sign(fill, worst, readings):
+    expected = Expected.of(torch.tensor([1.0, -3e38]), readings)
+    assert expected.deviation_of(torch.tensor([1.0, fill]).half(), readings)().worst_element == worst
 
 
 @pytest.mark.parametrize("size", [1e-30, 1e25])
-def test_a_norm_holds_where_its_squares_do_not(size):
-    assert Expected.of(torch.full((4,), size)).error_of(torch.full((4,), size * 1.5)) == pytest.approx(0.5)
+def test_a_norm_holds_where_its_squares_do_not(size, readings):
+    expected = Expected.of(torch.full((4,), size), readings)
+    assert expected.error_of(torch.full((4,), size * 1.5), readings)() == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("dtype", [BF16, FP16])

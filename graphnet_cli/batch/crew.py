@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from time import perf_counter
 
 from graphnet_cli.batch.job import Batch, Job, Outcome, Platform, Task, errors_for
 from graphnet_cli.batch.slots import LocalSlot, Slot, WorkerDied, default_jobs
 from graphnet_cli.diagnostics import Code, Finding, UsageError
+from graphnet_cli.results import Verdict
 
 _SPOILS_WORKER = (Code.DEVICE_ERROR, Code.OUT_OF_MEMORY, Code.TIMEOUT, Code.WORKER_DIED, Code.INTERNAL_ERROR)
 
@@ -42,13 +43,36 @@ class Worker:
         return self.platform
 
     def run(self, job: Job, timeout: float | None) -> Attempt:
+        """A GPU reports a fault late, and is then of no use to that process. A fresh one looks for the line."""
+        first = self._attempt("run_job", job, timeout)
+        fault = first.outcomes[0].result
+        if fault.code != Code.DEVICE_ERROR:
+            return first
+        try:
+            self.start(job.task)
+        except UnfitWorker:
+            return first
+        second = self._attempt("run_job_blocking", job, timeout)
+        self._replace_process()
+        seconds, result = first.seconds + second.seconds, second.outcomes[0].result
+        if result.code == Code.DEVICE_ERROR:
+            return replace(second, seconds=seconds)
+        if result.verdict is Verdict.ERROR:
+            return replace(first, seconds=seconds)
+        note = f"run twice, since the device failed the first time: {fault.message}"
+        noted = [
+            replace(each, result=replace(each.result, notes=(*each.result.notes, note))) for each in second.outcomes
+        ]
+        return replace(second, outcomes=noted, seconds=seconds)
+
+    def _attempt(self, function: str, job: Job, timeout: float | None) -> Attempt:
         began, was_killed = perf_counter(), False
         device = next(iter(self.platform.devices if self.platform else ()), "cpu")
         try:
             if not self.is_warm:
                 self.slot.call("warm_up")
                 began, self.is_warm = perf_counter(), True
-            outcomes: list[Outcome] = self.slot.call("run_job", job, device, timeout=timeout)
+            outcomes: list[Outcome] = self.slot.call(function, job, device, timeout=timeout)
         except TimeoutError:
             outcomes = errors_for(job.name, job.task, Finding(Code.TIMEOUT, f"no result within {timeout:g} s"))
         except WorkerDied as problem:
@@ -56,9 +80,12 @@ class Worker:
             was_killed = problem.for_memory
         codes, seconds = {outcome.result.code for outcome in outcomes}, perf_counter() - began
         if codes.intersection(_SPOILS_WORKER):
-            self.slot.restart()
-            self.platform, self.is_warm = None, False
+            self._replace_process()
         return Attempt(outcomes, seconds, was_killed)
+
+    def _replace_process(self) -> None:
+        self.slot.restart()
+        self.platform, self.is_warm = None, False
 
     def _probe(self, task: Task) -> Platform:
         """A worker that dies here has no sample to blame, so it gets a second chance."""

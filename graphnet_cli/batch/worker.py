@@ -2,6 +2,7 @@
 
 import gc
 import math
+import os
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -23,8 +24,8 @@ from graphnet_cli.pipeline.validate import validate_sample
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.rules.ruleset import RuleSet
-from graphnet_cli.run.devices import is_device_error, resolve_devices
-from graphnet_cli.run.values import is_out_of_memory
+from graphnet_cli.run.devices import resolve_devices
+from graphnet_cli.run.faults import BLOCKING_SWITCH, fault_of
 from graphnet_cli.sample.folder import Folder
 from graphnet_cli.sample.modules import enclosing_modules
 from graphnet_cli.sample.sample import Sample, arguments_of, names_of, parse_sample
@@ -54,6 +55,12 @@ def run_job(job: Job, device: str) -> list[Outcome]:
         return errors_for(job.name, job.task, problem.finding)
     except Exception as problem:
         return errors_for(job.name, job.task, _unexpected(problem))
+
+
+def run_job_blocking(job: Job, device: str) -> list[Outcome]:
+    """Waits for the GPU at each node, so that a fault names its line. The process stays slow afterwards."""
+    os.environ[BLOCKING_SWITCH] = "1"
+    return run_job(job, device)
 
 
 def execute(job: Job, device_name: str) -> list[Outcome]:
@@ -90,12 +97,19 @@ def first_device(asked: str, dtypes: tuple[str, ...], options: Options) -> str:
 
 @contextmanager
 def inference_session() -> Iterator[None]:
-    """No gradients, no warnings of the sample's, and no collector: it makes parsing five times slower."""
+    """No gradients, no warnings of the sample's, and no collector: it makes parsing five times slower.
+
+    A fault of the machine becomes a `SampleError`, wherever it shows.
+    """
     was_collecting = gc.isenabled()
     gc.disable()
     try:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             yield
+    except (RuntimeError, MemoryError) as problem:
+        if fault := fault_of(problem):
+            raise SampleError(fault) from problem
+        raise
     finally:
         if was_collecting:
             gc.enable()
@@ -147,10 +161,6 @@ def _without_non_finite(result: Result) -> Result:
 
 
 def _unexpected(problem: Exception) -> Finding:
-    if is_out_of_memory(problem):
-        return Finding(Code.OUT_OF_MEMORY, first_line(problem))
-    if is_device_error(problem):
-        return Finding(Code.DEVICE_ERROR, first_line(problem))
     frames = traceback.extract_tb(problem.__traceback__)[-3:]
     notes = tuple(f"in {frame.name}, {Path(frame.filename).name}:{frame.lineno}" for frame in frames)
     return Finding(Code.INTERNAL_ERROR, f"{type(problem).__name__}: {first_line(problem)}", notes=notes)

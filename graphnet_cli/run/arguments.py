@@ -1,6 +1,7 @@
 """The tensors of one run, handed to the original and to each graph that runs beside it."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch.fx import Node
 
 from graphnet_cli.ops.calls import Call
 from graphnet_cli.run.interpreter import Interpreter
+from graphnet_cli.run.placement import HOST, settings_of, upload
 from graphnet_cli.run.typed_sample import TypedSample
 from graphnet_cli.run.values import Values, is_mask
 
@@ -18,7 +20,8 @@ class Arguments:
     """Draws each of the original's tensors once for all graphs, and holds it only until the step ends."""
 
     def __init__(self, original: TypedSample, values: Values, device: torch.device) -> None:
-        self.original, self.values, self.device = original, values, device
+        self.original, self.values, self.device = original, replace(values, device=device), device
+        self.settings = settings_of(original.typed) if device != HOST else set()
         self.drawn: dict[str, torch.Tensor] = {}
 
     def interpreter(
@@ -33,7 +36,7 @@ class Arguments:
                 return sample.inputs.sizes[name]
             record = sample.inputs.records[name]
             has_its_own = self.values.is_real or record.fields.get("data") is not None
-            tensor = self._placed(sample.inputs.draw(name, self.values)) if has_its_own else self._drawn(name)
+            tensor = self._draw(sample, name) if has_its_own else self._drawn(name)
             if is_mask(record) and torch.finfo(record.dtype).max < torch.finfo(tensor.dtype).max:
                 limit = torch.finfo(record.dtype).max / 2
                 tensor = tensor.clamp(-limit, limit)  # as a caller in that dtype would make it
@@ -56,9 +59,9 @@ class Arguments:
 
     def _drawn(self, name: str) -> torch.Tensor:
         if name not in self.drawn:
-            self.drawn[name] = self._placed(self.original.inputs.draw(name, self.values))
+            self.drawn[name] = self._draw(self.original, name)
         return self.drawn[name]
 
-    def _placed(self, tensor: torch.Tensor) -> torch.Tensor:
-        # A 0-dim tensor is a size or an eps, whose value is read on the host.
-        return tensor.to(self.device) if tensor.dim() else tensor
+    def _draw(self, sample: TypedSample, name: str) -> torch.Tensor:
+        values = replace(self.values, device=HOST) if name in self.settings else self.values
+        return upload(sample.inputs.draw(name, values), values.device)

@@ -1,13 +1,13 @@
 """The devices that graphs run on: which there are, and how their kernels are made to behave."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.diagnostics import UsageError, first_line
 from graphnet_cli.ops.calls import HALF_DTYPES, map_leaves
 from graphnet_cli.options import device_names
 
@@ -18,6 +18,13 @@ _ACCUMULATING = {
     *(_aten._convolution, _aten.convolution_backward, _aten._addmm_activation),
 }
 _FIRST_BFLOAT16_CAPABILITY = (8, 0)
+# By torch's inner names: in 2.9, a module hides the public `torch.backends.cudnn.rnn` once an RNN has been on a GPU.
+_PRECISIONS = (("generic", "all"), ("cuda", "all"), ("cuda", "matmul"), ("cuda", "conv"), ("cuda", "rnn"))
+_HALF_ACCUMULATION_SWITCHES = (
+    "allow_fp16_reduced_precision_reduction",
+    "allow_bf16_reduced_precision_reduction",
+    "allow_fp16_accumulation",
+)
 
 
 def resolve_devices(asked: str, dtypes: tuple[str, ...]) -> dict[str, str]:
@@ -33,7 +40,7 @@ def resolve_devices(asked: str, dtypes: tuple[str, ...]) -> dict[str, str]:
     for index in range(count) if parts == ["auto"] else (int(part[5:] or 0) for part in parts):
         if index >= count:
             raise UsageError(f"--device {asked}: there is no cuda:{index}; torch sees {count} GPU(s)")
-        card, capability = torch.cuda.get_device_name(index), torch.cuda.get_device_capability(index)
+        card, capability = _card(index)
         if "bfloat16" in dtypes and capability < _FIRST_BFLOAT16_CAPABILITY:
             raise UsageError(
                 f"cuda:{index} ({card}) has compute capability {capability[0]}.{capability[1]}, and bfloat16 "
@@ -43,30 +50,31 @@ def resolve_devices(asked: str, dtypes: tuple[str, ...]) -> dict[str, str]:
     return devices
 
 
-def is_device_error(problem: BaseException) -> bool:
-    """True for a CUDA error, after which the process's context cannot be trusted."""
-    return isinstance(problem, torch.AcceleratorError) or "CUDA error" in str(problem)
+def _card(index: int) -> tuple[str, tuple[int, int]]:
+    try:
+        return torch.cuda.get_device_name(index), torch.cuda.get_device_capability(index)
+    except RuntimeError as problem:
+        raise UsageError(f"cuda:{index} does not start: {first_line(problem)}; use --device cpu") from problem
 
 
 @contextmanager
 def exact_cuda_kernels() -> Iterator[None]:
-    """For the reference: no TF32, and no half accumulation in half matmuls."""
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    settings: list[tuple[Any, str, Any]] = [
-        (matmul, "fp32_precision", "ieee"),
-        (cudnn.conv, "fp32_precision", "ieee"),  # type: ignore[attr-defined, unused-ignore]
-        (cudnn.rnn, "fp32_precision", "ieee"),  # type: ignore[attr-defined, unused-ignore]
-        (matmul, "allow_fp16_reduced_precision_reduction", False),
-        (matmul, "allow_bf16_reduced_precision_reduction", False),
-    ]
-    earlier = [getattr(owner, name) for owner, name, _ in settings]
-    try:
-        for owner, name, value in settings:
-            setattr(owner, name, value)
+    """For the reference: no TF32, and no half accumulation in half matmuls.
+
+    A precision that was never set reads as its parent's, and writing that back would cut it off from the parent for
+    good. So parents go first, and only a setting that then still differs, and is thus its own, is touched.
+    """
+    matmul = torch.backends.cuda.matmul
+    with ExitStack() as undo:
+        for setting in _PRECISIONS:
+            if (earlier := torch._C._get_fp32_precision_getter(*setting)) != "ieee":
+                undo.callback(torch._C._set_fp32_precision_setter, *setting, earlier)
+                torch._C._set_fp32_precision_setter(*setting, "ieee")
+        for name in _HALF_ACCUMULATION_SWITCHES:
+            if getattr(matmul, name):  # writing one that is off would reset its `split_k`
+                undo.callback(setattr, matmul, name, True)
+                setattr(matmul, name, False)
         yield
-    finally:
-        for (owner, name, _), value in zip(settings, earlier, strict=True):
-            setattr(owner, name, value)
 
 
 class WideAccumulation(TorchDispatchMode):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ import torch
 from graphnet_cli.graph.infer import SMALL
 from graphnet_cli.graph.sizes import Binding
 from graphnet_cli.ops.calls import TensorType
+from graphnet_cli.run.readings import Later, Readings
 from graphnet_cli.run.values import Values
 from graphnet_cli.sample.infinity import INFINITE, stored_as
 from graphnet_cli.sample.records import Record
@@ -45,7 +46,9 @@ class Inputs:
     @cached_property
     def _real_extents(self) -> dict[str, tuple[float, float]]:
         floats = (name for name, record in self.records.items() if record.dtype.is_floating_point)
-        return {name: _extent(self._real(name)) for name in floats}
+        readings_on = cache(Readings)
+        extents = {name: _extent(tensor := self._real(name), readings_on(tensor.device)) for name in floats}
+        return {name: extent() for name, extent in extents.items()}
 
     def for_inference(self) -> dict[str, Any]:
         """Types; but real tensors for the small ones whose values can steer the graph."""
@@ -78,12 +81,12 @@ def inputs_of(sample: Sample, binding: Binding, dims: Mapping[str, int]) -> Inpu
     return Inputs(records, sizes, sample.values)
 
 
-def _extent(tensor: torch.Tensor) -> tuple[float, float]:
+def _extent(tensor: torch.Tensor, readings: Readings) -> Later[tuple[float, float]]:
     sizes = tensor.to(torch.float64 if tensor.dtype == torch.float64 else torch.float32).abs()
     if not sizes.numel():
-        return 0.0, 0.0
-    peak = float(sizes.masked_fill_(~(sizes < INFINITE), 0).max())
-    return peak, peak and peak * float(sizes.div_(peak).norm()) / math.sqrt(sizes.numel())
+        return lambda: (0.0, 0.0)
+    largest, root = sizes.masked_fill_(~(sizes < INFINITE), 0).max(), math.sqrt(sizes.numel())
+    return readings.later(lambda peak, norm: (peak, peak and peak * norm / root), largest, sizes.div_(largest).norm())
 
 
 def _resized(record: Record, shape: list[int]) -> Record:
@@ -103,7 +106,7 @@ def _resized(record: Record, shape: list[int]) -> Record:
 
 def _extended(data: torch.Tensor, axis: int, size: int) -> torch.Tensor:
     """Positions go on counting; anything else, such as tokens or a mask, repeats."""
-    length, index = data.shape[axis], torch.arange(size)
+    length, index = data.shape[axis], torch.arange(size, device=data.device)
     repeated = data.index_select(axis, index % length)
     if data.dtype == torch.bool or length < 3 or not bool((data.diff(dim=axis) == 1).all()):
         return repeated

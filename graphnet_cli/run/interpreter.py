@@ -6,6 +6,7 @@ Arguments are fetched at their first use and every value is freed after its last
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,14 +15,15 @@ from torch._C import _functorch
 from torch.fx import Node
 from torch.fx.node import map_aggregate, map_arg
 
-from graphnet_cli.diagnostics import Code, SampleError, first_line
-from graphnet_cli.graph.findings import finding_at
+from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
+from graphnet_cli.graph.findings import finding_at, line_of
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, leaves
 from graphnet_cli.ops.invoke import invoke
-from graphnet_cli.run.devices import WideAccumulation, exact_cuda_kernels, is_device_error
-from graphnet_cli.run.values import is_out_of_memory
+from graphnet_cli.run.devices import WideAccumulation, exact_cuda_kernels
+from graphnet_cli.run.faults import BLOCKING_SWITCH, fault_of, waits_at_each_node
+from graphnet_cli.run.placement import invoke_on_gpu
 from graphnet_cli.sample.model_printer import last_uses
 
 
@@ -47,6 +49,7 @@ class Interpreter:
     ) -> None:
         self.typed, self.fetch, self.device, self.seed, self.is_reference = typed, fetch, device, seed, is_reference
         self.constants = constants or {}
+        self.is_blocking = device.type == "cuda" and waits_at_each_node()
         self.values: dict[Node, Any] = {}
         self.written: dict[str, Any] = {}  # the arguments that the graph writes to, which outlive their last use
         self.pending = [node for node in reversed(typed.calls) if node.op != "placeholder"]
@@ -106,17 +109,36 @@ class Interpreter:
                 return self._change_scope(call.name, (*args, *kwargs.values()))
             with ExitStack() as scopes:
                 self._enter_scopes(call, scopes)
-                result = invoke(call.node, args, kwargs, self.device)
                 if self.device.type == "cuda":
-                    torch.cuda.synchronize(self.device)  # so that an error is raised by the node that caused it
+                    result = invoke_on_gpu(call, args, kwargs, self.device)
+                else:
+                    result = invoke(call.node, args, kwargs, self.device)
+            if self.is_blocking:
+                torch.cuda.synchronize(self.device)
             return result.zero_() if call.name in families.UNINITIALISED else result
         except SampleError:
             raise
         except Exception as problem:
-            if is_out_of_memory(problem) or is_device_error(problem):
-                code = Code.OUT_OF_MEMORY if is_out_of_memory(problem) else Code.DEVICE_ERROR
-                raise SampleError(finding_at(call, code, first_line(problem))) from problem
-            raise Crash(call, first_line(problem)) from problem
+            raise self._blamed(call, problem) from problem
+
+    def _blamed(self, call: Call, problem: Exception) -> Exception:
+        """A GPU reports a fault at some later call, so its line is known only if each node is waited for."""
+        fault = fault_of(problem) or self._pending_fault()
+        if fault is None:
+            return Crash(call, first_line(problem))
+        if fault.code is Code.DEVICE_ERROR and self.device.type == "cuda" and not self.is_blocking:
+            note = f"it showed at {line_of(call.node)}, and may stem from an earlier one; {BLOCKING_SWITCH}=1 tells"
+            return SampleError(replace(fault, notes=(note,)))
+        return SampleError(finding_at(call, fault.code, fault.message))
+
+    def _pending_fault(self) -> Finding | None:
+        """A broken device can make a call raise in any words, so it is asked before the sample is blamed."""
+        try:
+            if self.device.type == "cuda":
+                torch.cuda.synchronize(self.device)
+        except RuntimeError as problem:
+            return fault_of(problem) or Finding(Code.DEVICE_ERROR, first_line(problem))
+        return None
 
     def _change_scope(self, name: str, args: tuple[Any, ...]) -> int:
         stack = self.vmaps if name.startswith("vmap") else self.autocasts
@@ -137,13 +159,10 @@ class Interpreter:
             scopes.enter_context(torch.random.fork_rng([self.device] if on_cuda else []))
             generator = torch.cuda.default_generators[self.device.index] if on_cuda else torch.default_generator
             generator.manual_seed(self.seed + self.draws)
-        if on_cuda and (call.name in families.FACTORIES or call.is_random) and not call.floats:
-            scopes.enter_context(self.device)
-        if call.name in families.HEAVY:
-            if on_cuda and self.is_reference:
-                scopes.enter_context(exact_cuda_kernels())
-            elif not on_cuda and (call.dtype in HALF_DTYPES or self.autocasts):
-                scopes.enter_context(WideAccumulation())  # type: ignore[no-untyped-call, unused-ignore]
+        if on_cuda and self.is_reference and (call.flops or call.name in families.HEAVY):
+            scopes.enter_context(exact_cuda_kernels())
+        if not on_cuda and call.name in families.HEAVY and (call.dtype in HALF_DTYPES or self.autocasts):
+            scopes.enter_context(WideAccumulation())  # type: ignore[no-untyped-call, unused-ignore]
 
 
 def _replaced(constants: Mapping[float, float], literal: Any) -> Any:

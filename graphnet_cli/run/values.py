@@ -12,6 +12,8 @@ from torch.fx import Node
 from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops.calls import Call
+from graphnet_cli.run.faults import fault_of
+from graphnet_cli.run.placement import HOST, upload
 from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.records import Record
 
@@ -32,6 +34,7 @@ class Values:
     scaled: frozenset[str] = frozenset()
     variances: frozenset[str] = frozenset()  # held at their mean: one drawn near zero would blow the signal up
     bound: float = math.inf  # for tensors that record none
+    device: torch.device = HOST
     is_real: bool = False  # nothing is drawn: the sample's stored values are used
 
     @classmethod
@@ -42,15 +45,15 @@ class Values:
     def draw(self, record: Record, position: int) -> torch.Tensor:
         try:
             if record.data is not None:
-                return torch.tensor(record.data, dtype=record.dtype).reshape(record.shape)
+                return upload(torch.tensor(record.data, dtype=record.dtype).reshape(record.shape), self.device)
             if is_mask(record):
-                return _padding_mask(record)
+                return _padding_mask(record, self.device)
             stream = random.Random(f"{self.seed}/{position}{'+' * self.number}")
             if record.dtype.is_floating_point or record.dtype.is_complex:
                 return self._normal(record, stream).to(record.dtype)
-            return _integers(record, torch.Generator().manual_seed(stream.getrandbits(63)))
+            return upload(_integers(record, torch.Generator().manual_seed(stream.getrandbits(63))), self.device)
         except (RuntimeError, OverflowError, TypeError, ValueError) as problem:
-            code = Code.OUT_OF_MEMORY if is_out_of_memory(problem) else Code.MALFORMED
+            code = fault.code if (fault := fault_of(problem)) else Code.MALFORMED
             message = f"cannot make {record.name}: {first_line(problem)}"
             raise SampleError(Finding(code, message, record.location)) from problem
 
@@ -78,7 +81,8 @@ class Values:
     def _normal(self, record: Record, stream: random.Random) -> torch.Tensor:
         """Windows of one pool of normal numbers, which is many times faster than drawing each afresh."""
         (mean, spread), (low, high) = self._statistics(record), self._bounds(record)
-        values, pool, centre = torch.empty(record.shape), _normal_pool(self.seed), torch.tensor(float(mean))
+        values, centre = torch.empty(record.shape, device=self.device), torch.tensor(float(mean))
+        pool = _normal_pool(self.seed, self.device)
         for window in values.view(-1).split(_WINDOW):
             start = stream.randrange(_POOL - _WINDOW)
             torch.add(centre, pool[start : start + len(window)], alpha=spread, out=window)
@@ -92,26 +96,25 @@ def is_mask(record: Record) -> bool:
     return record.dtype.is_floating_point and abs(record.fields.get("mean") or 0.0) >= INFINITE
 
 
-def _padding_mask(record: Record) -> torch.Tensor:
+def _padding_mask(record: Record, device: torch.device) -> torch.Tensor:
     """Zero, but for the last quarter of each row, so that no row is masked throughout. Finite: `0 * inf` is NaN."""
-    mask = torch.zeros(record.shape or (1,), dtype=record.dtype)
+    mask = torch.zeros(record.shape or (1,), dtype=record.dtype, device=device)
     mask[..., mask.shape[-1] - mask.shape[-1] // 4 :] = math.copysign(
         torch.finfo(record.dtype).max / 2, record.fields["mean"]
     )
     return mask.view(record.shape)
 
 
-def is_out_of_memory(problem: BaseException) -> bool:
-    return isinstance(problem, torch.OutOfMemoryError | MemoryError) or "DefaultCPUAllocator" in str(problem)
-
-
 def find_variances(typed: TypedGraph) -> frozenset[str]:
     """The arguments that are a norm's running variance, or go under a square root with only an eps added."""
-    found = set()
+    found: set[str] = set()
+    followed: set[Node] = set()
     for call in typed.calls.values():
         operand = call.arguments.get("input" if call.name in ("sqrt", "rsqrt") else "running_var")
         while isinstance(operand, Node) and operand.op != "placeholder":
-            operand = _passed_on(typed.calls[operand], typed)
+            is_new = operand not in followed
+            followed.add(operand)
+            operand = _passed_on(typed.calls[operand], typed) if is_new else None
         if isinstance(operand, Node):
             found.add(str(operand.target))
     return frozenset(found)
@@ -130,6 +133,7 @@ def _integers(record: Record, generator: torch.Generator) -> torch.Tensor:
     return torch.randint(low, high + 1, record.shape, generator=generator, dtype=record.dtype)
 
 
-@lru_cache(maxsize=1)
-def _normal_pool(seed: int) -> torch.Tensor:
-    return torch.randn(_POOL, generator=torch.Generator().manual_seed(seed))
+@lru_cache(maxsize=2)  # the host's, and a GPU's
+def _normal_pool(seed: int, device: torch.device) -> torch.Tensor:
+    """Made on the host, since each kind of device has a generator of its own, which would give other numbers."""
+    return upload(torch.randn(_POOL, generator=torch.Generator().manual_seed(seed)), device)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -13,7 +14,8 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call
 from graphnet_cli.options import dtype_name
-from graphnet_cli.verify.expected import Expected
+from graphnet_cli.run.readings import Later, Readings
+from graphnet_cli.verify.expected import Expected, Extent
 from graphnet_cli.verify.pairing import PairedGraph
 from graphnet_cli.verify.ruins import Ruin, is_move, unblurred
 
@@ -28,13 +30,21 @@ class Addends:
         self.typed, self.edges = typed, sources(typed)
         self.watched = unblurred(typed, self.edges, [typed.graph.output_node()])
         self.last = _after_the_last_matmul(typed, self.edges)
-        self.sizes: dict[tuple[Node, Node], float] = {}  # by sum and operand
+        self.seen: list[tuple[Call, dict[Node, Later[Extent]]]] = []
 
-    def watch(self, call: Call, value_of: Callable[[Node], Any]) -> None:
+    def watch(self, call: Call, value_of: Callable[[Node], Any], readings: Readings) -> None:
         """Call it before `call` runs, which may overwrite its operands."""
         if call.node in self.watched and call.name in _SUMS:
-            for operand, size in _term_sizes(call, value_of).items():
-                self.sizes[call.node, operand] = max(size, self.sizes.get((call.node, operand), 0.0))
+            self.seen.append((call, {node: Expected.of(value_of(node), readings).extent for node in call.floats}))
+
+    @cached_property
+    def sizes(self) -> dict[tuple[Node, Node], float]:
+        """By sum and operand."""
+        found: dict[tuple[Node, Node], float] = {}
+        for call, extents in self.seen:
+            for operand, size in _term_sizes(call, extents).items():
+                found[call.node, operand] = max(size, found.get((call.node, operand), 0.0))
+        return found
 
     def ruins(self, pair: PairedGraph, rms: dict[Node, float], tolerance: float) -> list[Ruin]:
         """Follows what share of each value the matmuls computed. Rounding the value must leave that part intact."""
@@ -68,9 +78,9 @@ class Addends:
         return [Ruin(*first, frozenset(carriers))] if first else []
 
 
-def _term_sizes(call: Call, value_of: Callable[[Node], Any]) -> dict[Node, float]:
+def _term_sizes(call: Call, extents: dict[Node, Later[Extent]]) -> dict[Node, float]:
     """The root mean square of the term that each operand is part of. The first operand is a term by itself."""
-    first, sizes = call.arguments.get("input"), {node: Expected.of(value_of(node)).rms for node in call.floats}
+    first, sizes = call.arguments.get("input"), {node: extent().rms for node, extent in extents.items()}
     given = map(call.value, ("alpha", "value", "weight"))
     factors = [abs(number) for number in given if isinstance(number, int | float)]
     divisor = call.arguments.get("tensor2") if call.name == "addcdiv" else None

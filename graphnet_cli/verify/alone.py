@@ -24,7 +24,7 @@ def run_alone(
             return Verdict.UNVERIFIED, finding_at(run.crash.call, Code.SIZE_FIXED, message), scale
         if run.crash:
             return Verdict.FAILED, finding_at(run.crash.call, Code.CRASH, str(run.crash)), scale
-        if not any(isinstance(result, Expected) and result.has_exploded for result in run.results[0]):
+        if not any(isinstance(result, Expected) and result.extent().has_exploded for result in run.results[0]):
             return Verdict.PASSED, None, scale
     call = sample.typed.calls[run.first_non_finite or sample.typed.graph.output_node()]
     message = f"{call.name} gives inf or NaN, at every scale of weights"

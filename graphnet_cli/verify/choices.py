@@ -13,8 +13,9 @@ from torch.fx import Node
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import Call, TensorType, leaves
 from graphnet_cli.run.arguments import Arguments
+from graphnet_cli.run.readings import Figure, Later, Readings, largest
 from graphnet_cli.verify.expected import deviation, expected_of, is_continuous
-from graphnet_cli.verify.measure import Reference, worst_deviations
+from graphnet_cli.verify.measure import Deviations, Reference, worst_deviations
 from graphnet_cli.verify.pairing import PairedGraph
 from graphnet_cli.verify.verdict import Deviation
 
@@ -25,9 +26,20 @@ _JUMPS = _STEPS | families.names("remainder fmod frac threshold hardshrink thres
 
 @dataclass
 class SharedChoices:
-    outputs: list[Deviation | None]
+    outputs: Deviations
     differing: dict[Node, float]  # the choices that the conversion would make otherwise, with the share that differs
-    are_near_ties: bool = True
+    are_near_ties: bool
+
+
+@dataclass(frozen=True)
+class _Choice:
+    node: Node
+    share_that_differs: Later[float]
+    skips_a_step: Later[bool]
+    operands: list[Later[Deviation]]
+
+    def is_near_tie(self, tolerance: float) -> bool:
+        return not self.skips_a_step() and all(operand().in_tolerances(tolerance) <= 1 for operand in self.operands)
 
 
 def is_choice(call: Call) -> bool:
@@ -39,7 +51,9 @@ def is_choice(call: Call) -> bool:
 
 def share_choices(pair: PairedGraph, reference: Reference, device: torch.device, tolerance: float) -> SharedChoices:
     """Raises `Crash` if the conversion does."""
-    shared = SharedChoices([], {})
+    readings = Readings(device)
+    outputs: Later[Deviations] = list
+    choices: list[_Choice] = []
     for values, results in zip(reference.draws, reference.results, strict=True):
         arguments = Arguments(pair.original, values, device)
         leader, follower = arguments.interpreter(pair.original), arguments.interpreter(pair.converted)
@@ -50,20 +64,21 @@ def share_choices(pair: PairedGraph, reference: Reference, device: torch.device,
                 if twin:
                     follower.run_to(twin)
                 continue
-            are_close = all(
-                deviation(expected_of(want), got).in_tolerances(tolerance) <= 1
+            operands = [
+                deviation(expected_of(want, readings), got, readings)
                 for ours, theirs in pair.operands(call)
                 if ours in call.floats and ours not in pair.incomparable
                 for want, got in zip(leaves(leader.value_of(ours)), leaves(follower.value_of(theirs)), strict=True)
-            )
+            ]
             chosen, own = leader.run_to(call.node), follower.run_to(twin)
             for want, got in zip(leaves(chosen), leaves(own), strict=True):
-                if _is_chosen(want, chosen) and (share := _share_that_differs(want, got, tolerance)):
-                    shared.differing[call.node] = max(share, shared.differing.get(call.node, 0.0))
-                    shared.are_near_ties &= are_close and not _skips_a_step(call, want, got)
-                    got.resize_(want.shape).copy_(want)
-        shared.outputs = worst_deviations(shared.outputs, results, follower.finish())
-    return shared
+                if _is_chosen(want, chosen):
+                    skips = readings.later(bool, _skips_a_step(call, want, got))
+                    choices.append(_Choice(call.node, _overrule(want, got, tolerance, readings), skips, operands))
+        outputs = worst_deviations(outputs, results, follower.finish(), readings)
+    differing = [choice for choice in choices if choice.share_that_differs()]
+    shares = largest((choice.node, choice.share_that_differs) for choice in differing)
+    return SharedChoices(outputs(), shares, all(choice.is_near_tie(tolerance) for choice in differing))
 
 
 def _is_chosen(leaf: Any, result: Any) -> bool:
@@ -71,14 +86,20 @@ def _is_chosen(leaf: Any, result: Any) -> bool:
     return isinstance(leaf, torch.Tensor) and (leaf is result or not is_continuous(leaf))
 
 
-def _share_that_differs(want: torch.Tensor, got: torch.Tensor, tolerance: float) -> float:
+def _overrule(want: torch.Tensor, got: torch.Tensor, tolerance: float, readings: Readings) -> Later[float]:
+    """Overwrites `got` with `want` if any element differs, and gives the share that does."""
     if want.shape != got.shape:
-        return 1.0
+        got.resize_(want.shape).copy_(want)
+        return lambda: 1.0
     differs = ~torch.isclose(got.to(want.dtype), want, tolerance, 0.0) if is_continuous(want) else got != want
-    return int(differs.sum()) / max(want.numel(), 1)
+    count, differing = max(want.numel(), 1), differs.sum()
+    if readings.are_free and not differing:
+        return lambda: 0.0
+    got.copy_(want.to(got.dtype).where(differing > 0, got))
+    return readings.later(lambda number: number / count, differing)
 
 
-def _skips_a_step(call: Call, want: torch.Tensor, got: torch.Tensor) -> bool:
+def _skips_a_step(call: Call, want: torch.Tensor, got: torch.Tensor) -> Figure:
     """Rounding to integers ties only between neighbours. Farther off, the operand has too few digits for its size."""
     rounds = (call.is_cast or call.name in _STEPS) and call.name not in ("sign", "sgn")
-    return rounds and float((got.double() - want.double()).abs().max()) > 1
+    return rounds and want.shape == got.shape and want.numel() > 0 and (got.double() - want.double()).abs().max() > 1

@@ -21,7 +21,7 @@ from graphnet_cli.verify.choices import is_choice, share_choices
 from graphnet_cli.verify.constants import doubtful
 from graphnet_cli.verify.expected import Expected
 from graphnet_cli.verify.measure import Comparison, Reference, measure
-from graphnet_cli.verify.own_errors import own_errors
+from graphnet_cli.verify.own_errors import first_inaccurate
 from graphnet_cli.verify.pairing import PairedGraph
 from graphnet_cli.verify.probes import Probes
 from graphnet_cli.verify.structure import returned, written_arguments
@@ -123,7 +123,7 @@ class Examiner:
         has_stray_dtype = any(dtype.itemsize < 4 and dtype != assessment.dtype for dtype in dtypes)
         if hopeful.code is Code.INACCURATE and not has_stray_dtype:
             return assessment  # no node could change the verdict, and none is likely to explain it
-        culprit = next(own_errors(assessment.pair, reference.draws[0], self.device, assessment.tolerance), None)
+        culprit = first_inaccurate(assessment.pair, reference.draws[0], self.device, assessment.tolerance)
         return replace(assessment, inaccurate_node=culprit) if culprit else hopeful
 
     def _at_a_calmer_scale(self, full: Assessment) -> Assessment:
@@ -165,10 +165,14 @@ class Examiner:
 
     def _is_silent(self, reference: Reference, at: int) -> bool:
         """A constant that happens to be zero is not silent: comparing it once says all that there is to say."""
-        is_zero = all(isinstance(results[at], Expected) and results[at].is_all_zeros for results in reference.results)
+        drawn = (results[at] for results in reference.results)
+        is_zero = all(isinstance(result, Expected) and result.extent().is_all_zeros for result in drawn)
+        return is_zero and (at >= len(self._result_nodes) or self._result_nodes[at] in self._from_draws)
+
+    @cached_property
+    def _result_nodes(self) -> list[Node | None]:
         typed = self.original.typed
-        nodes = [*returned(typed.calls[typed.graph.output_node()]), *written_arguments(typed)] if is_zero else []
-        return is_zero and (at >= len(nodes) or nodes[at] in self._from_draws)
+        return [*returned(typed.calls[typed.graph.output_node()]), *written_arguments(typed)]
 
     @cached_property
     def _from_draws(self) -> set[Node]:

@@ -1,14 +1,17 @@
 """A value of the original: how large it is, and how far another is from it.
 
 A magnitude of `INFINITE` or more stands for infinity. It counts toward no norm, and is compared by its sign.
+Each measure has a general form that reads nothing back. Where readings are free, one number often spares the rest.
 """
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 
+from graphnet_cli.run.readings import Figure, Later, Readings
 from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.verify.verdict import Deviation
 
@@ -17,106 +20,134 @@ WORTH_A_PEAK = 1e3  # a norm bounds the peak, and a bound this far from any dtyp
 _SQUARES_FIT = (1e-15, 1e18)  # the norms that float32 can add up
 
 
+class Extent(NamedTuple):
+    """How large a tensor is."""
+
+    elements: int
+    norm: float
+    peak: float  # or a bound on it, for small values
+    has_non_finite: float = False  # put so, a device that computes nothing shows all zeros, which never pass
+    highest: float = 0.0  # where some are not finite, the largest of all elements; NaN if any is
+
+    @property
+    def rms(self) -> float:
+        return self.norm / math.sqrt(max(self.elements, 1))
+
+    @property
+    def has_nan(self) -> bool:
+        return math.isnan(self.highest)
+
+    @property
+    def has_exploded(self) -> bool:
+        """Upwards only, since minus infinity is also how a score is ruled out."""
+        return not self.highest < math.inf
+
+    @property
+    def is_all_zeros(self) -> bool:
+        return not self.has_non_finite and self.norm == 0 and self.elements > 0
+
+
 @dataclass(frozen=True)
 class Expected:
     """A float tensor of the original."""
 
     values: torch.Tensor
-    is_finite: torch.Tensor | None  # None if every element is
-    norm: float
-    peak: float  # or a bound on it, for small values
+    is_finite: torch.Tensor | None  # None if every element is known to be
+    norm: Figure
+    extent: Later[Extent]
 
     @classmethod
-    def of(cls, tensor: torch.Tensor) -> "Expected":
-        values = _real(tensor)
-        values = values if values.dtype in (torch.float32, torch.float64) else values.float()
-        norm = _norm(values)
-        if norm < WORTH_A_PEAK:
-            return cls(values, None, norm, norm)
-        lowest, highest = map(float, values.aminmax())
-        if lowest > -INFINITE and highest < INFINITE:
-            return cls(values, None, norm, max(-lowest, highest))
+    def of(cls, tensor: torch.Tensor, readings: Readings) -> "Expected":
+        values = real_values(tensor)
+        extent = partial(Extent, values.numel())
+        if not values.numel():
+            return cls(values, None, 0.0, partial(extent, 0.0, 0.0))
+        if readings.are_free:
+            norm = peak = float(_norm(values, readings))
+            if not norm < WORTH_A_PEAK:
+                lowest, highest = map(float, values.aminmax())
+                peak = max(-lowest, highest)
+            if peak < INFINITE:
+                return cls(values, None, norm, partial(extent, norm, peak))
         is_finite = values.abs() < INFINITE
         kept = values.where(is_finite, 0)
-        return cls(values, is_finite, _norm(kept), float(kept.abs().max()))
+        size = _norm(kept, readings)
+        figures = size, kept.abs_().max(), (~is_finite).any(), values.max()
+        return cls(values, is_finite, size, readings.later(extent, *figures))
 
-    @property
-    def rms(self) -> float:
-        return self.norm / math.sqrt(max(self.values.numel(), 1))
-
-    @property
-    def has_nan(self) -> bool:
-        return self.is_finite is not None and bool(self.values.isnan().any())
-
-    @property
-    def has_exploded(self) -> bool:
-        """Upwards only, since minus infinity is also how a score is ruled out."""
-        return self.has_nan or (self.is_finite is not None and bool(self.values.isposinf().any()))
-
-    @property
-    def is_all_zeros(self) -> bool:
-        return self.is_finite is None and self.norm == 0 and self.values.numel() > 0
-
-    def error_of(self, other: torch.Tensor) -> float:
-        """The relative L2 error of the elements that are finite here. Infinite if `other` has overflowed.
-
-        An infinity that this tensor has too, if elsewhere, is no overflow: a threshold has moved, and a fill with it.
-        """
+    def error_of(self, other: torch.Tensor, readings: Readings) -> Later[float]:
+        """The relative L2 error of the elements that are finite here. Infinite if `other` has overflowed."""
         if _real(other).shape != self.values.shape:
-            return UNRELATED.error
+            return lambda: UNRELATED.error
         difference = self._difference(other)
-        distance = _norm(difference)
-        if not math.isfinite(distance):
-            if self.is_finite is None or (not self.has_nan and bool(difference.isnan().any())):
-                return math.inf
-            distance = _norm(difference.nan_to_num_(0.0, 0.0, 0.0))
-        return distance / self.norm if self.norm else float(distance > 0)
+        distance = finite_distance = _norm(difference, readings)
+        if not (readings.are_free and math.isfinite(distance)):
+            finite_distance = _norm(difference.nan_to_num_(0.0, 0.0, 0.0), readings)
+        return readings.later(partial(_relative_error, self.extent), distance, finite_distance)
 
-    def deviation_of(self, other: torch.Tensor) -> Deviation:
+    def deviation_of(self, other: torch.Tensor, readings: Readings) -> Later[Deviation]:
         if _real(other).shape != self.values.shape:
-            return UNRELATED  # as when a threshold picks more elements
+            return lambda: UNRELATED  # as when a threshold picks more elements
         if not self.values.numel():
-            return Deviation()
-        error, sizes = self.error_of(other), self.values.abs().add_(self.rms).clamp_(min=torch.finfo().tiny)
-        worst = float(self._difference(other).abs_().div_(sizes).nan_to_num_(math.inf, math.inf).max())
+            return Deviation
+        error, rms = self.error_of(other, readings), self.norm / math.sqrt(self.values.numel())
+        sizes = self.values.abs().add_(rms).clamp_(min=torch.finfo().tiny)
+        off = self._difference(other).abs_().div_(sizes).nan_to_num_(math.inf, math.inf)
         if self.is_finite is not None:
-            keeps_sign = _real(other).to(self.values).sign() == self.values.sign()
-            worst = worst if bool((self.is_finite | keeps_sign).all()) else math.inf
-        return Deviation(error, worst)
+            has_other_sign = _real(other).to(self.values).sign() != self.values.sign()
+            off.masked_fill_(has_other_sign & ~self.is_finite, math.inf)
+        return readings.later(lambda worst: Deviation(error(), worst), off.max())
 
     def _difference(self, other: torch.Tensor) -> torch.Tensor:
         difference = _real(other).to(self.values.device, self.values.dtype, copy=True).sub_(self.values)
         return difference if self.is_finite is None else difference.where(self.is_finite, 0)
 
 
-def expected_of(result: Any) -> Any:
+def _relative_error(extent_of: Later[Extent], distance: float, finite_distance: float) -> float:
+    """An infinity that the original has too, if elsewhere, is no overflow: a threshold has moved a fill."""
+    extent = extent_of()
+    if not math.isfinite(distance) and (not extent.has_non_finite or (math.isnan(distance) and not extent.has_nan)):
+        return math.inf
+    return finite_distance / extent.norm if extent.norm else float(finite_distance > 0)
+
+
+def expected_of(result: Any, readings: Readings) -> Any:
     """One of a graph's results, ready for `deviation`."""
     result = torch.tensor(result, dtype=torch.float64) if isinstance(result, float) else result
-    return Expected.of(result) if is_continuous(result) else result
+    return Expected.of(result, readings) if is_continuous(result) else result
 
 
-def deviation(expected: Any, actual: Any) -> Deviation:
+def deviation(expected: Any, actual: Any, readings: Readings) -> Later[Deviation]:
     """For a result of any kind. An integer that differs is a ruined element: the next index is not a close one."""
     if isinstance(expected, Expected):
-        return expected.deviation_of(torch.tensor(actual, dtype=torch.float64) if type(actual) is float else actual)
+        actual = torch.tensor(actual, dtype=torch.float64) if type(actual) is float else actual
+        return expected.deviation_of(actual, readings)
     if not isinstance(expected, torch.Tensor):
-        return Deviation() if expected == actual or isinstance(expected, torch.dtype) else UNRELATED
+        return Deviation if expected == actual or isinstance(expected, torch.dtype) else lambda: UNRELATED
     if expected.shape != actual.shape:
-        return UNRELATED
-    differing = int((expected != actual.to(expected.device)).sum())
-    return Deviation(differing / expected.numel(), math.inf) if differing else Deviation()
+        return lambda: UNRELATED
+    count, differing = expected.numel(), (expected != actual.to(expected.device)).sum()
+    return readings.later(lambda wrong: Deviation(wrong / count, math.inf) if wrong else Deviation(), differing)
 
 
 def is_continuous(value: object) -> bool:
     return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
 
 
+def real_values(tensor: torch.Tensor) -> torch.Tensor:
+    """In float32 at least."""
+    values = _real(tensor)
+    return values if values.dtype in (torch.float32, torch.float64) else values.float()
+
+
 def _real(tensor: torch.Tensor) -> torch.Tensor:
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
-def _norm(values: torch.Tensor) -> float:
-    norm = float(torch.linalg.vector_norm(values))
-    if _SQUARES_FIT[0] < norm < _SQUARES_FIT[1] or math.isnan(norm) or (norm == 0 and not values.any()):
-        return norm
-    return float(torch.linalg.vector_norm(values, dtype=torch.float64))
+def _norm(values: torch.Tensor, readings: Readings) -> Figure:
+    if readings.are_free:
+        norm = float(torch.linalg.vector_norm(values))
+        if _SQUARES_FIT[0] < norm < _SQUARES_FIT[1] or math.isnan(norm) or (norm == 0 and not values.any()):
+            return norm
+    wide: torch.Tensor = torch.linalg.vector_norm(values, dtype=torch.float64)
+    return float(wide) if readings.are_free else wide

@@ -3,7 +3,8 @@
 In a chaotic graph the outputs differ however good the conversion is. This tells such a graph from a bad conversion.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,17 +13,26 @@ from torch.fx import Node
 from graphnet_cli.ops.calls import Call, leaves, map_leaves
 from graphnet_cli.run.arguments import Arguments
 from graphnet_cli.run.interpreter import Interpreter
+from graphnet_cli.run.readings import Later, Readings
 from graphnet_cli.run.values import Values
 from graphnet_cli.verify.choices import is_choice
 from graphnet_cli.verify.expected import Expected, is_continuous
 from graphnet_cli.verify.pairing import PairedGraph, cast_chain
 
 
-def own_errors(
+def first_inaccurate(
     pair: PairedGraph, values: Values, device: torch.device, tolerance: float
-) -> Iterator[tuple[Node, float]]:
-    """Each node that errs beyond the tolerance, in order. Raises `Crash` if a converted call does."""
-    arguments = Arguments(pair.original, values, device)
+) -> tuple[Node, float] | None:
+    """The first node that errs beyond the tolerance, with its error. Raises `Crash` if a converted call does."""
+    readings = Readings(device)
+    errors = _own_errors(pair, Arguments(pair.original, values, device), tolerance, readings)
+    in_order = errors if readings.are_free else list(errors)  # to stop early, each would have to be waited for
+    return next(((node, error()) for node, error in in_order if error() > tolerance), None)
+
+
+def _own_errors(
+    pair: PairedGraph, arguments: Arguments, tolerance: float, readings: Readings
+) -> Iterator[tuple[Node, Later[float]]]:
     leader = arguments.interpreter(pair.original)
     for call in arguments.steps():
         node = call.node
@@ -30,42 +40,46 @@ def own_errors(
         if not (is_comparable and call.floats) or leader.vmaps:
             leader.run_to(node)
             continue
-        rounded, error = {}, 0.0
+        rounded, errors = {}, []
         for ours, theirs in pair.operands(call):
             chain = cast_chain(theirs, pair.converted.typed)
-            rounded[ours] = _through(leader.value_of(ours), chain)
+            rounded[ours] = _through(leader.value_of(ours), chain, readings)
             if len(chain) > 1:
-                error = max(error, _error(leader.value_of(ours), rounded[ours]))
+                errors.append(_error(leader.value_of(ours), rounded[ours], readings))
         if call.dtype and not call.is_view and not is_choice(call) and node.op != "output":
             given = {theirs: rounded[ours] for ours, theirs in pair.operands(call)}
             actual = _apply_to_copies(leader, pair.twin(node), given)
-            own = _error(leader.run_to(node), actual)
-            if own > tolerance and not call.is_random:
+            own = [_error(leader.run_to(node), actual, readings)]
+            if not call.is_random and not (readings.are_free and own[0]() <= tolerance):
                 # A difference of near equals magnifies the rounding of its operands, which is not its own doing.
                 widened = {
-                    ours: _through(rounded[ours], [call.floats[ours]] if ours in call.floats else [])
+                    ours: _through(rounded[ours], [call.floats[ours]] if ours in call.floats else [], readings)
                     for ours in rounded
                 }
-                own = min(own, _error(_apply_to_copies(leader, call, widened), actual))
-            error = max(error, own)
+                own.append(_error(_apply_to_copies(leader, call, widened), actual, readings))
+            errors.append(partial(_of_all, min, own))
         leader.run_to(node)
-        if error > tolerance:
-            yield node, error
+        yield node, partial(_of_all, max, errors)
 
 
-def _through(value: Any, dtypes: list[torch.dtype]) -> Any:
+def _of_all(pick: Callable[..., float], errors: list[Later[float]]) -> float:
+    return pick((error() for error in errors), default=0.0)
+
+
+def _through(value: Any, dtypes: list[torch.dtype], readings: Readings) -> Any:
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor) and leaf.is_floating_point():
             for dtype in dtypes:
-                leaf = _keeping_masks_finite(leaf, dtype)
+                leaf = _keeping_masks_finite(leaf, dtype, readings)
         return leaf
 
     return map_leaves(value, convert)
 
 
-def _keeping_masks_finite(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+def _keeping_masks_finite(tensor: torch.Tensor, dtype: torch.dtype, readings: Readings) -> torch.Tensor:
     """The conversion has its own stand-in for a huge finite number, and `0 * -inf` would be NaN."""
-    is_finite = Expected.of(tensor).is_finite if tensor.dtype != dtype else None
+    may_be_a_mask = tensor.dtype != dtype and tensor.dtype.itemsize > 1  # float8 has no kernel to clamp it
+    is_finite = Expected.of(tensor, readings).is_finite if may_be_a_mask else None
     if is_finite is None:
         return tensor.to(dtype)
     limit = min(torch.finfo(dtype).max / 2, torch.finfo(tensor.dtype).max)
@@ -77,6 +91,7 @@ def _apply_to_copies(interpreter: Interpreter, call: Call, operands: dict[Node, 
     return interpreter.apply(call, lambda node: operands[node].clone() if node is call.writes else operands.get(node))
 
 
-def _error(expected: Any, actual: Any) -> float:
+def _error(expected: Any, actual: Any, readings: Readings) -> Later[float]:
     pairs = zip(leaves(expected), leaves(actual), strict=True)
-    return max((Expected.of(want).error_of(got) for want, got in pairs if is_continuous(want)), default=0.0)
+    errors = [Expected.of(want, readings).error_of(got, readings) for want, got in pairs if is_continuous(want)]
+    return partial(_of_all, max, errors)

@@ -47,8 +47,13 @@ class PairedGraph:
 
     def is_rounded(self, node: Node) -> bool:
         """True if the conversion holds this value of the original below float32, or hands it to some call so."""
-        own, calls = self.twin(node).dtype, self.original.typed.calls
-        return bool(own and own.itemsize < 4) or any(self.roundings(calls[user]).get(node) for user in node.users)
+        own = self.twin(node).dtype
+        return bool(own and own.itemsize < 4) or node in self._handed_over_rounded
+
+    @cached_property
+    def _handed_over_rounded(self) -> set[Node]:
+        calls = self.original.typed.calls.values()
+        return {operand for call in calls for operand, dtypes in self.roundings(call).items() if dtypes}
 
     @cached_property
     def incomparable(self) -> set[Node]:

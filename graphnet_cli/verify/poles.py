@@ -10,6 +10,7 @@ from torch.fx import Node
 
 from graphnet_cli.ops.calls import Call
 from graphnet_cli.ops.families import names
+from graphnet_cli.run.readings import Later, Readings
 
 _DISTANCE: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     **dict.fromkeys(names("sqrt rsqrt reciprocal log log2 log10 div"), lambda x: x),
@@ -24,10 +25,14 @@ def steep_operand(call: Call) -> Node | None:
     return operand if isinstance(operand, Node) and operand in call.floats else None
 
 
-def error_toward_the_pole(call: Call, expected: torch.Tensor, actual: torch.Tensor) -> float:
+def error_toward_the_pole(call: Call, expected: torch.Tensor, actual: torch.Tensor, readings: Readings) -> Later[float]:
     """Of the worst element of the steep operand, as a share of its distance from the pole."""
+    if expected.shape != actual.shape or not expected.numel():
+        return lambda: 0.0
     distance = _DISTANCE[call.name](expected.float())
+    nearest = distance.min()
+    if readings.are_free and nearest < 0:
+        return lambda: 0.0
+    worst = ((actual.float() - expected).abs_() / distance).nan_to_num_(0.0, 0.0).max()
     # An operand that lies on both sides comes near the pole by chance, and no precision would help there.
-    if expected.shape != actual.shape or not expected.numel() or float(distance.min()) < 0:
-        return 0.0
-    return float(((actual.float() - expected).abs() / distance).nan_to_num(0.0, 0.0).max())
+    return readings.later(lambda least, error: 0.0 if least < 0 else error, nearest, worst)

@@ -1,7 +1,6 @@
 """Questions to the original alone. Each reruns it with one thing changed, and tells how far its results move."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,28 +12,27 @@ from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import Call, leaves
 from graphnet_cli.run.arguments import Arguments, Edit
 from graphnet_cli.run.interpreter import Crash
+from graphnet_cli.run.readings import Figure, Later, Readings
 from graphnet_cli.run.typed_sample import TypedSample
 from graphnet_cli.sample.sample import arguments_of, is_weight
 from graphnet_cli.verify.constants import Changes
-from graphnet_cli.verify.expected import UNRELATED, Expected
-from graphnet_cli.verify.measure import Reference, worst_deviations
+from graphnet_cli.verify.expected import UNRELATED, Expected, real_values
+from graphnet_cli.verify.measure import Deviations, Reference, worst_deviations
 from graphnet_cli.verify.verdict import Deviation
 
 # Where one sharp softmax or one cancelling sum decides an output, a single rounding can leave it alone by luck.
 # Rounding the weights at these multiples of themselves gives other errors of the same size.
 _ROUNDED_AT = (1.0, 0.6, 0.7, 0.8, 0.9)
 
-Moved = list[Deviation | None]  # for each result
-
 
 class Probes:
     def __init__(self, original: TypedSample, reference: Reference, device: torch.device) -> None:
         self.original, self.reference, self.device = original, reference, device
-        self.by_weights: dict[tuple[torch.dtype, float], Moved] = {}
+        self.by_weights: dict[tuple[torch.dtype, float], Deviations] = {}
 
-    def with_rounded_weights(self, dtype: torch.dtype) -> Iterator[Moved]:
+    def with_rounded_weights(self, dtype: torch.dtype) -> Iterator[Deviations]:
         """The error that no conversion avoids if its matmuls are in `dtype`: the worst so far, of several roundings."""
-        records, weights, worst = self.original.inputs.records, _weights_of_matmuls(self.original), Moved()
+        records, weights, worst = self.original.inputs.records, _weights_of_matmuls(self.original), Deviations()
         drawn = {name for name in weights if records[name].number("std") and records[name].fields.get("data") is None}
         for factor in _ROUNDED_AT:
             if (dtype, factor) not in self.by_weights:
@@ -44,7 +42,7 @@ class Probes:
             yield worst
 
     @cached_property
-    def with_blank_inputs(self) -> Moved:
+    def with_blank_inputs(self) -> Deviations:
         """A result that this leaves alone no longer depends on the input: the signal has died on its way."""
         kept = {str(node.target) for node in arguments_of(self.original.sample.graph) if is_weight(node)}
         return self._moved(lambda name, x: x if name in kept or not x.dim() else torch.zeros_like(x), UNRELATED, [])
@@ -58,21 +56,26 @@ class Probes:
                 tensor = tensor.where(tensor != old, new)
             return tensor
 
-        with suppress(Crash):
-            return not all(
-                _is_same(want, got)
+        readings = Readings(self.device)
+        try:
+            are_same = [
+                readings.later(bool, _is_same(want, got))
                 for expected, actual in self._runs(edit, changes)
                 for want, got in zip(expected, actual, strict=True)
-            )
-        return True
+            ]
+        except Crash:
+            return True
+        return not all(is_same() for is_same in are_same)
 
-    def _moved(self, edit: Edit, if_it_raises: Deviation | None, moved: Moved) -> Moved:
+    def _moved(self, edit: Edit, if_it_raises: Deviation | None, so_far: Deviations) -> Deviations:
+        readings = Readings(self.device)
+        moved: Later[Deviations] = so_far.copy
         try:
             for expected, actual in self._runs(edit):
-                moved = worst_deviations(moved, expected, actual)
+                moved = worst_deviations(moved, expected, actual, readings)
         except Crash:
             return [if_it_raises for _ in self.reference.results[0]]
-        return moved
+        return moved()
 
     def _runs(self, edit: Edit, constants: Changes | None = None) -> Iterator[tuple[list[Any], list[Any]]]:
         for values, expected in zip(self.reference.draws, self.reference.results, strict=True):
@@ -103,8 +106,10 @@ def _rounded(names: set[str], dtype: torch.dtype, factor: float, name: str, tens
     return tensor.to(coarser) if factor == 1 else (tensor.float() * factor).to(coarser).float().div_(factor)
 
 
-def _is_same(want: Any, got: Any) -> bool:
-    if not isinstance(want, Expected):
-        return torch.equal(want, got) if isinstance(want, torch.Tensor) else bool(want == got)
-    other = Expected.of(got if isinstance(got, torch.Tensor) else torch.tensor(got, dtype=torch.float64)).values
-    return other.shape == want.values.shape and bool(other.isclose(want.values, 0, 0, equal_nan=True).all())
+def _is_same(want: Any, got: Any) -> Figure:
+    if isinstance(want, Expected):
+        other = real_values(got if isinstance(got, torch.Tensor) else torch.tensor(got, dtype=torch.float64))
+        return other.shape == want.values.shape and other.isclose(want.values, 0, 0, equal_nan=True).all()
+    if isinstance(want, torch.Tensor):
+        return want.shape == got.shape and want.eq(got).all()
+    return bool(want == got)

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import torch
@@ -12,6 +14,7 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, leaves
 from graphnet_cli.options import dtype_name
+from graphnet_cli.run.readings import Figure, Later, Readings
 from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.verify.pairing import PairedGraph
@@ -28,13 +31,21 @@ class WholeNumbers:
         self.typed, self.edges = typed, sources(typed)
         indices = [call.node for call in typed.float_operations if call.floats and _is_integer(call.result)]
         self.watched = unblurred(typed, self.edges, [typed.graph.output_node(), *indices])
-        self.changed_by: dict[Node, set[torch.dtype]] = defaultdict(set)
+        self.seen: list[tuple[Node, Later[set[torch.dtype]]]] = []
 
-    def watch(self, call: Call, value_of: Callable[[Node], Any]) -> None:
+    def watch(self, call: Call, value_of: Callable[[Node], Any], readings: Readings) -> None:
         """Call it before `call` runs, which may overwrite its operands."""
         for operand in self._value_operands(call) if call.node in self.watched else ():
-            if dtypes := _dtypes_that_change(value_of(operand)):
-                self.changed_by[operand] |= dtypes
+            if dtypes := _dtypes_that_change(value_of(operand), readings):
+                self.seen.append((operand, dtypes))
+
+    @cached_property
+    def changed_by(self) -> dict[Node, set[torch.dtype]]:
+        found: dict[Node, set[torch.dtype]] = defaultdict(set)
+        for operand, dtypes in self.seen:
+            if changing := dtypes():
+                found[operand] |= changing
+        return found
 
     def ruins(self, pair: PairedGraph) -> list[Ruin]:
         """Follows the numbers through the calls that only move them, such as a `cat` with other features."""
@@ -63,24 +74,30 @@ class WholeNumbers:
             return list(call.floats)
         given = leaves([value for name, value in call.arguments.items() if name in _HOLD_VALUES])
         integers = [node for node in given if isinstance(node, Node) and _is_integer(self.typed.calls[node].result)]
-        return [*call.floats, *(node for node in integers if node in self.edges[call.node])]
+        read = set(self.edges[call.node]) if integers else set()
+        return [*call.floats, *(node for node in integers if node in read)]
 
 
 def _dtype_written(call: Call) -> torch.dtype | None:
     return call.floats.get(call.writes) if call.writes else call.dtype
 
 
-def _dtypes_that_change(value: Any) -> set[torch.dtype]:
-    """Empty unless the value is a tensor of whole numbers."""
+def _dtypes_that_change(value: Any, readings: Readings) -> Later[set[torch.dtype]] | None:
+    """None, or empty, unless the value is a tensor of whole numbers."""
     if not isinstance(value, torch.Tensor) or not value.numel():
-        return set()
-    if not float(value[(0,) * value.dim()]).is_integer():  # spares nearly every tensor a whole pass
-        return set()
+        return None
+    first = value[(0,) * value.dim()]
+    if readings.are_free and not float(first).is_integer():  # spares nearly every tensor a whole pass
+        return None
     numbers = value.float()
     numbers = numbers.where(numbers.abs() < INFINITE, 0)
-    if value.is_floating_point() and (numbers.abs().max() > _ALL_WHOLE or not torch.equal(numbers, numbers.round())):
-        return set()
-    return {dtype for dtype in HALF_DTYPES if not torch.equal(numbers.to(dtype).float(), numbers)}
+    is_whole: Figure = True
+    if value.is_floating_point():
+        is_whole = (first.double().frac() == 0) & (numbers.abs().max() <= _ALL_WHOLE) & ~numbers.frac().any()
+        if readings.are_free and not is_whole:
+            return None
+    changes = [(numbers.to(dtype) != numbers).any() for dtype in HALF_DTYPES]
+    return readings.later(lambda whole, *flags: set(compress(HALF_DTYPES, flags if whole else ())), is_whole, *changes)
 
 
 def _is_integer(result: Any) -> bool:
