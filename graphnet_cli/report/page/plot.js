@@ -94,7 +94,7 @@ function plot(profile, dtype) {
     { tabindex: 0, "aria-label": "Error and range along the graph. The arrow keys move along it." },
     html("p", {}, "Relative error", profile.non_finite.length && key("non-finite", "inf or NaN")),
     charts[0],
-    html("p", {}, `Largest value rounded to ${dtype}`, hasBounds && key("bound", "upper bound")),
+    html("p", {}, `Largest value that ${dtype} must hold`, hasBounds && key("bound", "upper bound")),
     charts[1],
     html("p", { class: "ends" }, ends.map((label) => html("span", {}, label))),
     readout,
