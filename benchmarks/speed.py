@@ -182,8 +182,8 @@ def lists(scratch):
             files = graphs.with_a_list(file, item, count)
             write_folder(scratch / "list/in", files)
             report = scratch / "list/report.json"
-            run = convert(scratch / "list/out", scratch / "list/in", "--dtype", "bf16", "--report", report)
-            (row,) = json.loads(report.read_text())["results"]
+            run = convert(scratch / "list/out", scratch / "list/in", "--dtype", "bf16", "--json", report)
+            (row,) = json.loads(report.read_text())["samples"]
             run.show(f"{file[:6]} {len(files[file]) / 1e6:.1f} MB of {item}", note=row["code"] or row["verdict"])
             worst = max(worst, run.worker_bytes)
             shutil.rmtree(scratch / "list")

@@ -316,3 +316,12 @@ def test_the_operators_of_many_short_lines_are_no_long_list(monkeypatch):
     parse(files("x = x.view([4, 16]) + 1\n" * 400 + f"return (torch.tensor([{'1, ' * 500}]),)"))
     with pytest.raises(SampleError, match="limit of 600 items"):
         parse(files(f"y = torch.tensor([{'1, ' * 500}])\n" * 2 + "return (y,)"))
+
+
+def test_a_long_list_counts_at_each_use_of_its_name(monkeypatch):
+    monkeypatch.setattr(limits, "IN_LONG_LISTS", 600)
+    named = f"items = [{'1, ' * 100}]\n"
+    parse(files(named + "y = torch.tensor(items)\n" * 6 + "return (y,)"))
+    with pytest.raises(SampleError, match="limit of 600 items") as caught:
+        parse(files(named + "y = torch.tensor(items)\n" * 7 + "return (y,)"))
+    assert caught.value.finding.location.line == FIRST_LINE + 7

@@ -179,7 +179,12 @@ def is_untested_in(call: Call, dtype: torch.dtype) -> bool:
 
 
 def fits(number: float, dtype: torch.dtype) -> bool:
-    return not torch.finfo(dtype).max < abs(number) < math.inf
+    return not _largest(dtype) < abs(number) < math.inf
+
+
+@cache
+def _largest(dtype: torch.dtype) -> float:
+    return torch.finfo(dtype).max
 
 
 def first_breach(call: Call) -> Breach | None:

@@ -280,9 +280,10 @@ def _scalars(typed: TypedGraph) -> Pins:
 
 
 def _by_family(typed: TypedGraph, target: torch.dtype) -> Pins:
+    heavy = Pin(Precision.LOW, "matmul, convolution and attention go low")
     for call in typed.float_operations:
         if call.name in families.HEAVY:
-            yield call.node, Pin(Precision.LOW, "matmul, convolution and attention go low")
+            yield call.node, heavy
         elif is_untested_in(call, target):
             yield call.node, Pin(Precision.WIDE, f"PyTorch does not test this kernel in {dtype_name(target)}")
         elif not all(map(is_described, call.kernels)) and not contracts_of(call):

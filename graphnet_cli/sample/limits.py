@@ -16,3 +16,7 @@ TENSOR_ELEMENTS = 2**34
 def enforce(amount: int, limit: int, what: str, file: str, line: int | None = None) -> None:
     if amount > limit:
         raise sample_error(Code.LIMIT_EXCEEDED, f"more than the limit of {limit:,} {what}", file, line)
+
+
+def enforce_long_lists(items: int, file: str, line: int | None = None) -> None:
+    enforce(items, IN_LONG_LISTS, "items and operators in the long lists of a file", file, line)

@@ -1,6 +1,7 @@
 """The frame of `model.py`: imports, one class, and `forward`. Anything else in it is refused."""
 
 import ast
+from collections.abc import Container
 from dataclasses import dataclass
 
 from graphnet_cli.diagnostics import Code, sample_error
@@ -33,10 +34,14 @@ def read_module(text: str, file: str) -> Module:
     return Module(forward, imports)
 
 
-def path_of(tree: ast.expr, imports: dict[str, str]) -> str | None:
-    """The full dotted path of an imported name."""
-    parts = syntax.dotted(tree)
-    return ".".join([imports[parts[0]], *parts[1:]]) if parts and parts[0] in imports else None
+def path_of(tree: ast.expr, imports: dict[str, str], variables: Container[str] = ()) -> str | None:
+    """The full dotted path of an imported name, unless one of `variables` hides it."""
+    attributes = ""
+    while type(tree) is ast.Attribute:
+        attributes, tree = f".{tree.attr}{attributes}", tree.value
+    if type(tree) is ast.Name and tree.id in imports and tree.id not in variables:
+        return imports[tree.id] + attributes
+    return None
 
 
 def _read_import(statement: ast.Import | ast.ImportFrom, file: str) -> dict[str, str]:

@@ -41,6 +41,7 @@ class _Reader:
         self.line = module.forward.lineno
         self.named: set[str] = set()
         self.unnamed: Counter[str] = Counter()
+        self.repeated_items = 0
         # Rules refer to nodes by their variables, so a generated name must not take one.
         self.taken = {
             target.id
@@ -122,13 +123,17 @@ class _Reader:
     def _value(self, tree: ast.expr, depth: int = 0, name: str | None = None) -> Any:
         """The node or constant that `tree` stands for. `name` is the variable it is assigned to."""
         if isinstance(tree, ast.Name) and tree.id in self.variables:
-            return self.variables[tree.id]
+            value = self.variables[tree.id]
+            if isinstance(value, (list, tuple)) and len(value) > limits.RANK:
+                self.repeated_items += len(value)  # each use is a copy of its own in the graph, and in what is written
+                limits.enforce_long_lists(self.repeated_items, self.file, tree.lineno)
+            return value
         if isinstance(tree, ast.Constant):
             return syntax.constant(tree, self.file)
         limits.enforce(depth, limits.NESTING, "levels of nesting", self.file, tree.lineno)
 
         def values(*trees: ast.expr | None) -> tuple[Any, ...]:
-            return tuple(item and self._value(item, depth + 1) for item in trees)
+            return tuple([item and self._value(item, depth + 1) for item in trees])
 
         match tree:
             case ast.Call():
@@ -174,8 +179,7 @@ class _Reader:
         return value
 
     def _imported(self, tree: ast.expr) -> str | None:
-        parts = syntax.dotted(tree)
-        return path_of(tree, self.module.imports) if parts and parts[0] not in self.variables else None
+        return path_of(tree, self.module.imports, self.variables)
 
     def _call(self, tree: ast.Call, depth: int, name: str | None) -> Any:
         function, path = tree.func, self._imported(tree.func)
@@ -183,7 +187,7 @@ class _Reader:
         def arguments() -> tuple[tuple[Any, ...], dict[str, Any]]:
             if not all(keyword.arg for keyword in tree.keywords):
                 raise self._refuse(tree, "arguments cannot be unpacked")
-            args = tuple(self._value(item, depth) for item in tree.args)
+            args = tuple([self._value(item, depth) for item in tree.args])
             return args, {str(keyword.arg): self._value(keyword.value, depth) for keyword in tree.keywords}
 
         if path == "torch.device":
@@ -235,7 +239,7 @@ class _Reader:
         spelling: str | None = None,
     ) -> Node:
         limits.enforce(len(self.named), limits.OPERATIONS, "operations and arguments", self.file, self.line)
-        if any(map(_is_meta_device, (*(args if target == "to" else ()), (kwargs or {}).get("device")))):
+        if (kwargs and _is_meta_device(kwargs.get("device"))) or (target == "to" and any(map(_is_meta_device, args))):
             message = 'a tensor on the device "meta" has no values, so nothing can be computed from it'
             raise sample_error(Code.REFUSED, message, self.file, self.line)
         if name is None or name in self.named:
@@ -257,4 +261,4 @@ class _Reader:
 
 
 def _is_meta_device(value: Any) -> bool:
-    return isinstance(value, str | torch.device) and str(value).partition(":")[0] == "meta"
+    return isinstance(value, (str, torch.device)) and str(value).partition(":")[0] == "meta"

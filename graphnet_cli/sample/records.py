@@ -15,6 +15,7 @@ from graphnet_cli.diagnostics import Code, Location, sample_error
 from graphnet_cli.sample import limits, syntax
 
 _DTYPES = {f"torch.{name}": value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
+_NUMBERS = {float, int, bool, complex}
 _NUMBER_OR_NONE = (float, int, bool, type(None))
 # Only what JSON and Python read alike: numbers of a bounded length, flat lists of them, and strings with no escape.
 _NUMBER = r"-?\d{1,30}(?:\.\d+)?(?:e[-+]?\d{1,2})?"
@@ -48,7 +49,7 @@ class Record:
     @property
     def data(self) -> list[Any] | None:
         data = self.fields.get("data")
-        return None if data is None else list(data) if isinstance(data, list | tuple) else [data]
+        return None if data is None else list(data) if isinstance(data, (list, tuple)) else [data]
 
     def number(self, key: str) -> float | None:
         """A statistic or a bound; None if it is absent or not finite."""
@@ -144,7 +145,7 @@ def _header_problem(fields: dict[str, Any]) -> str | None:
     shape, dtype = fields.get("shape"), fields.get("dtype")
     if not isinstance(fields.get("name"), str):
         return "name is missing, or is not a string"
-    if not isinstance(shape, list | tuple) or not all(type(size) is int and size >= 0 for size in shape):
+    if not isinstance(shape, (list, tuple)) or not all(type(size) is int and size >= 0 for size in shape):
         return "shape is missing, or is not a list of sizes"
     if not isinstance(dtype, str) or dtype not in _DTYPES:
         return f"dtype is {dtype!r}, not a name such as 'torch.float32'"
@@ -160,6 +161,6 @@ def _values_problem(record: Record) -> str | None:
         return "min_val is above max_val"
     if data is not None and len(data) != math.prod(record.shape):
         return f"data has {len(data)} values, but shape {list(record.shape)} needs {math.prod(record.shape)}"
-    if data is not None and not all(isinstance(value, int | float | complex) for value in data):
+    if data is not None and not _NUMBERS.issuperset(map(type, data)):
         return "data is not a flat list of numbers"
     return None

@@ -1,4 +1,4 @@
-"""Python syntax read and written as data: trees, dotted names and literals."""
+"""Python syntax read and written as data: trees and literals."""
 
 import ast
 import math
@@ -25,7 +25,7 @@ def _enforce_short_lists(text: str, file: str) -> None:
     """A graph's tree is in proportion to its work. That of a list literal could take gigabytes for one operation."""
     if len(text) > limits.IN_LONG_LISTS:
         marks = sum(len(_STARTS_A_NODE.findall(part)) for part in text.split("=") if len(part) > _LONG_LIST)
-        limits.enforce(marks, limits.IN_LONG_LISTS, "items and operators in the long lists of a file", file)
+        limits.enforce_long_lists(marks, file)
 
 
 def parse(text: str, file: str) -> list[ast.stmt]:
@@ -63,15 +63,6 @@ def refuse(tree: ast.stmt | ast.expr, message: str, file: str, code: Code = Code
     except (RecursionError, ValueError):
         source = None
     return SampleError(Finding(code, message, Location(file, tree.lineno), source=source))
-
-
-def dotted(tree: ast.expr) -> list[str] | None:
-    """["a", "b"] for `a.b`; None for any other kind of expression."""
-    parts = []
-    while isinstance(tree, ast.Attribute):
-        parts.append(tree.attr)
-        tree = tree.value
-    return [tree.id, *reversed(parts)] if isinstance(tree, ast.Name) else None
 
 
 def assignment(statement: ast.stmt) -> tuple[str, ast.expr] | None:
