@@ -1,5 +1,6 @@
 """Users' own models: capture, and the Python API."""
 
+import json
 import runpy
 
 import pytest
@@ -150,6 +151,19 @@ def test_a_module_refuses_a_call_that_it_was_not_captured_for(reader):
         module(inputs["ids"], torch.ones(4, 7))
     with pytest.raises(UsageError, match="--values"):
         api.load(SAMPLES / "masked_encoder").module()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"inputs": 3}, {"inputs": {"ids": {"tensor": "gone"}}}, {"result": {"tensor": 9}}, {"result": {"list": 1}}],
+)
+def test_a_damaged_description_of_the_call_is_named(reader, tmp_path, damage):
+    sample = read_folder(reader[1]).files
+    info = json.loads(sample["graph_net.json"])
+    info["call"] |= damage
+    path = save(tmp_path / "s", sample | {"graph_net.json": json.dumps(info).encode()})
+    with pytest.raises(api.SampleError, match="the key call"):
+        api.load(path).module()
 
 
 def test_a_module_writes_to_an_input_as_the_model_did_and_keeps_twins_apart(tmp_path):

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from torch.fx.node import map_arg
 
 from graphnet_cli.diagnostics import Code, UsageError, sample_error
 from graphnet_cli.ops import families
+from graphnet_cli.ops.calls import leaves
 from graphnet_cli.ops.invoke import invoke
 from graphnet_cli.run.typed_sample import TypedSample
 from graphnet_cli.sample import call
@@ -87,8 +89,10 @@ def _call_of(sample: TypedSample) -> call.ModelCall:
             str(node.target) for node in arguments_of(sample.typed.graph) if not (is_size(node) or is_weight(node))
         ]
         return call.ModelCall(inputs, {name: {"tensor": name} for name in inputs}, {})
-    try:
-        return msgspec.convert(sample.sample.info[call.INFO_KEY], call.ModelCall)
-    except msgspec.ValidationError as problem:
-        file = sample.sample.folder.path_of(INFO)
-        raise sample_error(Code.MALFORMED, f"{call.INFO_KEY} is damaged: {problem}", file) from problem
+    places = range(len(list(leaves(sample.typed.graph.output_node().args))))
+    with suppress(msgspec.ValidationError):
+        found = msgspec.convert(sample.sample.info[call.INFO_KEY], call.ModelCall)
+        if call.is_outline({"dict": found.inputs}, sample.inputs.records) and call.is_outline(found.result, places):
+            return found
+    message = f"the key {call.INFO_KEY} does not describe this graph's arguments and outputs"
+    raise sample_error(Code.MALFORMED, message, sample.sample.folder.path_of(INFO))

@@ -5,7 +5,7 @@ a mapping with one of the keys `tensor`, `value`, `tuple`, `list` and `dict`, or
 """
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -50,6 +50,17 @@ def outline_of(value: Any, labels: Mapping[int, Any]) -> Outline:
     if isinstance(value, tuple | list):
         return {"tuple" if isinstance(value, tuple) else "list": [outline_of(item, labels) for item in value]}
     return {}
+
+
+def is_outline(outline: Any, labels: Container[Any]) -> bool:
+    match outline:
+        case {"tensor": None | str() | int() as label}:
+            return label is None or label in labels
+        case {"dict": dict(fields)}:
+            return all(is_outline(item, labels) for item in fields.values())
+        case {"tuple": list(items)} | {"list": list(items)}:
+            return all(is_outline(item, labels) for item in items)
+    return isinstance(outline, dict) and outline.keys() <= {"value"}
 
 
 def labels_in(outline: Outline) -> list[Any]:
