@@ -1,7 +1,22 @@
 """Judging other converters' output: contracts without a GPU, and planted faults."""
 
 import pytest
-from builders import BF16, FIRST_LINE, FP16, FP32, OVERFLOWING, PLAIN, W, X, converted, edited, files, tensor, validate
+from builders import (
+    BF16,
+    FIRST_LINE,
+    FP16,
+    FP32,
+    OVERFLOWING,
+    PLAIN,
+    W,
+    X,
+    converted,
+    edited,
+    files,
+    tensor,
+    validate,
+    wide,
+)
 
 ATTENTION = "y = F.scaled_dot_product_attention(q, q, q, attn_mask=mask)\nreturn (y,)"
 
@@ -143,6 +158,24 @@ def test_a_write_to_an_argument_is_no_dead_code(before, after, message, check):
     original, theirs = (files(f"h = x @ w\n{line}\nreturn (h,)", x=X, w=W, c=X) for line in (before, after))
     assert validate(in_half(original), original, check=check).verdict == "passed"
     assert message in validate(in_half(theirs), original, check=check).message
+
+
+@pytest.mark.parametrize(
+    "norm",
+    [
+        "F.batch_norm(h, m, v, training=True)",
+        "F.instance_norm(h.t()[None], m, v)",
+        "torch.ops.aten._native_batch_norm_legit.default(h, None, None, m, v, True, 0.1, 1e-5)[0]",
+    ],
+)
+def test_a_norm_in_training_writes_to_its_statistics(norm, tmp_path):
+    arguments = {"x": X, "w": W, "m": tensor(16, std=0.1), "v": tensor(16, mean=1.0, std=0.01)}
+    original = files(f"h = x @ w\ny = {norm}\nreturn (y,)", **arguments)
+    (tmp_path / "none.yaml").write_text("version: 1")
+    conversion = converted(original, rules=tmp_path / "none.yaml")
+    assert {"m", "v"} <= wide(conversion)
+    dropped = files(f"h = x @ w\ny = {norm.replace('m, v', 'm.float(), v.float()')}\nreturn (y,)", **arguments)
+    assert "a write to the argument m is gone" in validate(in_half(dropped), original).message
 
 
 @pytest.mark.parametrize(("flat", "verdict"), [("a[0], a[-1], x", "passed"), ("a[1], a[0], x", "failed")])

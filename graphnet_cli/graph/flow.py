@@ -22,8 +22,8 @@ def sources(typed: TypedGraph) -> dict[Node, list[Node]]:
         if node.op == "output":
             roots += [root for root in last_write if root.op == "placeholder"]
         found[node] = read + [last_write[root] for root in roots if root in last_write]
-        if call.writes:
-            last_write[typed.root[call.writes]] = node
+        for operand in call.written:
+            last_write[typed.root[operand]] = node
     return found
 
 

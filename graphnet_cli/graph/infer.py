@@ -131,13 +131,12 @@ class _Inference:
             self.unknown.add(node)
         if node in typed.known:
             self.known_aliases[root].append(node)
-        if call.writes:
-            typed.writers[typed.root[call.writes]].append(node)
-            if call.view_of is call.writes and isinstance(call.result, TensorType):
-                self.types[call.writes] = call.result
+        for operand in call.written:
+            typed.writers[typed.root[operand]].append(node)
+        if call.writes and call.view_of is call.writes and isinstance(call.result, TensorType):
+            self.types[call.writes] = call.result
 
     def _root_of(self, call: Call) -> Node:
-        """A call can write to one operand and return new memory, as a norm does that updates its running statistics."""
         if call.view_of and call.picks_a_result and not self.typed.calls[call.view_of].view_of:
             # Each result of such a call has memory of its own, which the first pick of it stands for.
             return self.first_pick.setdefault((call.view_of, str(call.arguments["index"])), call.node)
@@ -177,15 +176,18 @@ class _Inference:
         call.result, call.flops, call.kernels = effect.result, effect.flops, effect.kernels
         call.is_random = effect.may_draw and not _is_switched_off(call)
         call.view_of = None if effect.aliased is None else operands[effect.aliased]
-        call.writes = None if effect.written is None else operands[effect.written]
-        if node.target is operator.setitem:
+        if statistics := _updated_statistics(call):
+            call.updates = statistics
+        elif node.target is operator.setitem:
             call.writes = operands[0]
+        elif effect.written:
+            call.writes, call.updates = operands[effect.written[0]], tuple([operands[at] for at in effect.written[1:]])
         largest = effect.largest
         if largest > limits.TENSOR_ELEMENTS and "location" in node.meta:
             limits.enforce(largest, limits.TENSOR_ELEMENTS, "elements in a tensor", *node.meta["location"])
         was_computed = largest <= SMALL and self._compute(call, operands)
-        if call.writes and not was_computed:
-            self._forget(typed.root[call.writes])
+        for operand in () if was_computed else call.written:
+            self._forget(typed.root[operand])
 
     def _compute(self, call: Call, operands: list[Node]) -> bool:
         """Run the call on real values, if all are known and it makes or changes a tensor."""
@@ -236,6 +238,15 @@ def _is_switched_off(call: Call) -> bool:
     """True for dropout, alone or within attention or an RNN, that is out of training or has a rate of zero."""
     rate = "p" if "dropout" in call.name and "p" in call.signature.names else "dropout_p"
     return any(call.value(parameter) == 0 for parameter in ("training", "train", "dropout", rate))
+
+
+def _updated_statistics(call: Call) -> tuple[Node, ...]:
+    """The usual kernels of a norm in training write to these, though their schemas and version counters deny it."""
+    if call.name not in ("batch_norm", "instance_norm") or "functional" in getattr(call.node.target, "__name__", ""):
+        return ()
+    is_training = call.value("training") or call.value("use_input_stats")
+    given = map(call.arguments.get, ("running_mean", "running_var") if is_training else ())
+    return tuple([operand for operand in given if isinstance(operand, Node)])
 
 
 def _read(operands: list[Node], name: str) -> list[Node]:

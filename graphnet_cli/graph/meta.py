@@ -34,7 +34,7 @@ class Effect:
 
     result: Any
     aliased: int | None = None
-    written: int | None = None
+    written: tuple[int, ...] = ()
     flops: int = 0
     kernels: frozenset[OpOverload] = frozenset()
 
@@ -201,7 +201,7 @@ def _observe(node: Node, name: str, values: dict[Node, Any], device: torch.devic
     return Effect(
         map_leaves(result, type_of),
         aliased[0] if len(aliased) == 1 or (aliased and written) else None,
-        written[0] if written else None,
+        tuple(written),
         trace.flops if name in families.HEAVY else 0,
         frozenset(trace.kernels),
     )

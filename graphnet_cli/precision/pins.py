@@ -65,6 +65,7 @@ def find_pins(
     sources = (
         _interface(typed, constraints),
         _contracts(typed, constraints.target),
+        _updates(typed),
         _draws(typed, guessing),
         _overrides(typed, constraints),
         _out_of_range(typed, constraints.target, masks),
@@ -113,6 +114,15 @@ def _contracts(typed: TypedGraph, target: torch.dtype) -> Pins:
                 yield node, Pin(Precision.WIDE, f"contract '{contract.name}': {contract.demand.value}")
         if complexes and node.op != "output" and not complexes.isdisjoint((node, *node.all_input_nodes)):
             yield node, Pin(Precision.WIDE, "complex values have no half kernels to rely on")
+
+
+def _updates(typed: TypedGraph) -> Pins:
+    kept = Pin(Precision.UNCHANGED, "what is updated in place cannot be cast")
+    for call in typed.float_operations if typed.writers else ():
+        for operand in filter(call.floats.__contains__, call.updates):
+            yield typed.root[operand], kept
+            if not takes_wide_parameters(call) or call.floats[operand] != torch.float32:
+                yield call.node, kept
 
 
 def _draws(typed: TypedGraph, guessing: bool) -> Pins:

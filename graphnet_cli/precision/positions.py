@@ -32,8 +32,8 @@ def position_paths(typed: TypedGraph) -> dict[Node, Node]:
         node = call.node
         operands = {operand: kinds.get(last_write.get(typed.root[operand], operand)) for operand in call.floats}
         kinds[node] = _kind(call, set(operands.values()))
-        if call.writes:
-            last_write[typed.root[call.writes]] = node
+        for operand in call.written:
+            last_write[typed.root[operand]] = node
         if sensitive := _sensitive_operands(call, operands):
             ends.append((node, sensitive))
 

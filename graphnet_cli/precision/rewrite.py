@@ -53,8 +53,8 @@ class _Rewriter:
             self.copies[node] = append_node(self.graph, op, target, args, kwargs, node.name, node.meta)
             if decision and decision.held_as:
                 self.copies[node] = self._cast(node, decision.held_as, node)
-            if call.writes:
-                self.reusable.pop(self.typed.root[call.writes], None)
+            for operand in call.written:
+                self.reusable.pop(self.typed.root[operand], None)
         return Rewritten(self.graph, dict(self.added))
 
     def _rewritten(self, call: Call, decision: Decision | None) -> tuple[str, Any, tuple[Any, ...], dict[str, Any]]:

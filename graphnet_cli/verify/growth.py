@@ -29,6 +29,6 @@ def error_growth(typed: TypedGraph, errors: Mapping[Node, float]) -> dict[Node, 
 def _live(typed: TypedGraph) -> set[Node]:
     live = {typed.graph.output_node()}
     for node, call in reversed(typed.calls.items()):
-        if node in live or call.writes:
+        if node in live or call.written:
             live.update((node, *node.all_input_nodes))
     return live

@@ -88,7 +88,7 @@ def _keeping_masks_finite(tensor: torch.Tensor, dtype: torch.dtype, readings: Re
 
 def _apply_to_copies(interpreter: Interpreter, call: Call, operands: dict[Node, Any]) -> Any:
     """Run a call without letting it write to `operands`. Those that bear on no value are left out."""
-    return interpreter.apply(call, lambda node: operands[node].clone() if node is call.writes else operands.get(node))
+    return interpreter.apply(call, lambda node: operands[node].clone() if node in call.written else operands.get(node))
 
 
 def _error(expected: Any, actual: Any, readings: Readings) -> Later[float]:

@@ -87,16 +87,16 @@ def written_arguments(typed: TypedGraph) -> list[Node]:
 
 def _other_write(original: TypedGraph, converted: TypedGraph, match: Match) -> Finding | None:
     """The caller sees a write to an argument though no output depends on it, so such a line is not dead code."""
-    theirs = {writer: root for root in written_arguments(converted) for writer in converted.writers[root]}
+    theirs = {(writer, root.target) for root in written_arguments(converted) for writer in converted.writers[root]}
     for argument in written_arguments(original):
         for writer in original.writers[argument]:
-            if match.partners.get(writer) not in theirs:
+            if (match.partners.get(writer), argument.target) not in theirs:
                 call = converted.calls[match.partners.get(writer) or converted.graph.output_node()]
                 note = f"the original, at {line_of(writer)}: {print_statement(writer)}"
                 return finding_at(call, Code.GRAPH_CHANGED, f"a write to the argument {argument.target} is gone", note)
-            del theirs[match.partners[writer]]
-    for writer in sorted(theirs, key=converted.index.__getitem__):
-        message = f"this writes to the argument {theirs[writer].target}, which the original leaves alone"
+            theirs.remove((match.partners[writer], argument.target))
+    for writer, name in sorted(theirs, key=lambda write: (converted.index[write[0]], str(write[1]))):
+        message = f"this writes to the argument {name}, which the original leaves alone"
         return finding_at(converted.calls[writer], Code.GRAPH_CHANGED, message)
     return None
 
@@ -130,8 +130,8 @@ class _Numbering:
             key = node.target if node.op == "placeholder" else self._key(call)
             number = self.numbers[node] = table.setdefault(key, len(table))
             self.values[node] = number, self._read(call.arguments["input"])[1] if _takes_an_item(call) else None
-            if call.writes:
-                self.last_write[typed.root[call.writes]] = node
+            for operand in call.written:
+                self.last_write[typed.root[operand]] = node
 
     def _key(self, call: Call) -> Hashable:
         if call.node.op == "output":
@@ -213,7 +213,7 @@ def _difference(call: Call, match: Match, before: dict[Node, int], original: Typ
     latest = max((original.index[node] for node in match.partners), default=-1)
     following = (original.calls[node] for node in before if original.index[node] > latest)
     expected = next(
-        (twin for twin in following if twin.node.users or twin.writes), original.calls[original.graph.output_node()]
+        (twin for twin in following if twin.node.users or twin.written), original.calls[original.graph.output_node()]
     )
     if expected.name == call.name:
         message = f"{call.name} has other arguments than in the original"
