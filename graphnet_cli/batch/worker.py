@@ -80,15 +80,15 @@ def execute(job: Job, device_name: str) -> list[Outcome]:
     return outcomes
 
 
-def explain_folder(folder: Folder, dtype: str, rules: RuleSet, options: Options, device: str) -> Explanation:
-    """A sample given by its own path has no name below a PATH, so overrides may match any ending of that path."""
-    resolved, parts = check_rules(rules), Path(folder.path).resolve().parts
-    names = ["/".join(parts[-count:]) for count in range(1, len(parts))]
-    name = max(names, key=lambda name: len(resolved.for_sample(name, dtype).overrides))
+def explain_folder(
+    folder: Folder, dtype: str, rules: RuleSet, options: Options, device: str, is_timed: bool
+) -> Explanation:
+    resolved = check_rules(rules)
+    name = resolved.name_at(Path(folder.path), dtype)
     where = torch.device(first_device(device, (dtype,), options))
     with inference_session():
         (conversion,) = convert_sample(name, parse_sample(folder), [dtype], resolved, options, where)
-        return explain(conversion)
+        return explain(conversion, where if is_timed else None)
 
 
 def first_device(asked: str, dtypes: tuple[str, ...], options: Options) -> str:

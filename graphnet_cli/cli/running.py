@@ -9,6 +9,7 @@ from graphnet_cli.batch.repairs import record_repairs
 from graphnet_cli.batch.runner import run_batch
 from graphnet_cli.batch.selection import require_symbols, unconverted
 from graphnet_cli.batch.store import Store
+from graphnet_cli.cli.hints import print_next_steps
 from graphnet_cli.cli.reporting import Reporter
 from graphnet_cli.cli.signals import Interruption
 from graphnet_cli.cli.status import Status
@@ -49,6 +50,7 @@ def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Stat
         print_wrapped(reporter.console, "", f"{plural(tally.written, 'converted sample')} in {out}{resumed}.")
     if repairs:
         print_wrapped(reporter.console, "", f"To repeat the repairs: --no-repair --rules {repairs}")
+    print_next_steps(reporter.console, tally.report.samples, found, flags, converts=task.command == "convert")
     return status
 
 

@@ -34,6 +34,7 @@ class ConvertedSample:
     original: TypedSample
     candidate: Candidate
     assessment: Assessment | None = None
+    unrepaired: Assessment | None = None  # the first rerun, at the recorded scale
 
     def files(self) -> Files | None:
         """The converted sample, if its verdict lets it be written."""
@@ -73,15 +74,16 @@ def convert_sample(
 
     conversions = []
     for dtype, candidate in candidates.items():
-        row, assessment = static_row(name, dtype, faults[dtype], unrunnable), None
+        row, assessment, unrepaired = static_row(name, dtype, faults[dtype], unrunnable), None, None
         if dtype in to_run:
+            unrepaired = examiner.rerun(candidate.pair, getattr(torch, dtype))
             judged = JudgedCandidate(candidate, examiner.examine(candidate.pair, getattr(torch, dtype)))
             judged = repair(judged, examiner, build) if options.repair else judged
             candidate, assessment = judged.candidate, judged.assessment
             row = replace(rerun_row(name, dtype, assessment, device), repairs=_repairs(judged, original))
         row = with_fitting_help(with_figures(row, candidate.pair.converted, original), options.repair)
         row = replace(row, casts=candidate.casts, notes=(*row.notes, *_notes(candidate, recorded, row)))
-        conversions.append(ConvertedSample(row, original, candidate, assessment))
+        conversions.append(ConvertedSample(row, original, candidate, assessment, unrepaired))
     return conversions
 
 

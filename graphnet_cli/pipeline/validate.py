@@ -16,6 +16,7 @@ from graphnet_cli.run.typed_sample import TypedSample, prepare, prepare_as_recor
 from graphnet_cli.sample.sample import Sample
 from graphnet_cli.verify.accumulation import check_accumulation
 from graphnet_cli.verify.alone import run_alone
+from graphnet_cli.verify.assessment import Assessment
 from graphnet_cli.verify.contracts import check_contracts
 from graphnet_cli.verify.examiner import Examiner
 from graphnet_cli.verify.pairing import check_dtype, pair_up
@@ -25,22 +26,30 @@ from graphnet_cli.verify.records import changed_argument
 def validate_sample(
     name: str, sample: Sample, against: Sample | None, options: Options, device: torch.device
 ) -> Result:
+    return assess_sample(name, sample, against, options, device)[0]
+
+
+def assess_sample(
+    name: str, sample: Sample, against: Sample | None, options: Options, device: torch.device
+) -> tuple[Result, Assessment | None]:
+    """With the measurements behind the row, if the two were rerun side by side."""
     if against is None:
-        return with_fitting_help(_alone(name, sample, options, device), None)
+        return with_fitting_help(_alone(name, sample, options, device), None), None
     original, unrunnable = runnable_at(prepare_as_recorded(against), options)
     if changed := changed_argument(sample, against):
         converted = prepare_as_recorded(sample)
-        return with_figures(static_row(name, dtype_of(converted), changed, None), converted, original)
+        return with_figures(static_row(name, dtype_of(converted), changed, None), converted, original), None
     # Both must run on the same numbers, so the original decides whether they are real or drawn.
     values = against.values and (sample.values or against.values)
     sample = replace(sample, constraints=against.constraints, values=values)
     converted = prepare(sample, original.binding, original.dims)
     pair, fault = pair_up(original, converted, will_run=options.check == "run" and not unrunnable)
     dtype = dtype_of(converted)
-    row = static_row(name, dtype, fault or _fault_of_dtype(converted, options), unrunnable)
+    row, assessment = static_row(name, dtype, fault or _fault_of_dtype(converted, options), unrunnable), None
     if row.verdict is Verdict.PASSED and options.check == "run":
-        row = rerun_row(name, dtype, Examiner(original, options, device).examine(pair, getattr(torch, dtype)), device)
-    return with_fitting_help(with_figures(row, converted, original), None)
+        assessment = Examiner(original, options, device).examine(pair, getattr(torch, dtype))
+        row = rerun_row(name, dtype, assessment, device)
+    return with_fitting_help(with_figures(row, converted, original), None), assessment
 
 
 def dtype_of(sample: TypedSample) -> str:

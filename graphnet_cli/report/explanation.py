@@ -1,4 +1,4 @@
-"""`graphnet explain` in a terminal: decisions with their reasons, and a chart of the error."""
+"""`graphnet explain` in a terminal: the highlights, a chart of the error, and the decisions with their reasons."""
 
 import math
 import re
@@ -10,13 +10,13 @@ from rich.text import Text
 
 from graphnet_cli.explanation import Explanation, Step
 from graphnet_cli.report import text
+from graphnet_cli.report.highlights import folded, print_highlights, room_of, times
 from graphnet_cli.report.terminal import COLOURS, plain_table, print_diagnosis, print_repairs, print_wrapped
 from graphnet_cli.results import Verdict
 
 _MOST_STEPS = 60
 _MOST_NOTABLE = 20
 _CHART_HEIGHT = 6
-_SHORT = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32", "float64": "fp64"}
 
 
 def print_explanation(console: Console, explanation: Explanation, tolerance: float, everything: bool) -> None:
@@ -27,14 +27,15 @@ def print_explanation(console: Console, explanation: Explanation, tolerance: flo
     values = f", on {result.values} values" if result.values else ""
     scale = f" with the weights scaled to {result.scale:g}" if result.scale not in (None, 1) else ""
     print_wrapped(console, "", f"{figures}; evidence: {result.evidence}{values}{scale}")
+    print_highlights(console, explanation)
+    _print_chart(console, [step for step in steps if step.error is not None], tolerance)
+    console.print()
     for size in explanation.sizes:
         print_wrapped(console, "size: ", text.shorten_names(size))
-    console.print()
     if everything or len(steps) <= _MOST_STEPS:
-        _print_table(console, steps, result.dtype)
+        _print_table(console, [[step] for step in steps], result.dtype)
     else:
         _print_summary(console, steps, result.dtype)
-    _print_chart(console, [step for step in steps if step.error is not None], tolerance)
     print_repairs(console, result)
     if result.verdict is not Verdict.PASSED:
         console.print()
@@ -44,22 +45,28 @@ def print_explanation(console: Console, explanation: Explanation, tolerance: flo
             print_wrapped(console, "note: ", note)
 
 
-def print_step(console: Console, step: Step) -> None:
+def print_step(console: Console, step: Step, target: str) -> None:
     print_wrapped(console, "", f"line {step.line}: {step.source}", "cyan", hanging=4)
     details = [("operands", ", ".join(step.operands) or "none"), ("runs in", step.dtype), ("because", step.reason)]
     details += [("cast", cast) for cast in step.casts] + [("constant", literal) for literal in step.literals]
-    for name, value in [*details, ("error", text.figure(step.error))]:
+    details += [("module", step.module)] if step.module else []
+    details += [("error", text.figure(step.error))]
+    details += [("share", f"{text.share(step.share)} of the outputs' error")] if step.share else []
+    if step.peak and not step.peak.is_bound:
+        details += [("peak", f"{step.peak.size:.3g}; room in {target}: {room_of(step.peak)}")]
+    for name, value in details:
         print_wrapped(console, f"  {name + ':':<10}", value)
 
 
-def _print_table(console: Console, steps: Sequence[Step], target: str) -> None:
+def _print_table(console: Console, groups: Sequence[list[Step]], target: str) -> None:
+    """Each row shows the first step of a group."""
     table = plain_table("line", "node", "dtypes", "why", "error", left=4)
     for column in (table.columns[0], table.columns[2], table.columns[4]):
         column.no_wrap = True
     table.columns[1].max_width = max(console.width // 4, 16)
-    for step in steps:
-        operands = ",".join(dict.fromkeys(_SHORT.get(dtype, dtype) for dtype in step.operands))
-        dtypes = Text(f"{operands}{'>' * bool(operands)}{_SHORT.get(step.dtype, step.dtype)}")
+    for step, *repeats in groups:
+        operands = ",".join(dict.fromkeys(text.short_dtype(dtype) for dtype in step.operands))
+        dtypes = Text(f"{operands}{'>' * bool(operands)}{text.short_dtype(step.dtype)}")
         dtypes.stylize("" if step.dtype == target else "yellow")
         why = Text(text.printable(step.reason))
         for change in (*(f"cast {cast}" for cast in step.casts), *step.literals):
@@ -67,6 +74,7 @@ def _print_table(console: Console, steps: Sequence[Step], target: str) -> None:
         name = Text(text.printable(text.shorten_names(step.node)))
         if not step.node.startswith(step.op) and not step.is_input:
             name.append(f" ({step.op})", "dim")
+        name.append(times([step, *repeats]), "dim")
         table.add_row(str(step.line), name, dtypes, why, "" if step.error is None else text.figure(step.error))
     console.print(table)
 
@@ -74,22 +82,26 @@ def _print_table(console: Console, steps: Sequence[Step], target: str) -> None:
 def _print_summary(console: Console, steps: Sequence[Step], target: str) -> None:
     groups = defaultdict(list)
     for step in steps:
-        groups[step.dtype, re.sub(r"line \d+", "another value", re.sub(r" at line \d+", "", step.reason))].append(step)
+        groups[_decision(step)].append(step)
     table = plain_table("dtype", "why", "such as", "nodes", left=3)
     for (dtype, reason), members in sorted(groups.items(), key=lambda item: -len(item[1])):
         operations = ", ".join(list(dict.fromkeys(step.op for step in members))[:3])
-        table.add_row(_SHORT.get(dtype, dtype), Text(text.printable(reason)), Text(operations), str(len(members)))
+        table.add_row(text.short_dtype(dtype), Text(text.printable(reason)), Text(operations), str(len(members)))
     console.print(table)
-    if notable := [step for step in steps if step.casts or step.literals]:
+    notable = [step for step in steps if step.casts or step.literals]
+    layers = folded(notable, lambda step: (_decision(step), step.operands, len(step.casts), step.literals))
+    if layers:
         console.print()
-        _print_table(console, notable[:_MOST_NOTABLE], target)
-    shown = (
-        f"{min(len(notable), _MOST_NOTABLE)} of the {len(notable)} with a cast or a new constant are shown. "
-        * bool(notable)
-    )
-    print_wrapped(
-        console, "", f"{text.plural(len(steps), 'node')}. {shown}Use --all for all, or --node NAME for one.", "dim"
-    )
+        _print_table(console, layers[:_MOST_NOTABLE], target)
+    count = sum(map(len, layers[:_MOST_NOTABLE]))
+    shown = f"{count} of the {len(notable)} with a cast or a new constant are shown. " * bool(notable)
+    hint = f"{text.plural(len(steps), 'node')}. {shown}Use --all for all, or --node NAME for one."
+    print_wrapped(console, "", hint, "dim")
+
+
+def _decision(step: Step) -> tuple[str, str]:
+    """Without the lines that its reason names, so that it is the same in each layer."""
+    return step.dtype, re.sub(r"line \d+", "another value", re.sub(r" at line \d+", "", step.reason))
 
 
 def _print_chart(console: Console, steps: Sequence[Step], tolerance: float) -> None:

@@ -80,6 +80,12 @@ def print_wrapped(console: Console, prefix: str, body: str, style: str = "", han
     _print(console, [_wrapped(console, prefix, body, style, hanging)])
 
 
+def print_commands(console: Console, purpose: str, commands: Sequence[str]) -> None:
+    """Each on one line however long, to be copied."""
+    print_wrapped(console, "", f"{purpose}:")
+    _print(console, [Text(f"  {text.printable(command)}", "cyan") for command in commands])
+
+
 def plain_table(*headers: str, left: int = 1) -> Table:
     """The first `left` columns hold text, and the rest figures."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)

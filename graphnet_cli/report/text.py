@@ -26,6 +26,11 @@ def without_figures(text: str) -> str:
     return re.sub(r"\d[\d.,]*(e[-+]?\d+)?", "#", text)
 
 
+def short_dtype(name: str) -> str:
+    """As `--dtype` spells it."""
+    return re.sub(r"^float", "fp", name).replace("bfloat", "bf")
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

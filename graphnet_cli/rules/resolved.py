@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -29,6 +30,12 @@ class ResolvedRules:
         """Without the overrides that are meant for other samples or dtypes."""
         mine = [rule for rule in self.overrides if rule.dtype in (None, dtype) and fnmatchcase(sample, rule.sample)]
         return replace(self, overrides=tuple(mine))
+
+    def name_at(self, sample: Path, dtype: str) -> str:
+        """A sample given by its own path has no name below a PATH, so overrides may match any ending of that path."""
+        parts = sample.resolve().parts
+        names = ["/".join(parts[-count:]) for count in range(1, len(parts))]
+        return max(names, key=lambda name: len(self.for_sample(name, dtype).overrides))
 
 
 def check_rules(rules: RuleSet) -> ResolvedRules:

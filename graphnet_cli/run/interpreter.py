@@ -38,6 +38,8 @@ class Crash(Exception):
 class Interpreter:
     """`constants` names, for some nodes, literals to run with other values."""
 
+    is_native = False  # true to use a CPU's own half kernels
+
     def __init__(
         self,
         typed: TypedGraph,
@@ -161,7 +163,8 @@ class Interpreter:
             generator.manual_seed(self.seed + self.draws)
         if on_cuda and self.is_reference and (call.flops or call.name in families.HEAVY):
             scopes.enter_context(exact_cuda_kernels())
-        if not on_cuda and call.name in families.HEAVY and (call.dtype in HALF_DTYPES or self.autocasts):
+        is_emulated = not on_cuda and not self.is_native
+        if is_emulated and call.name in families.HEAVY and (call.dtype in HALF_DTYPES or self.autocasts):
             scopes.enter_context(WideAccumulation())  # type: ignore[no-untyped-call, unused-ignore]
 
 

@@ -15,6 +15,7 @@ from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.verify.assessment import Assessment
 from graphnet_cli.verify.constants import doubtful
 from graphnet_cli.verify.growth import error_growth
+from graphnet_cli.verify.shares import error_shares
 from graphnet_cli.verify.structure import returned, written_arguments
 from graphnet_cli.verify.verdict import ELEMENT_TOLERANCES, Deviation, OutputEvidence
 
@@ -122,7 +123,8 @@ def _inaccuracy(assessment: Assessment, off: str, notes: list[str]) -> Finding:
         own = f"this line, or a cast before it, errs by {error:.2g} on the original's operands"
         return finding_at(pair.twin(node), Code.INACCURATE, off, own)
     growth = error_growth(pair.original.typed, errors)
-    worst = sorted(growth, key=growth.__getitem__, reverse=True)[:3]
+    shares = error_shares(pair.original.typed, errors, assessment.reference.rms)
+    worst = sorted(growth, key=lambda node: (shares.get(node, 0.0), growth[node]), reverse=True)[:3]
     steps = [
         f"it grows from {errors[node] - growth[node]:.2g} to {errors[node]:.2g} "
         f"at {line_of(pair.twin(node).node)} ({pair.twin(node).name})"

@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+
+from graphnet_cli.batch.selection import require_symbols
+from graphnet_cli.cli import parameters
+from graphnet_cli.cli.hints import failing_command
+from graphnet_cli.cli.signals import Interruption
+from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.reduction import destination
+from graphnet_cli.report.reduction import ReductionProgress, print_reduction
+from graphnet_cli.rules.loader import PRESETS, load_rules
+from graphnet_cli.sample.discovery import Entry, original_of
+from graphnet_cli.sample.folder import is_sample
+
+
+@click.command(short_help="Cut a failing sample down to its cause.")
+@click.argument("sample", type=parameters.FOLDER)
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The result's folder.")
+@click.option("--dtype", type=parameters.OUTPUT_DTYPE, help="Keep a failure of `convert --no-repair` to this dtype.")
+@click.option(
+    "--against", type=parameters.FOLDER, metavar="ORIGINAL", help="Keep a failure of `validate --against` this."
+)
+@parameters.pass_options
+@parameters.check_options
+def reduce(sample: Path, out: Path, dtype: str | None, against: Path | None, **flags: Any) -> None:
+    """Write the smallest part of SAMPLE that fails with the same code, as a sample of its own.
+
+    With --dtype, the failure is that of `convert --no-repair`; without, that of `validate`.
+    Ctrl-C keeps the best result so far.
+    """
+    if dtype and against:
+        raise UsageError("--dtype converts SAMPLE, and --against checks it as it is; give one of the two")
+    if not dtype and (flags["rules"] != "default" or flags["keep_io_types"]):
+        raise UsageError("--rules and --keep-io-types decide a conversion, so they need --dtype")
+    original = original_of(Entry(sample.resolve().name, sample), against) if against else None
+    sources = [sample, *filter(None, [original])]
+    for source in sources:
+        if not is_sample(source):
+            raise UsageError(f"{source} is not a sample; give the folder that holds its model.py")
+    destination.require_free(out, sources)
+    options, rules = parameters.options_from(flags | {"no_repair": True}), load_rules(flags["rules"])
+    require_symbols([Entry(sample.name, sources[-1])], options.dims)
+
+    from graphnet_cli.batch.reducing import Reducer
+
+    reducer = Reducer(sample, original, out, dtype, rules, options, flags["device"])
+    interruption, progress, stop = Interruption(), ReductionProgress(sample), None
+    with interruption.raised_once():
+        try:
+            with progress:
+                reducer.search(progress.show, lambda: interruption.has_come)
+        except (KeyboardInterrupt, Exception) as problem:
+            # A library may turn the KeyboardInterrupt that passes through it into an error of its own.
+            stop = KeyboardInterrupt() if interruption.has_come else problem
+        interruption.is_armed = False
+        reduction = reducer.write(with_rules=flags["rules"] not in PRESETS, is_finished=not stop)
+    if reduction:
+        flags["rules"] = flags["rules"] if flags["rules"] in PRESETS else out / destination.RULES
+        flags["dim"] = () if reduction.is_cut else flags["dim"]
+        command = failing_command(out, dtype, original and out / destination.ORIGINAL, flags)
+        print_reduction(Console(highlight=False), reduction, command)
+    if stop:
+        raise stop

@@ -1,0 +1,49 @@
+"""Reduce one sample: see how it fails, then search for its smallest part that fails in the same way."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from graphnet_cli.diagnostics import Code, UsageError
+from graphnet_cli.options import Options
+from graphnet_cli.pipeline.convert import convert_sample
+from graphnet_cli.pipeline.validate import assess_sample
+from graphnet_cli.reduction.case import Case, Judge, Judged
+from graphnet_cli.reduction.destination import ORIGINAL
+from graphnet_cli.reduction.search import Search
+from graphnet_cli.reduction.trials import OF_DRIFT, Reduced, Trials
+from graphnet_cli.results import Verdict
+from graphnet_cli.rules.resolved import ResolvedRules
+
+
+def judge_of(name: str, dtype: str | None, rules: ResolvedRules, options: Options, device: torch.device) -> Judge:
+    """What `convert` does with `dtype`, and `validate` without."""
+
+    def judge(case: Case) -> Judged:
+        if dtype in (None, "float32", case.sample.converted_to):
+            row, assessment = assess_sample(name, case.sample, case.against, options, device)
+        else:
+            (conversion,) = convert_sample(name, case.sample, [str(dtype)], rules, options, device)
+            row, assessment = conversion.result, conversion.assessment
+        if not assessment:
+            return Judged(row)
+        errors = assessment.comparison.errors
+        return Judged(row, next((node for node in errors if errors[node] > assessment.tolerance), None))
+
+    return judge
+
+
+def reduce_case(
+    whole: Case, judge: Judge, options: Options, device: torch.device, out: Path, on_trial: Callable[[Reduced], None]
+) -> bool:
+    """`on_trial` is given the best so far. Returns false if the part stayed too large to try without each call."""
+    row, first_off = judge(whole)
+    if row.verdict is Verdict.PASSED:
+        raise UsageError(f"{whole.sample.folder.path} does not fail in {row.dtype}, so there is nothing to reduce")
+    if row.code == Code.SIZE_FIXED:
+        raise UsageError(f"there is nothing to reduce, since --dim is the cause: {row.file}:{row.line}: {row.message}")
+    paths = [str(out / ORIGINAL), str(out)] if whole.against else [str(out)]
+    search = Search(Trials(whole, row, judge, options, device, paths, on_trial))
+    search.run(first_off if row.code in OF_DRIFT else None)
+    return search.is_thorough

@@ -1,0 +1,50 @@
+"""`graphnet reduce` in a terminal: its progress, and its result."""
+
+from pathlib import Path
+from types import TracebackType
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from graphnet_cli.explanation import Reduction
+from graphnet_cli.report import text
+from graphnet_cli.report.terminal import print_commands, print_diagnosis, print_wrapped
+
+
+class ReductionProgress:
+    """On standard error: a line for each smaller result, and in a terminal a count of the trials."""
+
+    def __init__(self, sample: Path) -> None:
+        self.console = Console(stderr=True, highlight=False)
+        columns = (SpinnerColumn("line"), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+        self.bar = Progress(*columns, console=self.console, transient=True, disable=not self.console.is_terminal)
+        self.task = self.bar.add_task(text.printable(f"checking {sample}"), total=None)
+        self.trials, self.calls = 0, -1
+
+    def __enter__(self) -> "ReductionProgress":
+        self.bar.start()
+        return self
+
+    def __exit__(self, kind: type | None, problem: BaseException | None, traceback: TracebackType | None) -> None:
+        if self.console.is_terminal:
+            self.bar.stop()
+
+    def show(self, code: str, calls: int) -> None:
+        if calls != self.calls:
+            when = f"trial {self.trials}" if self.trials else "the whole sample"
+            self.console.print(Text(f"{when}: {code} with {text.plural(calls, 'call')}", "dim"))
+        self.trials, self.calls = self.trials + 1, calls
+        self.bar.update(self.task, description=f"trial {self.trials}; Ctrl-C keeps {text.plural(calls, 'call')}")
+
+
+def print_reduction(console: Console, reduction: Reduction, command: str) -> None:
+    print_diagnosis(console, reduction.result)
+    console.print()
+    size = f"{reduction.calls:,} of {text.plural(reduction.calls_before, 'call')}"
+    print_wrapped(console, "", f"Wrote {reduction.path}: {size}.", "bold")
+    for note in reduction.notes:
+        print_wrapped(console, "note: ", note)
+    if reduction.warning:
+        print_wrapped(console, "warning: ", reduction.warning, "yellow")
+    print_commands(console, "To see the failure", [command])

@@ -1,0 +1,39 @@
+"""Estimate how much of the outputs' error each node adds or magnifies, from the errors that a rerun has measured.
+
+Squared errors add up where they are independent. So, from the outputs backwards, a node keeps the part of its squared
+error that its operands' do not explain, and hands the rest to them. An error that a later node damps, as a sigmoid
+does, thus gets little of the blame, however large it was.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+
+from torch.fx import Node
+
+from graphnet_cli.graph.flow import sources
+from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.ops import families
+from graphnet_cli.verify.growth import carried
+
+# A small operand matters little to these. To a product, each operand's relative error counts in full.
+_SUMS = families.names("add sub rsub cat stack")
+
+
+def error_shares(typed: TypedGraph, errors: Mapping[Node, float], rms: Mapping[Node, float]) -> dict[Node, float]:
+    """The shares add up to 1. There are none if the outputs are exact, or if a value has overflowed."""
+    if not all(map(math.isfinite, errors.values())):
+        return {}
+    error, size, shares = carried(typed, errors), carried(typed, rms), {}
+    blame = defaultdict(float, {typed.graph.output_node(): 1.0})
+    for node, read in reversed(sources(typed).items()):
+        is_sum = typed.calls[node].name in _SUMS and size[node] > 0
+        parts = {item: (error[item] * (min(size[item] / size[node], 1) if is_sum else 1)) ** 2 for item in read}
+        inherited = sum(parts.values())
+        whole = max(errors.get(node, 0.0) ** 2, inherited)
+        if blame[node] and whole:
+            shares[node] = blame[node] * (1 - inherited / whole)
+            for item, part in parts.items():
+                blame[item] += blame[node] * part / whole
+    total = sum(shares.values())
+    return {node: share / total for node, share in shares.items() if share > 0}
