@@ -65,13 +65,14 @@ class Reducer:
         rules = {destination.RULES: f"{print_rules(self.rules)}\n".encode()} if with_rules else {}
         destination.require_free(self.out, ())  # again, since the search may have taken minutes
         out = self.out.resolve()  # "." will name a folder that has been swapped away
+        original = case.against.folder.files if case.against else None
         try:
-            destination.write(out, case.sample.folder.files | rules, case.against and case.against.folder.files)
+            destination.write(out, case.sample.folder.files | rules, original)
         except OSError as problem:
             raise UsageError(f"cannot write {self.out}: {problem.strerror or problem}") from problem
         if is_finished:
             with inference_session():
-                row = self.judge(_read_case(out, case.against and out / destination.ORIGINAL)).row
+                row = self.judge(_read_case(out, out / destination.ORIGINAL if original else None)).row
             if row.code != self.first.row.code:
                 raise RuntimeError(f"as written, {self.out} gives {row.code or 'a pass'}, not {self.first.row.code}")
         notes = notes_on(self.best, self.whole, is_finished, self.is_thorough)
@@ -80,4 +81,4 @@ class Reducer:
 
 def _read_case(sample: Path, original: Path | None) -> Case:
     with inference_session():
-        return Case(parse_sample(read_folder(sample)), original and parse_sample(read_folder(original)))
+        return Case(parse_sample(read_folder(sample)), parse_sample(read_folder(original)) if original else None)

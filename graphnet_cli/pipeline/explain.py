@@ -63,7 +63,7 @@ def _step(node: Node, conversion: ConvertedSample, module: str | None) -> Step:
 
 
 def _modules(typed: TypedGraph) -> dict[Node, str | None]:
-    """Only weights name modules in GraphNet's samples, so a call without one is placed after the latest that feeds it."""
+    """In GraphNet's samples only weights name modules. A call without one is "after" the latest that feeds it."""
     found: dict[Node, str | None] = {}
     for node in typed.calls:
         placed = [item for item in typed.calls[node].floats if found[item]]
@@ -93,11 +93,8 @@ def _peaks(conversion: ConvertedSample) -> dict[Node, Peak]:
 def _overflow(conversion: ConvertedSample) -> Overflow | None:
     """The result's own; failing that, the one that repair has cured."""
     for assessment in filter(None, (conversion.assessment, conversion.unrepaired)):
-        overflowed = assessment.evidence.overflowed and assessment.code in (
-            Code.NON_FINITE,
-            Code.OUT_OF_RANGE_WHEN_DRAWN,
-        )
-        if overflowed and (finding := diagnose(assessment)):
+        is_of_range = assessment.code in (Code.NON_FINITE, Code.OUT_OF_RANGE_WHEN_DRAWN)
+        if is_of_range and assessment.evidence.overflowed and (finding := diagnose(assessment)):
             node = assessment.comparison.overflow or conversion.original.typed.graph.output_node()
             is_repaired = assessment is not conversion.assessment and bool(conversion.result.repairs)
             return Overflow(variable(node), finding, is_repaired)

@@ -30,7 +30,7 @@ class Case:
         nodes = [node for graph in graphs for node in graph.nodes if node.meta["location"].line == row.line]
         # A line may hold several calls. A row's source is the one call, printed afresh.
         named = [node for node in nodes if (row.source or "").startswith(f"{variable(node)} = ")]
-        return (named or nodes or [None])[-1]
+        return next(reversed(named or nodes), None)
 
 
 class Judged(NamedTuple):

@@ -22,7 +22,7 @@ def require_free(out: Path, sources: Iterable[Path]) -> None:
         if out.resolve().is_relative_to(source.resolve()) or source.resolve().is_relative_to(out.resolve()):
             raise UsageError(f"--out {out} overlaps {source}, and originals are never written to; name a new folder")
     for folder in (out, out / ORIGINAL):
-        is_vacant = not os.path.lexists(folder) or (folder.is_dir() and not os.listdir(folder))
+        is_vacant = not os.path.lexists(folder) or (folder.is_dir() and not any(folder.iterdir()))
         if not is_vacant and (not _is_ours(folder) or (folder != out and folder.is_symlink())):
             raise UsageError(f"{folder} holds something other than an unedited result of reduce; name a new --out")
 

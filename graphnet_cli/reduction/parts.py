@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.fx import Graph, Node
@@ -91,7 +91,7 @@ class Cutter:
         is_measured = all(read in self.tracer.known for read in traced if read.write or read.node.op != "placeholder")
         if with_values and not is_measured:
             raise CannotCut
-        samples, origins = [], {}
+        samples, origins = [], dict[Node, Node]()
         for side, path in zip(sides, self.paths, strict=True):
             # `validate` gives a conversion that has no values its original's.
             has_values = with_values and (side is sides[0] or bool(side.source.sample.values))
@@ -137,7 +137,9 @@ class Cutter:
                 return tuple(map(stand_in, value, kinds))
             if isinstance(value, torch.Tensor | TensorType):
                 dtype = kind.dtype if source is not self.leader and type(kind) is TensorType else value.dtype
-                return signature.add(self._record(next(names), value, dtype), spelling, own, lambda: value)
+                record = self._record(next(names), value, dtype)
+                # A part that has a mere type in place of a value is never given stored values.
+                return signature.add(record, spelling, own, lambda: cast("torch.Tensor", value))
             return self._literal(kind if isinstance(kind, torch.dtype) else value)
 
         return stand_in(self.tracer.known.get(read, source.typed.known.get(own, inferred)), inferred)

@@ -104,7 +104,7 @@ def _feeders(sides: Sides) -> list[set[int]]:
     """For each unit, those whose values it reads, also by way of a cast that is no unit."""
     unit_of = {node: at for at, unit in enumerate(sides.units) for node in unit}
     feeders: list[set[int]] = [set() for _ in sides.units]
-    stands_for = {}
+    stands_for: dict[Node, set[int]] = {}
     for node, read in sources(sides.leader.typed).items():
         stands_for[node] = set[int]().union(*(stands_for[source] for source in read))
         if node in unit_of:

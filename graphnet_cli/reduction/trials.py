@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code, SampleError
 from graphnet_cli.graph.cut import Read, is_call, read_by
