@@ -137,12 +137,12 @@ def cpu_per_sample(scratch, paths, selection):
     print(f"{'CPU time of a sample':26}{seconds:7.3f} s  for {len(paths)} samples, start and rerun included")
 
 
-def job_seconds(scratch, case, check):
+def job_seconds(scratch, case, check, repeats):
     """The CPU time of a worker's job. A whole process would hide it behind the seconds that it takes to start."""
     (scratch / "rules.yaml").write_text(f"extends: default\n{case.rules}")
     task = Task("convert", ("float16",), Options(check=check), load_rules(scratch / "rules.yaml"))
     times = []
-    for _ in range(3):
+    for _ in range(repeats):
         gc.collect()
         start = time.process_time()
         (outcome,) = worker.run_job(Job(task, "sample", Folder("sample", case.files)), "cpu")
@@ -150,13 +150,14 @@ def job_seconds(scratch, case, check):
     return min(times), outcome.result
 
 
-def growth(scratch, check):
+def growth(scratch, check, repeats, only):
     """In float16, which loses the guards' eps and cannot hold the masks."""
     worker.warm_up()
     print(f"{'':22}{600:8,}{6000:10,}")
     worst = 0.0
-    for case in graphs.GROWING:
-        (small, _), (large, result) = (job_seconds(scratch, case(count), check) for count in (600, 6000))
+    for case in (case for case in graphs.GROWING if not only or case.__name__ in only):
+        small, _ = job_seconds(scratch, case(600), check, 3)
+        large, result = job_seconds(scratch, case(6000), check, repeats)
         worst = max(worst, large / small)
         verdict = result.code or result.verdict.value
         print(f"{case.__name__:22}{small:8.3f} s{large:8.3f} s{large / small:6.1f} x  {verdict}", flush=True)
@@ -200,7 +201,10 @@ def main():
         part.set_defaults(measure=partial(on_samples, measure))
     for measure in (growth, scale, lists):
         parts.add_parser(measure.__name__).set_defaults(measure=measure)
-    parts.choices["growth"].add_argument("--check", choices=("static", "run"), default="static")
+    part = parts.choices["growth"]
+    part.add_argument("--check", choices=("static", "run"), default="static")
+    part.add_argument("--repeats", type=int, default=3, help="of the larger graph; the best time counts")
+    part.add_argument("--only", nargs="+", choices=[case.__name__ for case in graphs.GROWING])
     options = vars(parser.parse_args())
     torch.set_num_threads(1)
     with TemporaryDirectory() as scratch:

@@ -36,8 +36,10 @@ def warm_up() -> None:
     # More threads would change the order of sums, and with it the bytes, from one --jobs to another.
     torch.set_num_threads(1)
     # The first meta kernel imports Dynamo and sympy. Those seconds are no sample's to pay from its --timeout.
+    gc.disable()  # what is imported stays, so collecting meanwhile only takes time
     torch.empty(1, device="meta").add(1)
     gc.freeze()
+    gc.enable()
 
 
 def probe(task: Task, device: str) -> Platform:
