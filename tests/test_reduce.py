@@ -147,6 +147,13 @@ def test_real_values_are_left_out_where_statistics_fail_too():
     assert "private" not in output
 
 
+@pytest.mark.parametrize(("kind", "what"), [(weight, "weights"), (tensor, "inputs")])
+def test_values_that_the_meta_files_spell_out_may_be_private_too(kind, what):
+    sample = files("a = x.relu()\nb = a @ w\nreturn (b,)", x=tensor(64, 2, std=1e3), w=kind(2, 1, data=[900.0, 1.0]))
+    output, _ = reduce(sample, "--dtype", "fp16", code="non-finite")
+    assert f"warning: the meta files spell out real {what} (1 tensor)" in output
+
+
 def test_the_result_carries_the_rules_that_it_needs(tmp_path):
     rules = rules_file(tmp_path, "overrides:\n  - {sample: whole, node: g, precision: fp32}\n")
     output, _ = reduce(OVERFLOWING, "--dtype", "fp16", "--rules", rules, code="non-finite")
@@ -176,6 +183,22 @@ def test_any_stretch_of_a_graph_computes_alone_what_it_did_in_the_whole(name):
 def test_a_sample_that_does_not_fail_is_said_so():
     status, output = invoke("reduce", save(Path("a"), PLAIN), "--dtype", "bf16", "--out", OUT)
     assert (status, "a does not fail in bfloat16" in output, OUT.exists()) == (2, True, False)
+
+
+def test_a_sample_that_passes_alone_is_told_the_missing_flag():
+    assert "give --dtype" in invoke("reduce", save(Path("a"), PLAIN), "--out", OUT)[1]
+    assert "give --against" in invoke("reduce", save(Path("b"), converted(PLAIN).files()), "--out", OUT)[1]
+
+
+@pytest.mark.parametrize("flags", [("--dtype", "fp16", "--against", LOUD), ("--keep-io-types",)])
+def test_flags_that_contradict_each_other_are_refused(flags):
+    status, output = invoke("reduce", LOUD, "--out", OUT, *flags)
+    assert (status, "--dtype" in output, OUT.exists()) == (2, True, False)
+
+
+def test_a_damaged_sample_is_named_and_nothing_is_written():
+    status, output = invoke("reduce", save(Path("a"), edited(PLAIN, "return", "retur")), "--out", OUT)
+    assert (status, "error: a/model.py:9" in output, OUT.exists()) == (1, True, False)
 
 
 def test_only_an_unedited_result_is_replaced_and_files_added_to_it_stay():

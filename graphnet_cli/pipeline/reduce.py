@@ -13,7 +13,7 @@ from graphnet_cli.reduction.case import Case, Judge, Judged
 from graphnet_cli.reduction.destination import ORIGINAL
 from graphnet_cli.reduction.search import Search
 from graphnet_cli.reduction.trials import OF_DRIFT, Reduced, Trials
-from graphnet_cli.results import Verdict
+from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.resolved import ResolvedRules
 
 
@@ -40,10 +40,20 @@ def reduce_case(
     """`on_trial` is given the best so far. Returns false if the part stayed too large to try without each call."""
     row, first_off = judge(whole)
     if row.verdict is Verdict.PASSED:
-        raise UsageError(f"{whole.sample.folder.path} does not fail in {row.dtype}, so there is nothing to reduce")
+        raise UsageError(_nothing_to_reduce(whole, row))
     if row.code == Code.SIZE_FIXED:
         raise UsageError(f"there is nothing to reduce, since --dim is the cause: {row.file}:{row.line}: {row.message}")
     paths = [str(out / ORIGINAL), str(out)] if whole.against else [str(out)]
     search = Search(Trials(whole, row, judge, options, device, paths, on_trial))
     search.run(first_off if row.code in OF_DRIFT else None)
     return search.is_thorough
+
+
+def _nothing_to_reduce(whole: Case, row: Result) -> str:
+    """With the flag that may be missing, if the sample was only checked alone."""
+    said = f"{whole.sample.folder.path} does not fail in {row.dtype}, so there is nothing to reduce"
+    if row.dtype == "float32":
+        return f"{said}; to keep a failure of its conversion, give --dtype bf16 or fp16"
+    if whole.sample.converted_to == row.dtype and not whole.against:
+        return f"{said}; to compare its values too, give --against ORIGINAL"
+    return said

@@ -26,13 +26,14 @@ def notes_on(best: Reduced, whole: Case, is_finished: bool, is_thorough: bool) -
 
 
 def _private(case: Case, whole: Case) -> str | None:
-    sample = case.samples[0]
-    weights = [variable(node) for node in arguments_of(sample.graph) if is_weight(node)]
+    sample, source = case.samples[0], whole.samples[0]
+    weights = {variable(node) for node in arguments_of(sample.graph) if is_weight(node)}
     if any(each.values for each in case.samples) and any(each.values for each in whole.samples):
         what = "real weights and inputs" if weights else "real inputs, or values computed from them"
         return f"{VALUES} holds {what}, which may be private"
-    # Of a sample without stored values, only the tensors that it spells out are real.
-    real = weights if whole.samples[0].values else [name for name in weights if name in whole.samples[0].records]
-    if small := sum(sample.records[name].data is not None for name in real):
-        return f"the meta files spell out real weights ({small} small tensor{'s' * (small > 1)}), which may be private"
+    # Small tensors and token ids are spelled out. Without stored values, only those that the whole spells out are real.
+    spelled = [name for name, record in sample.records.items() if record.data is not None]
+    if real := [name for name in spelled if source.values or name in source.records]:
+        what = "inputs" if weights.isdisjoint(real) else "weights"
+        return f"the meta files spell out real {what} ({len(real)} tensor{'s' * (len(real) > 1)}), which may be private"
     return None

@@ -87,7 +87,7 @@ def _print_peaks(console: Console, steps: Sequence[Step], dtype: str) -> None:
     elif largest:
         peak = peaks[largest[0]]
         console.print()
-        print_wrapped(console, "", f"No value exceeds {peak.size:.3g}; {dtype} has {peak.room:.2g} times that room.")
+        print_wrapped(console, "", f"No value exceeds {peak.size:.3g}; {dtype} reaches {peak.room:.2g} times as far.")
 
 
 def _size(peak: Peak) -> str:
