@@ -28,6 +28,7 @@ from builders import (
     rules_file,
     run_with_python,
     save,
+    size,
     tensor,
     tree,
     weight,
@@ -37,6 +38,7 @@ from processes import invoke, invoke_verbatim
 from graphnet_cli.batch.worker import inference_session
 from graphnet_cli.reduction.case import Case
 from graphnet_cli.reduction.parts import Cutter
+from graphnet_cli.reduction.search import Search
 from graphnet_cli.reduction.sides import Sides
 from graphnet_cli.reduction.tracing import Tracer
 from graphnet_cli.report.reduction import ReductionProgress
@@ -74,6 +76,7 @@ def test_an_overflow_is_cut_down_to_its_call_and_graphnets_loader_runs_that():
     assert "loud_parameters_weight" in call
     assert "Wrote small: 1 of 5 calls." in output
     assert "private" not in output
+    assert "--> small/model.py:" in output
     records = records_in(OUT)
     assert 8 < records["input_3"].std < 16  # measured where it was cut off
     tensors = {name: torch.randn(record.shape) * record.std + record.mean for name, record in records.items()}
@@ -152,6 +155,13 @@ def test_values_that_the_meta_files_spell_out_may_be_private_too(kind, what):
     sample = files("a = x.relu()\nb = a @ w\nreturn (b,)", x=tensor(64, 2, std=1e3), w=kind(2, 1, data=[900.0, 1.0]))
     output, _ = reduce(sample, "--dtype", "fp16", code="non-finite")
     assert f"warning: the meta files spell out real {what} (1 tensor)" in output
+
+
+def test_a_size_is_nothing_private(monkeypatch):
+    monkeypatch.setattr(Search, "run", lambda *_: None)  # only the whole sample still takes its sizes
+    sample = files("y = x.view(n, 16) @ w\nreturn (y,)", n=size(4), x=tensor(64, std=1e3), w=tensor(16, 16, std=1e3))
+    output, _ = reduce(sample, "--dtype", "fp16", code="non-finite")
+    assert ("this is the whole sample" in output, "private" in output) == (True, False)
 
 
 def test_the_result_carries_the_rules_that_it_needs(tmp_path):

@@ -18,7 +18,7 @@ from graphnet_cli.reduction.trials import Reduced
 from graphnet_cli.rules.printer import print_rules
 from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.rules.ruleset import RuleSet
-from graphnet_cli.sample.folder import read_folder
+from graphnet_cli.sample.folder import is_sample, read_folder
 from graphnet_cli.sample.sample import parse_sample
 
 
@@ -71,6 +71,7 @@ class Reducer:
         except OSError as problem:
             raise UsageError(f"cannot write {self.out}: {problem.strerror or problem}") from problem
         if is_finished:
+            out = self.out if is_sample(self.out) else out  # as the user spells it, if that still leads there
             with inference_session():
                 row = self.judge(_read_case(out, out / destination.ORIGINAL if original else None)).row
             if row.code != self.first.row.code:

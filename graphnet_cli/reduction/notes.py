@@ -4,7 +4,7 @@ from graphnet_cli.reduction.case import Case
 from graphnet_cli.reduction.trials import Reduced
 from graphnet_cli.sample.folder import VALUES
 from graphnet_cli.sample.model_printer import variable
-from graphnet_cli.sample.sample import arguments_of, is_weight
+from graphnet_cli.sample.sample import arguments_of, is_size, is_weight
 
 
 def notes_on(best: Reduced, whole: Case, is_finished: bool, is_thorough: bool) -> tuple[tuple[str, ...], str | None]:
@@ -32,7 +32,8 @@ def _private(case: Case, whole: Case) -> str | None:
         what = "real weights and inputs" if weights else "real inputs, or values computed from them"
         return f"{VALUES} holds {what}, which may be private"
     # Small tensors and token ids are spelled out. Without stored values, only those that the whole spells out are real.
-    spelled = [name for name, record in sample.records.items() if record.data is not None]
+    tensors = [variable(node) for node in arguments_of(sample.graph) if not is_size(node)]
+    spelled = [name for name in tensors if sample.records[name].data is not None]
     if real := [name for name in spelled if source.values or name in source.records]:
         what = "inputs" if weights.isdisjoint(real) else "weights"
         return f"the meta files spell out real {what} ({len(real)} tensor{'s' * (len(real) > 1)}), which may be private"
