@@ -27,10 +27,17 @@ class PairedGraph:
 
     def twin(self, node: Node) -> Call:
         """The converted call that stands for a node of the original, or for what that node casts."""
-        while node not in self.partners and node.all_input_nodes:
-            node = node.all_input_nodes[0]
         typed = self.converted.typed
-        return typed.calls[self.partners.get(node) or typed.graph.output_node()]
+        return typed.calls[self.partners.get(node) or self._inherited.get(node) or typed.graph.output_node()]
+
+    @cached_property
+    def _inherited(self) -> dict[Node, Node | None]:
+        """A node with no partner takes its first operand's. One pass finds all, however long a chain of casts is."""
+        found: dict[Node, Node | None] = {}
+        for node in self.original.typed.calls:
+            if node not in self.partners and (operands := node.all_input_nodes):
+                found[node] = self.partners.get(operands[0]) or found.get(operands[0])
+        return found
 
     def operands(self, call: Call) -> list[tuple[Node, Node]]:
         """Each operand of a call of the original, with the one that its partner reads instead."""
