@@ -15,8 +15,7 @@ test: lint
 	$(BIN)/pytest -m "not cuda"
 
 test-gpu: $(VENV)/installed-dev
-	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU')"
-	$(BIN)/pytest -m cuda
+	$(BIN)/python benchmarks/gpu.py
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -116,7 +116,8 @@ def test_every_row_has_a_case():
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("half", [BF16, FP16])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.call[:24])
-def test_the_table_agrees_with_the_kernels(case, half, device):
+def test_the_table_agrees_with_the_kernels(case, half, device, record_property):
+    record_property("contract", case.contract)  # for the table of `make test-gpu`
     keeping, breaking = sample_of(case, case.keeps, half, "-3e4"), sample_of(case, case.breaks, half, "-3.4e38")
     assert breached(keeping) is None
     run(keeping, device)
