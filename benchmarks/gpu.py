@@ -47,7 +47,18 @@ def run_tests():
     """Whether they passed, and their rows. In a process of their own, which a fault of the device may spoil."""
     with TemporaryDirectory() as scratch:
         report = Path(scratch) / "tests.xml"
-        command = [sys.executable, "-m", "pytest", "-q", "-m", "cuda", "--junitxml", report, "-o", "junit_family=xunit1"]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "-m",
+            "cuda",
+            "--junitxml",
+            report,
+            "-o",
+            "junit_family=xunit1",
+        ]
         status = subprocess.run(command, cwd=ROOT, check=False).returncode
         cases = list(ElementTree.parse(report).iter("testcase")) if report.exists() else []
     passed, missed = [], []

@@ -51,7 +51,8 @@ class Interpreter:
     ) -> None:
         self.typed, self.fetch, self.device, self.seed, self.is_reference = typed, fetch, device, seed, is_reference
         self.constants = constants or {}
-        self.is_blocking = device.type == "cuda" and waits_at_each_node()
+        self.on_cuda = device.type == "cuda"
+        self.is_blocking = self.on_cuda and waits_at_each_node()
         self.values: dict[Node, Any] = {}
         self.written: dict[str, Any] = {}  # the arguments that the graph writes to, which outlive their last use
         self.pending = [node for node in reversed(typed.calls) if node.op != "placeholder"]
@@ -111,7 +112,7 @@ class Interpreter:
                 return self._change_scope(call.name, (*args, *kwargs.values()))
             with ExitStack() as scopes:
                 self._enter_scopes(call, scopes)
-                if self.device.type == "cuda":
+                if self.on_cuda:
                     result = invoke_on_gpu(call, args, kwargs, self.device)
                 else:
                     result = invoke(call.node, args, kwargs, self.device)
@@ -128,7 +129,7 @@ class Interpreter:
         fault = fault_of(problem) or self._pending_fault()
         if fault is None:
             return Crash(call, first_line(problem))
-        if fault.code is Code.DEVICE_ERROR and self.device.type == "cuda" and not self.is_blocking:
+        if fault.code is Code.DEVICE_ERROR and self.on_cuda and not self.is_blocking:
             note = f"it showed at {line_of(call.node)}, and may stem from an earlier one; {BLOCKING_SWITCH}=1 tells"
             return SampleError(replace(fault, notes=(note,)))
         return SampleError(finding_at(call, fault.code, fault.message))
@@ -136,7 +137,7 @@ class Interpreter:
     def _pending_fault(self) -> Finding | None:
         """A broken device can make a call raise in any words, so it is asked before the sample is blamed."""
         try:
-            if self.device.type == "cuda":
+            if self.on_cuda:
                 torch.cuda.synchronize(self.device)
         except RuntimeError as problem:
             return fault_of(problem) or Finding(Code.DEVICE_ERROR, first_line(problem))
@@ -151,19 +152,18 @@ class Interpreter:
         return len(stack)
 
     def _enter_scopes(self, call: Call, scopes: ExitStack) -> None:
-        on_cuda = self.device.type == "cuda"
         for arguments in self.vmaps:
             _functorch._vmap_increment_nesting(*arguments)
             scopes.callback(_functorch._vmap_decrement_nesting)
         if self.autocasts:
             scopes.enter_context(torch.autocast(self.device.type, *self.autocasts[-1][1:]))
         if call.is_random:
-            scopes.enter_context(torch.random.fork_rng([self.device] if on_cuda else []))
-            generator = torch.cuda.default_generators[self.device.index] if on_cuda else torch.default_generator
+            scopes.enter_context(torch.random.fork_rng([self.device] if self.on_cuda else []))
+            generator = torch.cuda.default_generators[self.device.index] if self.on_cuda else torch.default_generator
             generator.manual_seed(self.seed + self.draws)
-        if on_cuda and self.is_reference and (call.flops or call.name in families.HEAVY):
+        if self.on_cuda and self.is_reference and (call.flops or call.name in families.HEAVY):
             scopes.enter_context(exact_cuda_kernels())
-        is_emulated = not on_cuda and not self.is_native
+        is_emulated = not self.on_cuda and not self.is_native
         if is_emulated and call.name in families.HEAVY and (call.dtype in HALF_DTYPES or self.autocasts):
             scopes.enter_context(WideAccumulation())  # type: ignore[no-untyped-call, unused-ignore]
 

@@ -5,7 +5,7 @@ more. So a measurement returns a function. The first that is called fetches the 
 """
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import TypeVar
 
@@ -22,7 +22,7 @@ class Readings:
         self.unread: list[tuple[int, torch.Tensor]] = []  # with its place in `numbers`
         self.numbers: list[float] = []
 
-    @property
+    @cached_property
     def are_free(self) -> bool:
         """On a CPU there is no wait, so a measurement may look at one number to spare itself the next."""
         return self.device.type == "cpu"

@@ -82,10 +82,10 @@ class Values:
         """Windows of one pool of normal numbers, which is many times faster than drawing each afresh."""
         (mean, spread), (low, high) = self._statistics(record), self._bounds(record)
         values, centre = torch.empty(record.shape, device=self.device), torch.tensor(float(mean))
-        pool = _normal_pool(self.seed, self.device)
-        for window in values.view(-1).split(_WINDOW):
+        pool, flat = _normal_pool(self.seed, self.device), values.view(-1)
+        for window in flat.split(_WINDOW) if flat.numel() > _WINDOW else (flat,):
             start = stream.randrange(_POOL - _WINDOW)
-            torch.add(centre, pool[start : start + len(window)], alpha=spread, out=window)
+            torch.add(centre, pool[start : start + window.numel()], alpha=spread, out=window)
         if not low <= mean - _FARTHEST_DRAW * spread <= mean + _FARTHEST_DRAW * spread <= high:
             values.clamp_(low, high)
         return values
