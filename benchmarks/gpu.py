@@ -108,11 +108,12 @@ def describe_verdicts(results):
 
 @torch.no_grad()
 def forward_seconds(folder):
-    """As plain Python, with nothing of ours around it. These samples are our own, so they may be executed."""
+    """As plain Python. These samples are our own, so they may be executed."""
     sized, scope = prepare_as_recorded(parse_sample(folder)), {}
     exec(folder.files[MODEL], scope)
     given = sized.inputs.sizes | {name: sized.inputs.draw(name, Values(device=GPU)) for name in sized.inputs.records}
-    return fastest(scope["GraphModule"](), *(given[node.target] for node in arguments_of(sized.sample.graph)))[0]
+    with GPU:  # for factories that name no device
+        return fastest(scope["GraphModule"](), *(given[node.target] for node in arguments_of(sized.sample.graph)))[0]
 
 
 def fastest(work, *args):
