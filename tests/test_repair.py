@@ -234,3 +234,10 @@ def test_the_matmuls_nearest_to_a_node_that_magnifies_are_widened_first(monkeypa
     result = convert(files(body, x=tensor(256, 16), w=W, u=tensor(16, 16, std=0.25))).result
     assert result.verdict == "passed"
     assert {"near", "last"} <= set(widened(result))
+
+
+def test_once_a_cure_passes_a_margin_is_not_worth_many_flops():
+    sample = files("h = x @ w + 8 - 8\nreturn (h @ u,)", x=tensor(64, 16), w=W, u=W)
+    result = convert(sample, tolerance=0.005).result
+    assert (result.verdict, result.low_flops) == ("passed", 1)
+    assert result.error > 0.7 * 0.005

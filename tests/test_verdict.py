@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from graphnet_cli.verify.verdict import Deviation, Evidence, OutputEvidence, decide, verdict_of
+from graphnet_cli.verify.verdict import Bounds, Deviation, Evidence, OutputEvidence, decide, verdict_of
 
 CLOSE, OFF = Deviation(0.005, 0.01), Deviation(0.04, 0.1)
 GOOD, BAD = OutputEvidence(CLOSE), OutputEvidence(OFF)
@@ -51,5 +51,10 @@ TABLE = {
 
 @pytest.mark.parametrize(("evidence", "verdict", "code"), TABLE.values(), ids=TABLE)
 def test_the_verdict_of(evidence, verdict, code):
-    assert decide(evidence, 0.01) == code
-    assert verdict_of(decide(evidence, 0.01)) == verdict
+    found = decide(evidence, Bounds.of(0.01, "float16"))
+    assert (verdict_of(found), found) == (verdict, code)
+
+
+@pytest.mark.parametrize(("tolerance", "element"), [(0.001, 0.15), (0.05, 0.15), (0.1, 0.3)])
+def test_the_bound_on_elements_loosens_with_the_tolerance_but_never_tightens(tolerance, element):
+    assert Bounds.of(tolerance, "bfloat16") == Bounds(tolerance, pytest.approx(element))

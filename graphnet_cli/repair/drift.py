@@ -18,7 +18,8 @@ from graphnet_cli.verify.assessment import Assessment
 from graphnet_cli.verify.growth import error_growth
 
 _MOST_OF_THE_BLAME = 0.5
-_BUDGETS = (0.03, 0.15, 1 - LEAST_LOW_SHARE)  # shares of the FLOPs, and of the weights
+CHEAP = 0.03
+_BUDGETS = (CHEAP, 0.1, 1 - LEAST_LOW_SHARE)  # shares of the FLOPs, and of the weights
 
 
 def blame(assessment: Assessment) -> Counter[Node]:

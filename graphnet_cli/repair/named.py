@@ -29,7 +29,7 @@ class Cure:
 
 def is_near_miss(assessment: Assessment) -> bool:
     """True of a miss too."""
-    return assessment.worst.in_tolerances(assessment.tolerance) > _ERROR_MARGIN
+    return assessment.worst.share_of(assessment.bounds) > _ERROR_MARGIN
 
 
 def named_cures(assessment: Assessment, regions: Regions) -> Iterator[Cure]:

@@ -1,5 +1,6 @@
 """A graph as repair sees it: calls that cost FLOPs or stored weights to widen, and the free stretches between them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import accumulate
@@ -36,6 +37,9 @@ class Regions:
                 self.costs[call.node] = max(call.flops / max(typed.flops, 1), weights / max(self.weights, 1))
         self.free = {node for node in typed.calls if node not in self.costs and node.op != "output"}
         self.region_of = self._connect()
+
+    def cost_of(self, nodes: Iterable[Node]) -> float:
+        return math.fsum(self.costs.get(node, 0.0) for node in nodes)
 
     def around(self, nodes: set[Node]) -> set[Node]:
         """`nodes` with the free calls back to the matmuls before them and on to those after, and their arguments."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from graphnet_cli.diagnostics import Code
-from graphnet_cli.repair.drift import blame, costly_cures, free_cures
+from graphnet_cli.repair.drift import CHEAP, blame, costly_cures, free_cures
 from graphnet_cli.repair.named import named_cures, underflow_cures
 from graphnet_cli.repair.narrowing import affordable_steps, narrowed
 from graphnet_cli.repair.trials import Build, JudgedCandidate, Trials
@@ -72,9 +72,11 @@ def _cure_drift(base: JudgedCandidate, trials: Trials, scale: float, is_excused:
         if utmost and not trials.holds(utmost):
             if not _is_better(utmost, base, _WORTH_FLOPS if costly else _WORTH_CASTS):
                 return base
-            costly = costly[-1:]
+            costly = costly[-1:] if utmost.has_missed else costly
     best = base
     for cure in (*free, *costly):
+        if not best.has_missed and cure in costly and trials.regions.cost_of(cure.nodes) > CHEAP:
+            break  # a margin is not worth more
         if found := trials.adding(base, cure, scale):
             found = _follow_names(found, trials, scale)
             if trials.holds(found):

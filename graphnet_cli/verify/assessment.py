@@ -8,12 +8,13 @@ import torch
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code
+from graphnet_cli.options import dtype_name
 from graphnet_cli.results import Verdict
 from graphnet_cli.verify.growth import carried
 from graphnet_cli.verify.measure import Comparison, Reference
 from graphnet_cli.verify.pairing import PairedGraph
 from graphnet_cli.verify.ruins import Ruin
-from graphnet_cli.verify.verdict import Deviation, Evidence, decide, decide_output, verdict_of
+from graphnet_cli.verify.verdict import Bounds, Deviation, Evidence, decide, decide_output, verdict_of
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,12 @@ class Assessment:
     full_scale: Code | None = None  # why the weights were scaled down
 
     @property
+    def bounds(self) -> Bounds:
+        return Bounds.of(self.tolerance, dtype_name(self.dtype))
+
+    @property
     def code(self) -> Code | None:
-        return decide(self.evidence, self.tolerance)
+        return decide(self.evidence, self.bounds)
 
     @property
     def verdict(self) -> Verdict:
@@ -60,7 +65,7 @@ class Assessment:
     @property
     def output_codes(self) -> list[Code | None]:
         accurate = self.evidence.nodes_are_accurate
-        return [decide_output(output, accurate, self.tolerance) for output in self.evidence.outputs]
+        return [decide_output(output, accurate, self.bounds) for output in self.evidence.outputs]
 
     @property
     def exceeds_range(self) -> bool:

@@ -17,7 +17,7 @@ from graphnet_cli.run.readings import Figure, Later, Readings, largest
 from graphnet_cli.verify.expected import deviation, expected_of, is_continuous
 from graphnet_cli.verify.measure import Deviations, Reference, worst_deviations
 from graphnet_cli.verify.pairing import PairedGraph
-from graphnet_cli.verify.verdict import Deviation
+from graphnet_cli.verify.verdict import Bounds, Deviation
 
 _STEPS = families.names("floor ceil round trunc floor_divide sign sgn heaviside")
 # Continuous but for their jumps. With no integer to share, the whole result is.
@@ -38,8 +38,8 @@ class _Choice:
     skips_a_step: Later[bool]
     operands: list[Later[Deviation]]
 
-    def is_near_tie(self, tolerance: float) -> bool:
-        return not self.skips_a_step() and all(operand().in_tolerances(tolerance) <= 1 for operand in self.operands)
+    def is_near_tie(self, bounds: Bounds) -> bool:
+        return not self.skips_a_step() and all(operand().share_of(bounds) <= 1 for operand in self.operands)
 
 
 def is_choice(call: Call) -> bool:
@@ -49,7 +49,7 @@ def is_choice(call: Call) -> bool:
     return bool(call.floats) and not call.is_view and (is_discrete or jumps)
 
 
-def share_choices(pair: PairedGraph, reference: Reference, device: torch.device, tolerance: float) -> SharedChoices:
+def share_choices(pair: PairedGraph, reference: Reference, device: torch.device, bounds: Bounds) -> SharedChoices:
     """Raises `Crash` if the conversion does."""
     readings = Readings(device)
     outputs: Later[Deviations] = list
@@ -74,11 +74,11 @@ def share_choices(pair: PairedGraph, reference: Reference, device: torch.device,
             for want, got in zip(leaves(chosen), leaves(own), strict=True):
                 if _is_chosen(want, chosen):
                     skips = readings.later(bool, _skips_a_step(call, want, got))
-                    choices.append(_Choice(call.node, _overrule(want, got, tolerance, readings), skips, operands))
+                    choices.append(_Choice(call.node, _overrule(want, got, bounds.error, readings), skips, operands))
         outputs = worst_deviations(outputs, results, follower.finish(), readings)
     differing = [choice for choice in choices if choice.share_that_differs()]
     shares = largest((choice.node, choice.share_that_differs) for choice in differing)
-    return SharedChoices(outputs(), shares, all(choice.is_near_tie(tolerance) for choice in differing))
+    return SharedChoices(outputs(), shares, all(choice.is_near_tie(bounds) for choice in differing))
 
 
 def _is_chosen(leaf: Any, result: Any) -> bool:

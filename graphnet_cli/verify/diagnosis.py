@@ -17,7 +17,7 @@ from graphnet_cli.verify.constants import doubtful
 from graphnet_cli.verify.growth import error_growth
 from graphnet_cli.verify.shares import error_shares
 from graphnet_cli.verify.structure import returned, written_arguments
-from graphnet_cli.verify.verdict import ELEMENT_TOLERANCES, Deviation, OutputEvidence
+from graphnet_cli.verify.verdict import Bounds, Deviation, OutputEvidence
 
 
 def diagnose(assessment: Assessment) -> Finding | None:
@@ -102,7 +102,7 @@ def _of_an_output(assessment: Assessment, code: Code) -> Finding:
         return finding_at(call, code, f"the original's {name} is NaN, at every scale of weights that keeps a signal")
     if code is Code.NO_SIGNAL:
         return finding_at(typed.calls[node], code, f"the original's {name} is zero whatever the input")
-    off = _describe(name, outputs[at], assessment.tolerance)
+    off = _describe(name, outputs[at], assessment.bounds)
     if code is Code.NEAR_TIES:
         choice, share = next(iter(assessment.differing_choices.items()))
         call, rest = pair.twin(choice), outputs[at].given_choices or Deviation()
@@ -134,14 +134,13 @@ def _inaccuracy(assessment: Assessment, off: str, notes: list[str]) -> Finding:
     return finding_at(pair.twin(blamed), Code.INACCURATE, off, *steps, *notes)
 
 
-def _describe(name: str, output: OutputEvidence, tolerance: float) -> str:
+def _describe(name: str, output: OutputEvidence, bounds: Bounds) -> str:
     found = output.deviation or Deviation()
-    if found.error > tolerance:
-        return f"the relative error of {name} is {found.error:.2g}; the tolerance is {tolerance:g}"
+    if found.error > bounds.error:
+        return f"the relative error of {name} is {found.error:.2g}; the tolerance is {bounds.error:g}"
     if math.isinf(found.worst_element):
         return f"some elements of {name} are not the original's"
-    allowed = ELEMENT_TOLERANCES * tolerance
-    return f"an element of {name} errs by {found.worst_element:.2g} of its size; {allowed:g} is allowed"
+    return f"an element of {name} errs by {found.worst_element:.2g} of its size; {bounds.worst_element:g} is allowed"
 
 
 def _name_of_result(assessment: Assessment, at: int) -> tuple[str, Node]:

@@ -107,7 +107,7 @@ class Examiner:
     def _with_choices(self, assessment: Assessment) -> Assessment:
         if not any(map(is_choice, self.original.typed.float_operations)):
             return assessment
-        shared = share_choices(assessment.pair, assessment.reference, self.device, assessment.tolerance)
+        shared = share_choices(assessment.pair, assessment.reference, self.device, assessment.bounds)
         if shared.differing and shared.are_near_ties:
             assessment = _with_outputs(assessment, "given_choices", shared.outputs)
         return replace(assessment, differing_choices=shared.differing)

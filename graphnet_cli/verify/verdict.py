@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from graphnet_cli.diagnostics import Code
+from graphnet_cli.options import DEFAULT_TOLERANCE
 from graphnet_cli.results import Verdict
 
 # One element may err by this many tolerances. In sound conversions of real models the worst reaches about half of it.
-ELEMENT_TOLERANCES = 3
+_ELEMENT_TOLERANCES = 3
 # Activations are rounded too, which about doubles the error. So weights that take half the tolerance take too much.
 _CHAOTIC_FROM = 0.5
 # An error of more than this many times what rounding the weights causes has another cause.
@@ -19,14 +20,30 @@ _GRAVEST_FIRST = (Code.INACCURATE, Code.ORIGINAL_NON_FINITE, Code.NO_SIGNAL, Cod
 
 
 @dataclass(frozen=True)
+class Bounds:
+    """The most that each figure of a `Deviation` may be."""
+
+    error: float
+    worst_element: float
+
+    @classmethod
+    def of(cls, tolerance: float, dtype: str) -> "Bounds":
+        """The bound on elements is there to see ruins, so a tolerance below the default leaves it as it is.
+
+        Mere rounding puts the worst of many elements at five times the error: it would halve what the user asked for.
+        """
+        return cls(tolerance, _ELEMENT_TOLERANCES * max(tolerance, DEFAULT_TOLERANCE.get(dtype, 0.0)))
+
+
+@dataclass(frozen=True)
 class Deviation:
     """How far a tensor is from the original's."""
 
     error: float = 0.0  # the relative L2 error; for integers, the share that differs
     worst_element: float = 0.0  # relative to that element's own size plus the tensor's root mean square
 
-    def in_tolerances(self, tolerance: float) -> float:
-        return max(self.error, self.worst_element / ELEMENT_TOLERANCES) / tolerance
+    def share_of(self, bounds: Bounds) -> float:
+        return max(self.error / bounds.error, self.worst_element / bounds.worst_element)
 
     def worst_with(self, other: "Deviation") -> "Deviation":
         return Deviation(max(self.error, other.error), max(self.worst_element, other.worst_element))
@@ -54,7 +71,7 @@ class Evidence:
     holds_in_range: bool = False  # drawn weights take values out of the range, and it holds at another scale
 
 
-def decide(evidence: Evidence, tolerance: float) -> Code | None:
+def decide(evidence: Evidence, bounds: Bounds) -> Code | None:
     """Why the conversion has not passed; None if it has."""
     if evidence.crashed:
         return Code.CRASH
@@ -68,25 +85,25 @@ def decide(evidence: Evidence, tolerance: float) -> Code | None:
         return Code.NON_FINITE
     if evidence.has_ruined_part:
         return Code.INACCURATE
-    codes = [decide_output(output, evidence.nodes_are_accurate, tolerance) for output in evidence.outputs]
+    codes = [decide_output(output, evidence.nodes_are_accurate, bounds) for output in evidence.outputs]
     return min(codes, key=_GRAVEST_FIRST.index, default=None)
 
 
-def decide_output(output: OutputEvidence, nodes_are_accurate: bool, tolerance: float) -> Code | None:
+def decide_output(output: OutputEvidence, nodes_are_accurate: bool, bounds: Bounds) -> Code | None:
     if output.deviation is None:
         return Code.ORIGINAL_NON_FINITE
-    off = output.deviation.in_tolerances(tolerance)
+    off = output.deviation.share_of(bounds)
     if off <= 1:
         return Code.NO_SIGNAL if output.is_silent else None
-    if output.given_choices and output.given_choices.in_tolerances(tolerance) <= 1:
+    if output.given_choices and output.given_choices.share_of(bounds) <= 1:
         return Code.NEAR_TIES
-    return Code.CHAOTIC if nodes_are_accurate and _is_chaotic(off, output.by_weights, tolerance) else Code.INACCURATE
+    return Code.CHAOTIC if nodes_are_accurate and _is_chaotic(off, output.by_weights, bounds) else Code.INACCURATE
 
 
-def _is_chaotic(off: float, by_weights: Deviation | None, tolerance: float) -> bool:
+def _is_chaotic(off: float, by_weights: Deviation | None, bounds: Bounds) -> bool:
     if by_weights is None:
         return False
-    unavoidable = by_weights.in_tolerances(tolerance)
+    unavoidable = by_weights.share_of(bounds)
     return by_weights.error > _NOISE_FROM or (unavoidable > _CHAOTIC_FROM and off <= _EXPLAINED_UP_TO * unavoidable)
 
 
