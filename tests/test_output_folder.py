@@ -142,6 +142,7 @@ def test_after_a_kill_at_any_rename_the_next_run_has_the_users_files(monkeypatch
 def test_fp32_copies_the_original_and_skip_unverified_writes_only_what_passed():
     save(Path("in/good"), PLAIN)
     assert convert("in", "--dtype", "fp32", "--dtype", "fp16")[0] == 0
+    assert not any(row["notes"] for row in rows("report.json").values())
     assert tree(Path("out/float32/good")) == PLAIN
     assert [row["dtype"] for row in load("report.json")["samples"]] == ["bfloat16", "float16", "float32"]
     assert invoke("validate", "out", "--against", "in", *STATIC)[0] == 0

@@ -20,7 +20,7 @@ from graphnet_cli.explanation import Explanation
 from graphnet_cli.options import HALF_NAMES, Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.pipeline.explain import explain
-from graphnet_cli.pipeline.validate import validate_sample
+from graphnet_cli.pipeline.validate import NOT_COMPARED, validate_sample
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.rules.ruleset import RuleSet
@@ -142,6 +142,8 @@ def _copied(job: Job, sample: Sample, dtype: str, device: torch.device) -> Outco
     elif result.dtype != dtype:
         notes = (f"the original is itself in {result.dtype}, and is copied unchanged", *result.notes)
         result = replace(result, dtype=dtype, notes=notes, low_flops=None, low_values=None)
+    if dtype not in HALF_NAMES:  # it is the original
+        result = replace(result, notes=tuple(note for note in result.notes if note != NOT_COMPARED))
     return Outcome(result, job.folder.files if result.verdict.is_written else None)
 
 

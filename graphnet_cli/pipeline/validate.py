@@ -22,6 +22,8 @@ from graphnet_cli.verify.examiner import Examiner
 from graphnet_cli.verify.pairing import check_dtype, pair_up
 from graphnet_cli.verify.records import changed_argument
 
+NOT_COMPARED = "values were not compared, since there is no original"
+
 
 def validate_sample(
     name: str, sample: Sample, against: Sample | None, options: Options, device: torch.device
@@ -66,7 +68,7 @@ def _alone(name: str, sample: Sample, options: Options, device: torch.device) ->
     row = static_row(name, dtype_of(sized), fault, size_finding)
     if row.verdict is Verdict.PASSED and options.check == "run":
         verdict, finding, scale = run_alone(sized, row.dtype in HALF_NAMES, options.seed, device)
-        notes = ("values were not compared, since there is no original",)
+        notes = (NOT_COMPARED,)
         values = "real" if sample.values else "drawn"
         row = Result.of(name, row.dtype, verdict, finding, notes, evidence=device.type, values=values, scale=scale)
     return with_figures(row, sized)
