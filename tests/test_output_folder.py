@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from builders import PLAIN, edited, files, save, tree
+from builders import PLAIN, edited, files, rows, save, tree
 from processes import STATIC, invoke, load, names
 
 BROKEN = edited(PLAIN, "import torch", "import os")
@@ -142,7 +142,7 @@ def test_after_a_kill_at_any_rename_the_next_run_has_the_users_files(monkeypatch
 def test_fp32_copies_the_original_and_skip_unverified_writes_only_what_passed():
     save(Path("in/good"), PLAIN)
     assert convert("in", "--dtype", "fp32", "--dtype", "fp16")[0] == 0
-    assert not any(row["notes"] for row in rows("report.json").values())
+    assert not any(row["notes"] for row in rows("report.json"))
     assert tree(Path("out/float32/good")) == PLAIN
     assert [row["dtype"] for row in load("report.json")["samples"]] == ["bfloat16", "float16", "float32"]
     assert invoke("validate", "out", "--against", "in", *STATIC)[0] == 0

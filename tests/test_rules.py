@@ -22,7 +22,7 @@ MISTAKES = {
     "preserved_parameters:\n  - {function: F.layer_norm}": (4, "`function` with `arguments`"),
     "preserved_parameters:\n  - name: *pos*": (4, "quote a pattern"),
     "overrides:\n  - {node: a, precision: float23}": (4, "did you mean 'float32'"),
-    "overrides:\n  - {precision: float32}": (4, "'node' is missing"),
+    "overrides:\n  - {precision: float32}": (4, "give `node` or `module`"),
     "keep_upcasts: always": (3, "true or false"),
     "overrides: [": (3, "not valid YAML"),
     "fp32_only_functions: !!python/object/apply:os.getcwd [[]]": (3, "expected a name"),
