@@ -12,7 +12,7 @@ demo: $(VENV)/installed
 	$(BIN)/graphnet convert samples/ --dtype bf16 --dtype fp16
 
 test: lint
-	$(BIN)/pytest -m "not cuda"
+	$(BIN)/pytest -m "not cuda" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-gpu: $(VENV)/installed-dev
 	$(BIN)/python benchmarks/gpu.py

@@ -91,6 +91,11 @@ OVERFLOWING = files(
 )
 
 
+def deep_network(layers, std, activation="tanh", make=weight):
+    body = "".join(f"x = torch.{activation}(x @ w{at})\n" for at in range(layers)) + "return (x,)"
+    return files(body, x=tensor(8, 32), **{f"w{at}": make(32, 32, std=std) for at in range(layers)})
+
+
 def edited(sample, old, new, file="model.py"):
     assert old.encode() in sample[file]
     return sample | {file: sample[file].replace(old.encode(), new.encode(), 1)}

@@ -45,7 +45,7 @@ def container(monkeypatch):
 def test_the_default_jobs_follow_the_tightest_limit(memberships, limits, jobs, container, monkeypatch):
     container(memberships, limits)
     hired = []
-    monkeypatch.setattr("graphnet_cli.batch.crew.Site.hire", lambda site, most: hired.append(site.jobs))
+    monkeypatch.setattr("graphnet_cli.batch.crew.Site.hire", lambda site, most: hired.append(site.jobs) or [])
     save(Path("a"), PLAIN)
     assert invoke("convert", "a", "--dtype", "bf16", "--device", "cpu", "--shard", "2/2")[0] == 0
     assert set(hired) == {jobs}

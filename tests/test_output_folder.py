@@ -112,11 +112,14 @@ def test_a_full_disk_is_a_clear_error_and_leaves_the_earlier_output(monkeypatch)
     before = tree(Path("out/bfloat16"))
     rewrite("in/a", OTHER)
 
-    def fill_up(path, content):
-        path.touch()
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    def open_on_a_full_disk(path, mode="r", *more, **settings):
+        if mode == "wb":
+            path.touch()
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return really_open(path, mode, *more, **settings)
 
-    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    really_open = Path.open
+    monkeypatch.setattr(Path, "open", open_on_a_full_disk)
     status, output = convert()
     assert (status, "No space left" in output, tree(Path("out/bfloat16"))) == (2, True, before)
 

@@ -5,7 +5,8 @@ import pickle
 import pytest
 import safetensors.torch
 import torch
-from builders import constraints, files, graphnet, rows, save, tensor, tree, weight
+from builders import constraints, files, rows, save, tensor, tree, weight
+from processes import invoke
 
 from graphnet_cli import api
 from graphnet_cli.sample import limits
@@ -137,8 +138,8 @@ def test_resume_notices_a_change_to_either_file_and_keeps_what_is_not_ours(tmp_p
     plain = save(tmp_path / "in/plain", FEED_FORWARD)
 
     def run():
-        done = graphnet("convert", "in", "--dtype", "fp16", "--out", "out", "--json", "r.json", "--jobs", 1)
-        assert done.returncode == 0, done.stdout + done.stderr
+        status, output = invoke("convert", "in", "--dtype", "fp16", "--out", "out", "--json", "r.json", "--jobs", 1)
+        assert status == 0, output
         return {row["sample"]: row for row in rows("r.json")}
 
     assert not run()["s"]["repairs"]

@@ -1,10 +1,24 @@
 """Repair: each kind of cure, what it may cost, and that its overrides give the same files again."""
 
 import pytest
-from builders import BF16, FIRST_LINE, FP16, OVERFLOWING, W, X, convert, files, rules_file, tensor, wide
+from builders import (
+    BF16,
+    FIRST_LINE,
+    FP16,
+    OVERFLOWING,
+    PLAIN,
+    W,
+    X,
+    convert,
+    deep_network,
+    files,
+    rules_file,
+    tensor,
+    wide,
+)
 
 from graphnet_cli.batch.repairs import overrides
-from graphnet_cli.repair import narrowing
+from graphnet_cli.repair import named, narrowing, search
 from graphnet_cli.run import interpreter
 from graphnet_cli.verify.examiner import Examiner
 
@@ -241,3 +255,11 @@ def test_once_a_cure_passes_a_margin_is_not_worth_many_flops():
     result = convert(sample, tolerance=0.005).result
     assert (result.verdict, result.low_flops) == ("passed", 1)
     assert result.error > 0.7 * 0.005
+
+
+def test_no_margin_is_sought_at_a_smaller_scale(monkeypatch):
+    scales = []
+    monkeypatch.setattr(named, "_ERROR_MARGIN", 0)
+    monkeypatch.setattr(search, "_cure_drift", lambda base, trials, scale, is_excused: scales.append(scale) or base)
+    assert (convert(deep_network(30, std=0.4)).result.scale, convert(PLAIN).result.scale) == (0.5, 1)
+    assert scales == [1]

@@ -15,12 +15,12 @@ from builders import (
     X,
     convert,
     converted,
+    deep_network,
     edited,
     files,
     rules_file,
     tensor,
     validate,
-    weight,
 )
 
 from graphnet_cli.verify import probes
@@ -32,11 +32,6 @@ TOP_K = files("h = x @ w\nreturn (h, torch.topk(h.flatten(), 2000)[1])", x=tenso
 
 def unrepaired(sample, dtype=BF16, **options):
     return convert(sample, dtype, repair=False, **options).result
-
-
-def deep_network(layers, std, activation="tanh", make=weight):
-    body = "".join(f"x = torch.{activation}(x @ w{at})\n" for at in range(layers)) + "return (x,)"
-    return files(body, x=tensor(8, 32), **{f"w{at}": make(32, 32, std=std) for at in range(layers)})
 
 
 def test_a_row_names_its_values_and_figures():

@@ -41,7 +41,9 @@ def _search(first: JudgedCandidate, trials: Trials) -> JudgedCandidate:
         if latest.assessment.exceeds_range:
             continue
         if scale <= first.assessment.scale:
-            return _cure_drift(latest, trials, scale, is_excused) if latest.wants_a_cure else latest
+            # A margin at a smaller scale says nothing of the recorded one.
+            is_wanted = latest.wants_a_cure if scale == 1 else latest.has_missed
+            return _cure_drift(latest, trials, scale, is_excused) if is_wanted else latest
         if latest.assessment.code is Code.INACCURATE:
             # It passes at a smaller scale, but a cheap cure at the recorded one is worth more.
             found = trials.adding(latest, next(free_cures(latest.assessment, trials.regions)), scale)
