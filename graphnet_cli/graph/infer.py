@@ -176,12 +176,10 @@ class _Inference:
         call.result, call.flops, call.kernels = effect.result, effect.flops, effect.kernels
         call.is_random = effect.may_draw and not _is_switched_off(call)
         call.view_of = None if effect.aliased is None else operands[effect.aliased]
-        if statistics := _updated_statistics(call):
-            call.updates = statistics
-        elif node.target is operator.setitem:
-            call.writes = operands[0]
-        elif effect.written:
-            call.writes, call.updates = operands[effect.written[0]], tuple([operands[at] for at in effect.written[1:]])
+        if call.name in ("batch_norm", "instance_norm") and (statistics := _updated_statistics(call)):
+            call.written = statistics
+        elif written := (0,) if node.target is operator.setitem else effect.written:
+            call.writes, call.written = operands[written[0]], tuple([operands[at] for at in written])
         largest = effect.largest
         if largest > limits.TENSOR_ELEMENTS and "location" in node.meta:
             limits.enforce(largest, limits.TENSOR_ELEMENTS, "elements in a tensor", *node.meta["location"])
@@ -242,10 +240,10 @@ def _is_switched_off(call: Call) -> bool:
 
 def _updated_statistics(call: Call) -> tuple[Node, ...]:
     """The usual kernels of a norm in training write to these, though their schemas and version counters deny it."""
-    if call.name not in ("batch_norm", "instance_norm") or "functional" in getattr(call.node.target, "__name__", ""):
-        return ()
     is_training = call.value("training") or call.value("use_input_stats")
-    given = map(call.arguments.get, ("running_mean", "running_var") if is_training else ())
+    if not is_training or "_legit_functional" in getattr(call.node.target, "__name__", ""):
+        return ()
+    given = map(call.arguments.get, ("running_mean", "running_var"))
     return tuple([operand for operand in given if isinstance(operand, Node)])
 
 

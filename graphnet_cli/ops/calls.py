@@ -50,8 +50,8 @@ class Call:
     is_cast: bool = False  # it names its result's dtype, which `x.to(device)` does not
     picks_a_result: bool = False  # `pair[0]`, where an earlier call gave several results
     view_of: Node | None = None  # the operand whose memory the result may share
-    writes: Node | None = None
-    updates: tuple[Node, ...] = ()  # written on the side, as a norm's running statistics are
+    writes: Node | None = None  # the operand that it works on in place
+    written: tuple[Node, ...] = ()  # that one, and those updated on the side, as a norm's running statistics are
     flops: int = 0
     kernels: frozenset[OpOverload] = frozenset()  # the ATen operators that it runs
     is_random: bool = False
@@ -65,10 +65,6 @@ class Call:
     def numbers(self) -> list[float]:
         """The Python numbers that enter the computation as values."""
         return [] if self.picks_a_result else numbers_in(self.types)
-
-    @property
-    def written(self) -> tuple[Node, ...]:
-        return (self.writes, *self.updates) if self.writes else self.updates
 
     @property
     def is_view(self) -> bool:

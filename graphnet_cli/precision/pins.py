@@ -119,7 +119,7 @@ def _contracts(typed: TypedGraph, target: torch.dtype) -> Pins:
 def _updates(typed: TypedGraph) -> Pins:
     kept = Pin(Precision.UNCHANGED, "what is updated in place cannot be cast")
     for call in typed.float_operations if typed.writers else ():
-        for operand in filter(call.floats.__contains__, call.updates):
+        for operand in (item for item in call.written if item is not call.writes and item in call.floats):
             yield typed.root[operand], kept
             if not takes_wide_parameters(call) or call.floats[operand] != torch.float32:
                 yield call.node, kept
