@@ -92,7 +92,10 @@ def measure(model, inputs, expected, dtype, seconds):
         by_cast = errors(lambda x: half(as_dtype(x, dtype)), inputs[1:], expected[1:])
         with torch.autocast(DEVICE, dtype):
             by_autocast = errors(model, inputs, expected)
+    theirs = [f"{found.max():.2g}" for found in (by_cast, by_autocast[1:])]
     ours = Compiled(model, inputs[0], dtype=dtype)
+    if ours.row.verdict != "passed":  # it runs as it was, so there is nothing of ours to measure
+        return [*theirs, ours.row.verdict.value, *ours.figures(), "-", *ours.figures()]
     with torch.compiler.set_stance("fail_on_recompile"):
         by_us = errors(ours.run, inputs[1:], expected[1:])
     ours.kernels, low = nullcontext, as_dtype(inputs[0], dtype)
@@ -100,8 +103,7 @@ def measure(model, inputs, expected, dtype, seconds):
     # Where autocast gives NaN there is no error to match, and the default tolerance stands.
     tolerance = 1.1 * by_autocast[0].item()
     strict = Compiled(model, inputs[0], dtype=dtype, tolerance=tolerance) if tolerance < 1 else ours
-    worst = (f"{found.max():.2g}" for found in (by_cast, by_autocast[1:], by_us))
-    return [*worst, *ours.figures(), ratio, *strict.figures()]
+    return [*theirs, f"{by_us.max():.2g}", *ours.figures(), ratio, *strict.figures()]
 
 
 @torch.no_grad()
