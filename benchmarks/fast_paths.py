@@ -17,11 +17,11 @@ from torch.fx.node import map_arg
 
 from graphnet_cli.batch import worker
 from graphnet_cli.graph import meta
+from graphnet_cli.inputs.typed_sample import prepare
 from graphnet_cli.options import Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.rules.resolved import check_rules
-from graphnet_cli.run.typed_sample import prepare
 from graphnet_cli.sample import nodes, records
 from graphnet_cli.sample.discovery import Search
 from graphnet_cli.sample.folder import INPUTS, WEIGHTS, read_folder

@@ -18,11 +18,11 @@ import torch
 
 from graphnet_cli.batch import worker
 from graphnet_cli.batch.job import Job, Task
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded
+from graphnet_cli.inputs.values import Values
 from graphnet_cli.ops.contracts import CONTRACTS
 from graphnet_cli.options import Options
 from graphnet_cli.rules.loader import load_rules
-from graphnet_cli.run.typed_sample import prepare_as_recorded
-from graphnet_cli.run.values import Values
 from graphnet_cli.sample.folder import MODEL, Folder, read_folder
 from graphnet_cli.sample.sample import arguments_of, parse_sample
 

@@ -32,11 +32,11 @@ import torch
 
 from graphnet_cli.batch import worker
 from graphnet_cli.batch.job import Job, Task
+from graphnet_cli.inputs.arguments import Arguments
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded
+from graphnet_cli.inputs.values import Values
 from graphnet_cli.options import Options
 from graphnet_cli.rules.loader import load_rules
-from graphnet_cli.run.arguments import Arguments
-from graphnet_cli.run.typed_sample import prepare_as_recorded
-from graphnet_cli.run.values import Values
 from graphnet_cli.sample import limits
 from graphnet_cli.sample.discovery import Search
 from graphnet_cli.sample.folder import CONSTRAINTS, MODEL, WEIGHTS, Folder, read_folder, write_folder

@@ -10,8 +10,8 @@ import pytest
 import torch
 from builders import BF16, FP16, FP32, files, parse, run_with_python, tensor
 
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 from graphnet_cli.ops.contracts import CONTRACTS, first_breach
-from graphnet_cli.run.typed_sample import prepare_as_recorded
 
 BOTH, CUDA, CPU, NEITHER = {"cpu", "cuda"}, {"cuda"}, {"cpu"}, set()
 HALF = "half"

@@ -7,12 +7,12 @@ import torch
 from builders import BF16, FP16, SAMPLES, W, X, files, graphnet, parse, rows, tensor
 
 from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.inputs.values import Values
 from graphnet_cli.options import Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.run.devices import WideAccumulation, exact_cuda_kernels, resolve_devices
-from graphnet_cli.run.values import Values
 from graphnet_cli.sample.folder import read_folder
 from graphnet_cli.sample.sample import parse_sample
 

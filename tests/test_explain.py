@@ -10,7 +10,8 @@ from processes import invoke, invoke_verbatim
 
 from graphnet_cli.batch.worker import inference_session
 from graphnet_cli.pipeline.explain import explain
-from graphnet_cli.run import interpreter, timing
+from graphnet_cli.run import interpreter
+from graphnet_cli.verify.rerun import timing
 
 LOUD = SAMPLES / "loud_feed_forward"
 

@@ -10,10 +10,10 @@ from graphnet_cli.batch.crew import Worker
 from graphnet_cli.batch.job import Outcome, Platform, errors_for
 from graphnet_cli.batch.worker import run_job_blocking
 from graphnet_cli.diagnostics import Code, Finding, SampleError
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.run.faults import BLOCKING_SWITCH, waits_at_each_node
 from graphnet_cli.run.interpreter import Crash, Interpreter
-from graphnet_cli.run.typed_sample import prepare_as_recorded
 
 ILLEGAL_ACCESS = "CUDA error: an illegal memory access was encountered"
 FAULTS = [

@@ -5,8 +5,8 @@ import torch
 from builders import files, parse, run_with_python, tensor
 from torch.utils.flop_counter import FlopCounterMode
 
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 from graphnet_cli.ops.calls import TensorType
-from graphnet_cli.run.typed_sample import prepare_as_recorded
 
 UNARY = "neg abs square sqrt rsqrt reciprocal exp log sin cos erf relu sigmoid tanh".split()
 ACTIVATIONS = "relu6 leaky_relu elu gelu silu mish softplus hardtanh hardswish hardsigmoid dropout".split()

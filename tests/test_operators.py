@@ -5,10 +5,10 @@ import torch
 from builders import BF16, FP16, FP32, W, X, casts, convert, converted, dtypes, files, parse, tensor, wide
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 from graphnet_cli.ops import families
 from graphnet_cli.precision.plan import unknown_functions
-from graphnet_cli.run.typed_sample import prepare_as_recorded
-from graphnet_cli.verify.accumulation import check_accumulation
+from graphnet_cli.verify.static.accumulation import check_accumulation
 
 GAIN = tensor(16, mean=1.0, std=0.1)
 HEADS = tensor(1, 2, 8, 4)

@@ -4,7 +4,7 @@ import pytest
 import torch
 from builders import BF16, FP32, W, X, casts, convert, converted, dtypes, files, parse, rules_file, tensor, wide
 
-from graphnet_cli.run.typed_sample import prepare_as_recorded
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 
 GAIN = tensor(16, mean=1.0, std=0.1)
 

@@ -8,7 +8,7 @@ from builders import BF16, FP16, convert, files, parse, run_with_python, tensor
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
-from graphnet_cli.run.draws import draws_of
+from graphnet_cli.inputs.draws import draws_of
 
 TOLERANCE = {BF16: 0.05, FP16: 0.01}
 # Each takes and gives 4 x 4 tensors.

@@ -5,9 +5,9 @@ from builders import BF16, CPU, FP16, FP32, convert, files, parse, run_with_pyth
 from hypothesis import given
 from hypothesis import strategies as st
 
+from graphnet_cli.inputs.arguments import Arguments
+from graphnet_cli.inputs.values import Values
 from graphnet_cli.run import interpreter
-from graphnet_cli.run.arguments import Arguments
-from graphnet_cli.run.values import Values
 from graphnet_cli.sample.model_printer import print_model
 
 # Each takes and gives 4 x 4 tensors.

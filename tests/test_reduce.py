@@ -36,13 +36,13 @@ from builders import (
 from processes import invoke, invoke_verbatim
 
 from graphnet_cli.batch.worker import inference_session
+from graphnet_cli.inputs.draws import draws_of
 from graphnet_cli.reduction.case import Case
 from graphnet_cli.reduction.parts import Cutter
 from graphnet_cli.reduction.search import Search
 from graphnet_cli.reduction.sides import Sides
 from graphnet_cli.reduction.tracing import Tracer
 from graphnet_cli.report.reduction import ReductionProgress
-from graphnet_cli.run.draws import draws_of
 from graphnet_cli.sample.folder import VALUES, read_folder
 
 OUT = Path("small")

@@ -20,7 +20,7 @@ from builders import (
 from graphnet_cli.batch.repairs import overrides
 from graphnet_cli.repair import named, narrowing, search
 from graphnet_cli.run import interpreter
-from graphnet_cli.verify.examiner import Examiner
+from graphnet_cli.verify.rerun.examiner import Examiner
 
 LAYERS = 40
 PADDED = tensor(4, 1, dtype="bool", mean=None, std=None, data=[True, False, False, False])

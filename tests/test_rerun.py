@@ -23,8 +23,8 @@ from builders import (
     validate,
 )
 
-from graphnet_cli.verify import probes
-from graphnet_cli.verify.expected import Expected
+from graphnet_cli.verify.rerun import probes
+from graphnet_cli.verify.rerun.expected import Expected
 
 IDS = tensor(4, 1, dtype="int64", mean=None, std=None, min_val=3000, max_val=9000)
 TOP_K = files("h = x @ w\nreturn (h, torch.topk(h.flatten(), 2000)[1])", x=tensor(400, 16), w=W)

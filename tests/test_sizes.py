@@ -3,7 +3,7 @@
 import pytest
 from builders import FIRST_LINE, FP16, W, constraints, convert, converted, files, parse, size, tensor
 
-from graphnet_cli.run.typed_sample import prepare_as_recorded
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 
 IMAGE = files(
     "last = torch.sym_sum([-1, s1])\ny = x.reshape(-1, 3, s1 * s1)[:, :, :last] * layers\nreturn (y,)",

@@ -7,11 +7,11 @@ import torch
 from builders import BF16, CPU, FP16, W, X, convert, converted, files, parse, tensor, weight
 
 from graphnet_cli.diagnostics import SampleError
+from graphnet_cli.inputs.arguments import Arguments
+from graphnet_cli.inputs.draws import draws_of
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded
+from graphnet_cli.inputs.values import Values, find_variances
 from graphnet_cli.run import memory
-from graphnet_cli.run.arguments import Arguments
-from graphnet_cli.run.draws import draws_of
-from graphnet_cli.run.typed_sample import prepare_as_recorded
-from graphnet_cli.run.values import Values, find_variances
 
 
 def prepared(body, **arguments):

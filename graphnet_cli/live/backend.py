@@ -10,12 +10,12 @@ from torch.fx import GraphModule, Node
 
 from graphnet_cli.batch.worker import inference_session
 from graphnet_cli.diagnostics import SampleError, UsageError
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 from graphnet_cli.live.copies import copies_of
 from graphnet_cli.live.settings import Settings, read_settings
 from graphnet_cli.live.traced import live_sample
 from graphnet_cli.pipeline.convert import ConvertedSample, convert_sample
 from graphnet_cli.results import Verdict
-from graphnet_cli.run.typed_sample import prepare_as_recorded
 from graphnet_cli.sample.sample import arguments_of
 
 _log = logging.getLogger("graphnet")

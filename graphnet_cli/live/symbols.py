@@ -9,10 +9,10 @@ from collections.abc import Collection
 
 import torch
 
-from graphnet_cli.run.arguments import Arguments
-from graphnet_cli.run.draws import draws_of
+from graphnet_cli.inputs.arguments import Arguments
+from graphnet_cli.inputs.draws import draws_of
+from graphnet_cli.inputs.typed_sample import TypedSample, prepare_as_recorded, resize
 from graphnet_cli.run.interpreter import Crash
-from graphnet_cli.run.typed_sample import TypedSample, prepare_as_recorded, resize
 from graphnet_cli.sample.sample import Sample
 
 

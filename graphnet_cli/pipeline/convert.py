@@ -8,6 +8,7 @@ import torch
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import Finding
+from graphnet_cli.inputs.typed_sample import TypedSample, prepare_as_recorded
 from graphnet_cli.options import Options
 from graphnet_cli.pipeline.advice import idle_overrides, with_fitting_help
 from graphnet_cli.pipeline.rows import rerun_row, runnable_at, static_row, with_figures
@@ -19,13 +20,12 @@ from graphnet_cli.repair.trials import Build, JudgedCandidate
 from graphnet_cli.results import Repair, Result
 from graphnet_cli.rules.resolved import ResolvedRules, check_rules
 from graphnet_cli.rules.ruleset import RuleSet
-from graphnet_cli.run.typed_sample import TypedSample, prepare_as_recorded
 from graphnet_cli.sample.folder import Files
 from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.sample.sample import Sample, arguments_of, converted_files, is_weight
-from graphnet_cli.verify.assessment import Assessment
-from graphnet_cli.verify.examiner import Examiner
-from graphnet_cli.verify.pairing import check_dtype
+from graphnet_cli.verify.rerun.assessment import Assessment
+from graphnet_cli.verify.rerun.examiner import Examiner
+from graphnet_cli.verify.static.pairing import check_dtype
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,16 @@ from torch.fx import Node
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.explanation import Explanation, Overflow, Peak, Step, Timing
 from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.options import dtype_name
 from graphnet_cli.pipeline.convert import ConvertedSample
-from graphnet_cli.run.arguments import Arguments
+from graphnet_cli.pipeline.diagnosis import diagnose
 from graphnet_cli.run.interpreter import Crash
-from graphnet_cli.run.timing import time_both
 from graphnet_cli.sample.model_printer import print_statement, variable
 from graphnet_cli.sample.modules import module_of
-from graphnet_cli.verify.diagnosis import diagnose
-from graphnet_cli.verify.expected import WORTH_A_PEAK
-from graphnet_cli.verify.shares import error_shares
+from graphnet_cli.verify.rerun.expected import WORTH_A_PEAK
+from graphnet_cli.verify.rerun.shares import error_shares
+from graphnet_cli.verify.rerun.timing import time_both
 
 
 def explain(conversion: ConvertedSample, timed_on: torch.device | None = None) -> Explanation:

@@ -10,9 +10,9 @@ from torch.fx import Node
 from graphnet_cli.diagnostics import Finding, Location
 from graphnet_cli.results import Profile
 from graphnet_cli.sample.model_printer import print_statement
-from graphnet_cli.verify.assessment import Assessment
-from graphnet_cli.verify.expected import WORTH_A_PEAK
-from graphnet_cli.verify.pairing import PairedGraph
+from graphnet_cli.verify.rerun.assessment import Assessment
+from graphnet_cli.verify.rerun.expected import WORTH_A_PEAK
+from graphnet_cli.verify.static.pairing import PairedGraph
 
 MOST_STRETCHES = 40  # enough to see where a curve bends, and few enough that 5,000 rows make a page of under 3 MB
 

@@ -6,12 +6,12 @@ import torch
 
 from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.graph.findings import failure_of
+from graphnet_cli.inputs.typed_sample import TypedSample, resize
 from graphnet_cli.options import HALF_NAMES, Options
+from graphnet_cli.pipeline.diagnosis import diagnose, remarks
 from graphnet_cli.pipeline.profile import profile_of
 from graphnet_cli.results import Result, Verdict
-from graphnet_cli.run.typed_sample import TypedSample, resize
-from graphnet_cli.verify.assessment import Assessment
-from graphnet_cli.verify.diagnosis import diagnose, remarks
+from graphnet_cli.verify.rerun.assessment import Assessment
 
 
 def runnable_at(recorded: TypedSample, options: Options) -> tuple[TypedSample, Finding | None]:

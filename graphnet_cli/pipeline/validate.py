@@ -7,20 +7,20 @@ import torch
 
 from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.graph.findings import failure_of
+from graphnet_cli.inputs.typed_sample import TypedSample, prepare, prepare_as_recorded, resize
 from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.options import HALF_NAMES, Options, dtype_name
 from graphnet_cli.pipeline.advice import with_fitting_help
 from graphnet_cli.pipeline.rows import rerun_row, runnable_at, static_row, with_figures
 from graphnet_cli.results import Result, Verdict
-from graphnet_cli.run.typed_sample import TypedSample, prepare, prepare_as_recorded, resize
 from graphnet_cli.sample.sample import Sample
-from graphnet_cli.verify.accumulation import check_accumulation
-from graphnet_cli.verify.alone import run_alone
-from graphnet_cli.verify.assessment import Assessment
-from graphnet_cli.verify.contracts import check_contracts
-from graphnet_cli.verify.examiner import Examiner
-from graphnet_cli.verify.pairing import check_dtype, pair_up
-from graphnet_cli.verify.records import changed_argument
+from graphnet_cli.verify.rerun.alone import run_alone
+from graphnet_cli.verify.rerun.assessment import Assessment
+from graphnet_cli.verify.rerun.examiner import Examiner
+from graphnet_cli.verify.static.accumulation import check_accumulation
+from graphnet_cli.verify.static.contracts import check_contracts
+from graphnet_cli.verify.static.pairing import check_dtype, pair_up
+from graphnet_cli.verify.static.records import changed_argument
 
 NOT_COMPARED = "values were not compared, since there is no original"
 

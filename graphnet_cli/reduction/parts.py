@@ -11,11 +11,11 @@ from torch.fx import Graph, Node
 
 from graphnet_cli.graph.cut import Read, copy_part, is_call
 from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.inputs.typed_sample import TypedSample
 from graphnet_cli.ops.calls import UNKNOWN, TensorType, leaves
 from graphnet_cli.reduction.case import Case
 from graphnet_cli.reduction.sides import Side, Sides
 from graphnet_cli.reduction.tracing import Tracer
-from graphnet_cli.run.typed_sample import TypedSample
 from graphnet_cli.sample import modules
 from graphnet_cli.sample.constraints import print_constraints
 from graphnet_cli.sample.folder import CONSTRAINTS, INPUTS, VALUES, WEIGHTS, Folder

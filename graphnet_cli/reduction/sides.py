@@ -11,11 +11,11 @@ from torch.fx import Node
 
 from graphnet_cli.graph.cut import Read, outside_reads, results_of, units_of, with_feeders, with_scopes
 from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.inputs.typed_sample import TypedSample, prepare, prepare_as_recorded, resize
 from graphnet_cli.ops.calls import TensorType
 from graphnet_cli.reduction.case import Case
-from graphnet_cli.run.typed_sample import TypedSample, prepare, prepare_as_recorded, resize
 from graphnet_cli.sample.sample import arguments_of
-from graphnet_cli.verify.structure import is_transparent, match_graphs, returned
+from graphnet_cli.verify.static.structure import is_transparent, match_graphs, returned
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from torch.fx import Node
 
 from graphnet_cli.diagnostics import SampleError
 from graphnet_cli.graph.cut import Read
+from graphnet_cli.inputs.arguments import Arguments
+from graphnet_cli.inputs.typed_sample import TypedSample
+from graphnet_cli.inputs.values import Values
 from graphnet_cli.ops.calls import TensorType, leaves, map_leaves
-from graphnet_cli.run.arguments import Arguments
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.run.memory import check_fits
-from graphnet_cli.run.typed_sample import TypedSample
-from graphnet_cli.run.values import Values
 
 # One run keeps this much for later cuts. It holds every value of a hundred calls of a large model.
 _SPARE_BYTES = 2**29

@@ -9,13 +9,13 @@ import torch
 
 from graphnet_cli.diagnostics import Code, SampleError
 from graphnet_cli.graph.cut import Read, is_call, read_by
+from graphnet_cli.inputs.draws import draws_of
 from graphnet_cli.options import Options
 from graphnet_cli.reduction.case import Case, Judge
 from graphnet_cli.reduction.parts import CannotCut, Cutter, Part
 from graphnet_cli.reduction.sides import Sides
 from graphnet_cli.reduction.tracing import Tracer
 from graphnet_cli.results import Result
-from graphnet_cli.run.draws import draws_of
 
 # These speak of an output, and blame whichever node added most to it. Any other code must blame the same node again.
 OF_DRIFT = (Code.INACCURATE, Code.CHAOTIC)

@@ -7,17 +7,17 @@ from torch.fx import Node
 
 from graphnet_cli.diagnostics import Finding
 from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.inputs.typed_sample import TypedSample, prepare
 from graphnet_cli.precision.masks import replaced_data
 from graphnet_cli.precision.pins import PlanConstraints
 from graphnet_cli.precision.plan import Plan, plan
 from graphnet_cli.precision.rewrite import Rewritten, rewrite
-from graphnet_cli.run.typed_sample import TypedSample, prepare
 from graphnet_cli.sample.folder import MODEL
 from graphnet_cli.sample.model_printer import print_model
 from graphnet_cli.sample.model_reader import read_graph
 from graphnet_cli.sample.records import Record
 from graphnet_cli.sample.sample import arguments_of
-from graphnet_cli.verify.pairing import PairedGraph, pair_up
+from graphnet_cli.verify.static.pairing import PairedGraph, pair_up
 
 
 @dataclass(frozen=True)

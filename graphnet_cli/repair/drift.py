@@ -14,8 +14,8 @@ from graphnet_cli.graph.flow import upstream
 from graphnet_cli.repair.candidate import Candidate
 from graphnet_cli.repair.named import Cure
 from graphnet_cli.repair.regions import LEAST_LOW_SHARE, Regions
-from graphnet_cli.verify.assessment import Assessment
-from graphnet_cli.verify.growth import error_growth
+from graphnet_cli.verify.rerun.assessment import Assessment
+from graphnet_cli.verify.rerun.growth import error_growth
 
 _MOST_OF_THE_BLAME = 0.5
 CHEAP = 0.03

@@ -10,8 +10,8 @@ from graphnet_cli.diagnostics import Code
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.options import dtype_name
 from graphnet_cli.repair.regions import Regions
-from graphnet_cli.verify.assessment import Assessment
-from graphnet_cli.verify.growth import carried
+from graphnet_cli.verify.rerun.assessment import Assessment
+from graphnet_cli.verify.rerun.growth import carried
 
 # Other values give other peaks, so one this near the range's end is widened though it fits.
 _RANGE_MARGIN = 4.0

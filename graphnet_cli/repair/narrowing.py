@@ -6,8 +6,8 @@ from dataclasses import replace
 from torch.fx import Node
 
 from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.inputs.draws import elements_of
 from graphnet_cli.repair.trials import JudgedCandidate, Trials
-from graphnet_cli.run.draws import elements_of
 
 # Narrowing only makes a cure neater, so it stops once its reruns have made this many elements.
 _MOST_ELEMENTS = 2**28

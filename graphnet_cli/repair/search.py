@@ -8,7 +8,7 @@ from graphnet_cli.repair.named import named_cures, underflow_cures
 from graphnet_cli.repair.narrowing import affordable_steps, narrowed
 from graphnet_cli.repair.trials import Build, JudgedCandidate, Trials
 from graphnet_cli.results import Verdict
-from graphnet_cli.verify.examiner import Examiner
+from graphnet_cli.verify.rerun.examiner import Examiner
 
 # Short of a cure, casts are spent only to bring the error down to the first of these shares, and FLOPs to the second.
 _WORTH_CASTS, _WORTH_FLOPS = 0.8, 0.5

@@ -11,8 +11,8 @@ from graphnet_cli.precision.pins import PlanConstraints
 from graphnet_cli.repair.candidate import Candidate
 from graphnet_cli.repair.named import Cure, is_near_miss, named_cures
 from graphnet_cli.repair.regions import FEW_WEIGHTS, LEAST_LOW_SHARE, Regions
-from graphnet_cli.verify.assessment import Assessment
-from graphnet_cli.verify.examiner import Examiner
+from graphnet_cli.verify.rerun.assessment import Assessment
+from graphnet_cli.verify.rerun.examiner import Examiner
 
 _MOST_RERUNS = 12
 

@@ -1,1 +1,1 @@
-"""Make tensors and evaluate graphs. Nothing here judges a result."""
+"""Evaluate graphs on a device. Nothing here makes values or judges a result."""

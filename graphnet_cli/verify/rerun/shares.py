@@ -14,7 +14,7 @@ from torch.fx import Node
 from graphnet_cli.graph.flow import sources
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
-from graphnet_cli.verify.growth import carried
+from graphnet_cli.verify.rerun.growth import carried
 
 # A small operand matters little to these. To a product, each operand's relative error counts in full.
 _SUMS = families.names("add sub rsub cat stack")

@@ -1,9 +1,9 @@
 """How many draws a sample is run on, and which of its tensors may be drawn at another scale."""
 
 from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.inputs.typed_sample import TypedSample
+from graphnet_cli.inputs.values import Values, find_variances
 from graphnet_cli.ops.calls import TensorType, leaves
-from graphnet_cli.run.typed_sample import TypedSample
-from graphnet_cli.run.values import Values, find_variances
 from graphnet_cli.sample.sample import arguments_of, is_weight
 
 # Random weights make some networks explode, and others chaotic. GraphNet's own replay uses the last of these.

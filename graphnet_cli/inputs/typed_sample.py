@@ -7,7 +7,7 @@ from graphnet_cli.diagnostics import Code, Finding, SampleError
 from graphnet_cli.graph.findings import failure_of
 from graphnet_cli.graph.infer import TypedGraph, infer
 from graphnet_cli.graph.sizes import Binding, size_groups, suspects
-from graphnet_cli.run.inputs import Inputs, inputs_of
+from graphnet_cli.inputs.inputs import Inputs, inputs_of
 from graphnet_cli.sample.sample import Sample
 
 

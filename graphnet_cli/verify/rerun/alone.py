@@ -4,12 +4,12 @@ import torch
 
 from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.graph.findings import finding_at
+from graphnet_cli.inputs.draws import draws_of, smaller_scales
+from graphnet_cli.inputs.typed_sample import TypedSample, spell_dims
 from graphnet_cli.results import Verdict
-from graphnet_cli.run.draws import draws_of, smaller_scales
 from graphnet_cli.run.memory import check_fits
-from graphnet_cli.run.typed_sample import TypedSample, spell_dims
-from graphnet_cli.verify.expected import Expected
-from graphnet_cli.verify.measure import measure
+from graphnet_cli.verify.rerun.expected import Expected
+from graphnet_cli.verify.rerun.measure import measure
 
 
 def run_alone(

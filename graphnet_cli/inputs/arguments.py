@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from graphnet_cli.inputs.typed_sample import TypedSample
+from graphnet_cli.inputs.values import Values, is_mask
 from graphnet_cli.ops.calls import Call
 from graphnet_cli.run.interpreter import Interpreter
 from graphnet_cli.run.placement import HOST, settings_of, upload
-from graphnet_cli.run.typed_sample import TypedSample
-from graphnet_cli.run.values import Values, is_mask
 
 Edit = Callable[[str, torch.Tensor], torch.Tensor]  # an argument's name and its tensor, to the tensor to use instead
 

@@ -8,8 +8,8 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops.accumulation import rounding_error, terms_of
 from graphnet_cli.ops.calls import HALF_DTYPES, Call
 from graphnet_cli.options import dtype_name
-from graphnet_cli.verify.pairing import PairedGraph
-from graphnet_cli.verify.ruins import Ruin
+from graphnet_cli.verify.rerun.ruins import Ruin
+from graphnet_cli.verify.static.pairing import PairedGraph
 
 
 def check_accumulation(typed: TypedGraph, tolerance: float) -> Finding | None:

@@ -10,12 +10,12 @@ from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.graph.findings import failure_of, finding_at
 from graphnet_cli.graph.flow import downstream
 from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.inputs.typed_sample import TypedSample
 from graphnet_cli.ops.calls import HALF_DTYPES, Call
 from graphnet_cli.options import dtype_name
-from graphnet_cli.run.typed_sample import TypedSample
-from graphnet_cli.verify.constants import Changes, changed_data, doubtful, first_unjustified
-from graphnet_cli.verify.contracts import check_contracts
-from graphnet_cli.verify.structure import is_transparent, match_graphs, operands_in_order
+from graphnet_cli.verify.static.constants import Changes, changed_data, doubtful, first_unjustified
+from graphnet_cli.verify.static.contracts import check_contracts
+from graphnet_cli.verify.static.structure import is_transparent, match_graphs, operands_in_order
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,9 +15,9 @@ from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call
 from graphnet_cli.options import dtype_name
 from graphnet_cli.run.readings import Later, Readings
-from graphnet_cli.verify.expected import Expected, Extent
-from graphnet_cli.verify.pairing import PairedGraph
-from graphnet_cli.verify.ruins import Ruin, is_move, unblurred
+from graphnet_cli.verify.rerun.expected import Expected, Extent
+from graphnet_cli.verify.rerun.ruins import Ruin, is_move, unblurred
+from graphnet_cli.verify.static.pairing import PairedGraph
 
 _SUMS = families.names("add sub rsub lerp addcmul addcdiv index_add scatter_add")
 _RMS_ROUNDING = 0.2  # the relative L2 error of rounding a tensor, in units of its dtype's eps

@@ -17,8 +17,8 @@ from graphnet_cli.options import dtype_name
 from graphnet_cli.run.readings import Figure, Later, Readings
 from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.model_printer import variable
-from graphnet_cli.verify.pairing import PairedGraph
-from graphnet_cli.verify.ruins import Ruin, is_move, unblurred
+from graphnet_cli.verify.rerun.ruins import Ruin, is_move, unblurred
+from graphnet_cli.verify.static.pairing import PairedGraph
 
 _HOLD_VALUES = families.VALUE_PARAMETERS | {"tensors", "values"}  # as against indices
 _ALL_WHOLE = 2**24  # from here on float32 has no fractions, so being whole means nothing

@@ -10,10 +10,10 @@ import torch
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code, Finding
-from graphnet_cli.run.typed_sample import TypedSample
+from graphnet_cli.inputs.typed_sample import TypedSample
 from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.sample import arguments_of
-from graphnet_cli.verify.structure import HUGE
+from graphnet_cli.verify.static.structure import HUGE
 
 Changes = dict[Node, dict[float, float]]  # a node of the original -> a constant of it -> what stands in its place
 

@@ -11,19 +11,19 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from graphnet_cli.inputs.arguments import Arguments
+from graphnet_cli.inputs.typed_sample import TypedSample
+from graphnet_cli.inputs.values import Values
 from graphnet_cli.ops.calls import Call, TensorType
-from graphnet_cli.run.arguments import Arguments
 from graphnet_cli.run.interpreter import Crash, Interpreter
 from graphnet_cli.run.readings import Later, Readings, largest
-from graphnet_cli.run.typed_sample import TypedSample
-from graphnet_cli.run.values import Values
 from graphnet_cli.sample.sample import arguments_of
-from graphnet_cli.verify.addends import Addends
-from graphnet_cli.verify.expected import Expected, Extent, deviation, expected_of, is_continuous
-from graphnet_cli.verify.pairing import PairedGraph
-from graphnet_cli.verify.poles import error_toward_the_pole, steep_operand
+from graphnet_cli.verify.rerun.addends import Addends
+from graphnet_cli.verify.rerun.expected import Expected, Extent, deviation, expected_of, is_continuous
+from graphnet_cli.verify.rerun.poles import error_toward_the_pole, steep_operand
+from graphnet_cli.verify.rerun.whole_numbers import WholeNumbers
+from graphnet_cli.verify.static.pairing import PairedGraph
 from graphnet_cli.verify.verdict import Deviation
-from graphnet_cli.verify.whole_numbers import WholeNumbers
 
 Deviations = list[Deviation | None]  # for each result
 

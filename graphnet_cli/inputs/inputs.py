@@ -10,9 +10,9 @@ import torch
 
 from graphnet_cli.graph.infer import SMALL
 from graphnet_cli.graph.sizes import Binding
+from graphnet_cli.inputs.values import Values
 from graphnet_cli.ops.calls import TensorType
 from graphnet_cli.run.readings import Later, Readings
-from graphnet_cli.run.values import Values
 from graphnet_cli.sample.infinity import INFINITE, stored_as
 from graphnet_cli.sample.records import Record
 from graphnet_cli.sample.sample import Sample, arguments_of, is_size

@@ -9,22 +9,22 @@ from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.graph.flow import sources
+from graphnet_cli.inputs.draws import draws_of, smaller_scales
+from graphnet_cli.inputs.typed_sample import TypedSample
+from graphnet_cli.inputs.values import Values
 from graphnet_cli.options import Options, dtype_name
-from graphnet_cli.run.draws import draws_of, smaller_scales
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.run.memory import check_fits
-from graphnet_cli.run.typed_sample import TypedSample
-from graphnet_cli.run.values import Values
-from graphnet_cli.verify.accumulation import overlong_ruins
-from graphnet_cli.verify.assessment import Assessment
-from graphnet_cli.verify.choices import is_choice, share_choices
-from graphnet_cli.verify.constants import doubtful
-from graphnet_cli.verify.expected import Expected
-from graphnet_cli.verify.measure import Comparison, Reference, measure
-from graphnet_cli.verify.own_errors import first_inaccurate
-from graphnet_cli.verify.pairing import PairedGraph
-from graphnet_cli.verify.probes import Probes
-from graphnet_cli.verify.structure import returned, written_arguments
+from graphnet_cli.verify.rerun.assessment import Assessment
+from graphnet_cli.verify.rerun.choices import is_choice, share_choices
+from graphnet_cli.verify.rerun.expected import Expected
+from graphnet_cli.verify.rerun.measure import Comparison, Reference, measure
+from graphnet_cli.verify.rerun.own_errors import first_inaccurate
+from graphnet_cli.verify.rerun.probes import Probes
+from graphnet_cli.verify.static.accumulation import overlong_ruins
+from graphnet_cli.verify.static.constants import doubtful
+from graphnet_cli.verify.static.pairing import PairedGraph
+from graphnet_cli.verify.static.structure import returned, written_arguments
 from graphnet_cli.verify.verdict import Deviation, Evidence, OutputEvidence
 
 _MOST_SCALES = 4

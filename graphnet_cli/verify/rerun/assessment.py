@@ -10,10 +10,10 @@ from torch.fx import Node
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.options import dtype_name
 from graphnet_cli.results import Verdict
-from graphnet_cli.verify.growth import carried
-from graphnet_cli.verify.measure import Comparison, Reference
-from graphnet_cli.verify.pairing import PairedGraph
-from graphnet_cli.verify.ruins import Ruin
+from graphnet_cli.verify.rerun.growth import carried
+from graphnet_cli.verify.rerun.measure import Comparison, Reference
+from graphnet_cli.verify.rerun.ruins import Ruin
+from graphnet_cli.verify.static.pairing import PairedGraph
 from graphnet_cli.verify.verdict import Bounds, Deviation, Evidence, decide, decide_output, verdict_of
 
 

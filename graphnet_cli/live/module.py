@@ -11,10 +11,10 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from graphnet_cli.diagnostics import Code, UsageError, sample_error
+from graphnet_cli.inputs.typed_sample import TypedSample
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import leaves
 from graphnet_cli.ops.invoke import invoke
-from graphnet_cli.run.typed_sample import TypedSample
 from graphnet_cli.sample import call
 from graphnet_cli.sample.folder import INFO, VALUES
 from graphnet_cli.sample.infinity import stored_as

@@ -10,14 +10,14 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from graphnet_cli.inputs.arguments import Arguments
+from graphnet_cli.inputs.values import Values
 from graphnet_cli.ops.calls import Call, leaves, map_leaves
-from graphnet_cli.run.arguments import Arguments
 from graphnet_cli.run.interpreter import Interpreter
 from graphnet_cli.run.readings import Later, Readings
-from graphnet_cli.run.values import Values
-from graphnet_cli.verify.choices import is_choice
-from graphnet_cli.verify.expected import Expected, is_continuous
-from graphnet_cli.verify.pairing import PairedGraph, cast_chain
+from graphnet_cli.verify.rerun.choices import is_choice
+from graphnet_cli.verify.rerun.expected import Expected, is_continuous
+from graphnet_cli.verify.static.pairing import PairedGraph, cast_chain
 
 
 def first_inaccurate(

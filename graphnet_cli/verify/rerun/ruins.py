@@ -13,7 +13,7 @@ from graphnet_cli.graph.flow import ends_a_stretch, upstream
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import Call
-from graphnet_cli.verify.structure import is_transparent
+from graphnet_cli.verify.static.structure import is_transparent
 
 # Each element of their result is an element of one operand.
 _MOVES = families.names(

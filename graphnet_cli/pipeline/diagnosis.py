@@ -8,15 +8,15 @@ from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.graph.findings import finding_at, line_of
+from graphnet_cli.inputs.typed_sample import spell_dims
 from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.options import dtype_name
-from graphnet_cli.run.typed_sample import spell_dims
 from graphnet_cli.sample.model_printer import variable
-from graphnet_cli.verify.assessment import Assessment
-from graphnet_cli.verify.constants import doubtful
-from graphnet_cli.verify.growth import error_growth
-from graphnet_cli.verify.shares import error_shares
-from graphnet_cli.verify.structure import returned, written_arguments
+from graphnet_cli.verify.rerun.assessment import Assessment
+from graphnet_cli.verify.rerun.growth import error_growth
+from graphnet_cli.verify.rerun.shares import error_shares
+from graphnet_cli.verify.static.constants import doubtful
+from graphnet_cli.verify.static.structure import returned, written_arguments
 from graphnet_cli.verify.verdict import Bounds, Deviation, OutputEvidence
 
 

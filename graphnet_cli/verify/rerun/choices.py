@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import Call, TensorType, leaves
-from graphnet_cli.run.arguments import Arguments
 from graphnet_cli.run.readings import Figure, Later, Readings, largest
-from graphnet_cli.verify.expected import deviation, expected_of, is_continuous
-from graphnet_cli.verify.measure import Deviations, Reference, worst_deviations
-from graphnet_cli.verify.pairing import PairedGraph
+from graphnet_cli.verify.rerun.expected import deviation, expected_of, is_continuous
+from graphnet_cli.verify.rerun.measure import Deviations, Reference, worst_deviations
+from graphnet_cli.verify.static.pairing import PairedGraph
 from graphnet_cli.verify.verdict import Bounds, Deviation
 
 _STEPS = families.names("floor ceil round trunc floor_divide sign sgn heaviside")

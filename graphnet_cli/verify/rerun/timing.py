@@ -12,10 +12,10 @@ from torch.fx import Node
 
 from graphnet_cli.explanation import Timing
 from graphnet_cli.graph.cut import is_call
+from graphnet_cli.inputs.arguments import Arguments
+from graphnet_cli.inputs.typed_sample import TypedSample
 from graphnet_cli.ops.calls import Call
-from graphnet_cli.run.arguments import Arguments
 from graphnet_cli.run.interpreter import Interpreter
-from graphnet_cli.run.typed_sample import TypedSample
 
 _PASSES = 3  # each call counts at its fastest, since its first run also picks and loads a kernel
 _SECONDS_OF_A_PASS = 10.0  # without half arithmetic, a whole pass can take an hour

@@ -8,16 +8,16 @@ import torch
 from torch.fx import Node
 
 from graphnet_cli.graph.flow import sources, upstream
+from graphnet_cli.inputs.arguments import Arguments, Edit
+from graphnet_cli.inputs.typed_sample import TypedSample
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import Call, leaves
-from graphnet_cli.run.arguments import Arguments, Edit
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.run.readings import Figure, Later, Readings
-from graphnet_cli.run.typed_sample import TypedSample
 from graphnet_cli.sample.sample import arguments_of, is_weight
-from graphnet_cli.verify.constants import Changes
-from graphnet_cli.verify.expected import UNRELATED, Expected, real_values
-from graphnet_cli.verify.measure import Deviations, Reference, worst_deviations
+from graphnet_cli.verify.rerun.expected import UNRELATED, Expected, real_values
+from graphnet_cli.verify.rerun.measure import Deviations, Reference, worst_deviations
+from graphnet_cli.verify.static.constants import Changes
 from graphnet_cli.verify.verdict import Deviation
 
 # Where one sharp softmax or one cancelling sum decides an output, a single rounding can leave it alone by luck.

@@ -1,0 +1,1 @@
+"""Make cases: the values that a graph is run on."""

@@ -1,0 +1,1 @@
+"""Run a conversion beside its original, and measure."""
