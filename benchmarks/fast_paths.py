@@ -17,7 +17,7 @@ from torch.fx.node import map_arg
 
 from graphnet_cli.batch import worker
 from graphnet_cli.graph import meta
-from graphnet_cli.inputs.typed_sample import prepare
+from graphnet_cli.graph.program import Program
 from graphnet_cli.options import Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.rules.loader import load_rules
@@ -29,8 +29,8 @@ from graphnet_cli.sample.sample import parse_sample
 
 
 def infer_types(conversion):
-    for sized in (conversion.original, conversion.candidate.pair.converted):
-        prepare(sized.sample, sized.binding, sized.dims)
+    for program in (conversion.original.program, conversion.candidate.program):
+        Program.of(program.typed.graph, program.arguments)
 
 
 def read_records(conversion):
@@ -39,9 +39,9 @@ def read_records(conversion):
 
 
 def build_graphs(conversion):
-    for sized in (conversion.original, conversion.candidate.pair.converted):
+    for program in (conversion.original.program, conversion.candidate.program):
         graph, copies = torch.fx.Graph(), {}
-        for node in sized.sample.graph.nodes:
+        for node in program.typed.graph.nodes:
             args, kwargs = map_arg((node.args, node.kwargs), copies.get)
             copies[node] = nodes.append_node(graph, node.op, node.target, args, kwargs, node.name, node.meta)
 

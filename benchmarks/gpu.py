@@ -18,8 +18,8 @@ import torch
 
 from graphnet_cli.batch import worker
 from graphnet_cli.batch.job import Job, Task
+from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
-from graphnet_cli.inputs.values import Values
 from graphnet_cli.ops.contracts import CONTRACTS
 from graphnet_cli.options import Options
 from graphnet_cli.rules.loader import load_rules
@@ -111,7 +111,7 @@ def forward_seconds(folder):
     """As plain Python. These samples are our own, so they may be executed."""
     sized, scope = prepare_as_recorded(parse_sample(folder)), {}
     exec(folder.files[MODEL], scope)
-    given = sized.inputs.sizes | {name: sized.inputs.draw(name, Values(device=GPU)) for name in sized.inputs.records}
+    given = sized.inputs.sizes | {name: cases_of(sized, 0)[0].tensor(name, GPU) for name in sized.inputs.records}
     with GPU:  # for factories that name no device
         return fastest(scope["GraphModule"](), *(given[node.target] for node in arguments_of(sized.sample.graph)))[0]
 

@@ -33,8 +33,8 @@ import torch
 from graphnet_cli.batch import worker
 from graphnet_cli.batch.job import Job, Task
 from graphnet_cli.inputs.arguments import Arguments
+from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
-from graphnet_cli.inputs.values import Values
 from graphnet_cli.options import Options
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.sample import limits
@@ -98,7 +98,7 @@ def parse_time(path):
 def two_forwards_time(path):
     """Twice float32: without half hardware, a CPU's own half kernels would make any converter look fast."""
     sized = prepare_as_recorded(parse_sample(read_folder(path)))
-    interpreter = Arguments(sized, Values(), torch.device("cpu")).interpreter(sized)
+    interpreter = Arguments(sized.program, cases_of(sized, 0)[0], torch.device("cpu")).interpreter(sized.program)
     for argument in sized.typed.graph.find_nodes(op="placeholder"):
         interpreter.value_of(argument)
     return 2 * timed(interpreter.run_to, sized.typed.graph.output_node())

@@ -29,6 +29,7 @@ class Code(StrEnum):
     CHAOTIC = "chaotic"
     NEAR_TIES = "near-ties"
     OUT_OF_RANGE_WHEN_DRAWN = "out-of-range-when-drawn"
+    NOT_COMPARED = "not-compared"
 
     MISSING_FILE = "missing-file"
     MALFORMED = "malformed"
@@ -44,6 +45,10 @@ class Code(StrEnum):
     INTERNAL_ERROR = "internal-error"
 
 
+UNVERIFIED = (
+    *(Code.ORIGINAL_CRASHES, Code.ORIGINAL_NON_FINITE, Code.NO_SIGNAL, Code.SIZE_FIXED, Code.CHAOTIC, Code.NEAR_TIES),
+    *(Code.OUT_OF_RANGE_WHEN_DRAWN, Code.NOT_COMPARED),
+)
 _RECONVERT = "or let `graphnet convert` convert the original"
 CURES = {
     Code.ATTENTION_BIAS_DTYPE: f"make the mask in the query's dtype, or as bool; {_RECONVERT}",
@@ -64,6 +69,7 @@ CURES = {
     Code.ORIGINAL_NON_FINITE: "check the statistics in the original's meta files, or try another --seed",
     Code.NO_SIGNAL: "check it on its trained weights, or try another --seed; and check that the device computes",
     Code.SIZE_FIXED: "drop --dim, or capture the model again with `graphnet capture --dynamic`",
+    Code.NOT_COMPARED: "convert its float32 original instead; or run `graphnet validate --against` that original",
     Code.MISSING_FILE: "restore the file; a sample needs model.py, weight_meta.py and graph_net.json",
     Code.MALFORMED: "restore the file, or write the sample again with `graphnet capture`",
     Code.MISMATCHED_VALUES: "capture it again with --values; or remove the file, and values are drawn",

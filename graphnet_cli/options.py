@@ -9,6 +9,7 @@ from graphnet_cli.diagnostics import UsageError
 
 DEFAULT_TOLERANCE = {"bfloat16": 0.05, "float16": 0.01}
 HALF_NAMES = tuple(DEFAULT_TOLERANCE)
+LEAST_LOW_FLOPS = 1 / 20  # with less in the target dtype, a conversion is a token
 OUTPUT_NAMES = (*HALF_NAMES, "float32")  # the folders below --out
 _SHORT_NAMES = {"bf16": "bfloat16", "fp16": "float16", "f16": "float16", "half": "float16", "fp32": "float32"}
 
@@ -51,6 +52,7 @@ class Options:
     seed: int = 0
     dims: Mapping[str, int] = field(default_factory=dict)
     strict: bool = False
+    benchmark: bool = False  # compare both sides on the values of GraphNet's benchmark, in every dtype
 
     def tolerance_for(self, dtype: str) -> float:
         if self.tolerance is not None:

@@ -41,10 +41,11 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Repair:
-    """Nodes that were kept in float32 for one measured reason."""
+    """Nodes that were kept in float32 for one measured reason; or the return, whose outputs were cast back."""
 
     reason: str
     nodes: tuple[str, ...]
+    precision: str = "float32"  # as an override spells it
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ class Result:
     low_values: float | None = None
     bytes: int | None = None
     original_bytes: int | None = None
+    float32_outputs: int | None = None
+    benchmark: str | None = None
     seconds: float | None = field(default=None, compare=False)
     profile: Profile | None = field(default=None, repr=False)
 

@@ -17,6 +17,7 @@ from graphnet_cli.pipeline.validate import validate_sample
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.sample.folder import Folder, write_folder
+from graphnet_cli.sample.model_printer import print_model
 from graphnet_cli.sample.sample import parse_sample
 
 ROOT = Path(__file__).parent.parent
@@ -125,13 +126,17 @@ def converted(sample, dtype=BF16, rules="default", **options):
 
 def validate(sample, against=None, **options):
     with inference_session():
-        return validate_sample("sample", parse(sample), against and parse(against), Options(**options), CPU)
+        return validate_sample("sample", parse(sample), against and parse(against), Options(**options), CPU)[0]
 
 
 def dtypes(conversion):
     """The dtype of each float variable, as inferred from the converted graph."""
     calls = conversion.candidate.typed.calls
     return {node.name: str(call.dtype).removeprefix("torch.") for node, call in calls.items() if call.dtype}
+
+
+def code_of(conversion):
+    return print_model(conversion.candidate.rewritten.graph)
 
 
 def wide(conversion):

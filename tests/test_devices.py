@@ -4,10 +4,11 @@ import warnings
 
 import pytest
 import torch
-from builders import BF16, FP16, SAMPLES, W, X, files, graphnet, parse, rows, tensor
+from builders import BF16, CPU, FP16, SAMPLES, W, X, files, graphnet, parse, rows, tensor
 
 from graphnet_cli.diagnostics import UsageError
-from graphnet_cli.inputs.values import Values
+from graphnet_cli.inputs.cases import cases_of
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 from graphnet_cli.options import Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.rules.loader import load_rules
@@ -129,10 +130,10 @@ def test_the_host_seldom_waits_for_the_device(name):
 
 @pytest.mark.cuda
 def test_values_are_drawn_on_the_device_as_on_a_cpu():
-    record = parse(files("return (x,)", x=tensor(600, 600, mean=0.5, std=0.1))).records["x"]
-    drawn = Values(device=GPU).draw(record, 0)
+    case, *_ = cases_of(prepare_as_recorded(parse(files("return (x,)", x=tensor(600, 600, mean=0.5, std=0.1)))), 0)
+    drawn = case.tensor("x", GPU)
     assert drawn.is_cuda
-    assert not gpu_computes() or torch.allclose(drawn.cpu(), Values().draw(record, 0), rtol=0, atol=1e-6)
+    assert not gpu_computes() or torch.allclose(drawn.cpu(), case.tensor("x", CPU), rtol=0, atol=1e-6)
 
 
 @pytest.mark.cuda

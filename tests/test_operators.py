@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from builders import BF16, FP16, FP32, W, X, casts, convert, converted, dtypes, files, parse, tensor, wide
+from builders import BF16, FP16, FP32, W, X, casts, code_of, convert, converted, dtypes, files, parse, tensor, wide
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
@@ -134,7 +134,7 @@ def test_one_part_of_a_split_can_be_wide():
 
 def test_a_norm_that_updates_its_statistics_still_answers_low():
     body = "y = F.instance_norm(x, m, v)\ny.relu_()\nreturn (y @ w,)"
-    conversion = converted(files(body, x=tensor(2, 16, 16), w=W, m=GAIN, v=GAIN))
+    conversion = converted(files(body, x=tensor(2, 16, 16), w=W, m=GAIN, v=GAIN), check="static")
     assert (wide(conversion), casts(conversion)) == ({"m", "v"}, [])
 
 
@@ -155,7 +155,7 @@ def test_an_exported_graph_asserts_the_new_dtypes():
 
     program = torch.export.export(Model(), (torch.ones(4, 16), torch.ones(16, 16)))
     conversion = converted(traced(program.graph, (4, 16), (16, 16)))
-    asserted = [line for line in conversion.candidate.model.splitlines() if "_assert_tensor_metadata.default" in line]
+    asserted = [line for line in code_of(conversion).splitlines() if "_assert_tensor_metadata.default" in line]
     assert ["torch.bfloat16" in line for line in asserted] == [True, False]
 
 

@@ -12,6 +12,7 @@ from builders import (
     W,
     X,
     casts,
+    code_of,
     convert,
     converted,
     dtypes,
@@ -75,7 +76,7 @@ def test_a_write_through_a_view_reaches_its_base():
 
 def test_a_cast_that_copied_still_copies():
     conversion = converted(files("h = x @ w\nc = h.half()\nc += 5\nreturn (h, c)"))
-    assert "copy=True" in conversion.candidate.model
+    assert "copy=True" in code_of(conversion)
 
 
 def test_a_cast_that_aliased_still_aliases():
@@ -128,7 +129,7 @@ def test_converting_a_sample_to_its_own_dtype_does_not_move_its_outputs(dtype):
 )
 def test_masks_stay_finite_with_headroom(masking, dtype, limit):
     body = f"scores = x @ x.t() / 16 - 20\nmasked = {masking}\nreturn (masked.softmax(-1) @ x, masked)"
-    assert limit in converted(files(body, x=X, keep=KEEP), dtype, tolerance=0.1).candidate.model
+    assert limit in code_of(converted(files(body, x=X, keep=KEEP), dtype, tolerance=0.1))
 
 
 def test_a_mask_in_literal_data_stays_finite():
@@ -138,7 +139,7 @@ def test_a_mask_in_literal_data_stays_finite():
 
 @pytest.mark.parametrize("line", ["y = (x @ w / 100) * -70000.0", "y = torch.full((16,), 1e5) / 1e4 * (x @ w)"])
 def test_a_large_number_that_is_no_mask_is_kept(line):
-    model = converted(files(f"{line}\nreturn (y,)"), FP16).candidate.model
+    model = code_of(converted(files(f"{line}\nreturn (y,)"), FP16))
     assert "32752" not in model
 
 
@@ -155,7 +156,7 @@ HIDDEN = "hidden = torch.arange(4) > 2\nscores = x @ x.t() / 16\n"
 )
 def test_a_constant_that_ends_in_a_softmax_is_a_mask(lines):
     conversion = converted(files(f"{HIDDEN}{lines}\nreturn (y,)"), FP16)
-    assert ("-32752.0" in conversion.candidate.model, dtypes(conversion)["y"]) == (True, FP16)
+    assert ("-32752.0" in code_of(conversion), dtypes(conversion)["y"]) == (True, FP16)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +173,7 @@ def test_a_constant_that_ends_in_a_softmax_is_a_mask(lines):
 def test_a_constant_whose_size_shows_is_a_value(lines):
     conversion = convert(files(f"{HIDDEN}{lines}\nreturn (y,)"), FP16, check="static")
     assert conversion.result.verdict == "passed"
-    assert "32752" not in conversion.candidate.model
+    assert "32752" not in code_of(conversion)
 
 
 def test_the_bits_that_are_read_are_those_of_a_float32():

@@ -1,14 +1,15 @@
-"""The promise itself: what has `passed`, run by plain Python, is within the tolerance on every output.
+"""The promise itself: what has `passed`, run by plain Python, is within the tolerance on every output,
+has no ruined column, and makes the original's changes to its arguments.
 
 Nothing of the checker is used but its draws, since the promise is about those.
 """
 
 import torch
-from builders import BF16, FP16, convert, files, parse, run_with_python, tensor
+from builders import BF16, CPU, FP16, convert, files, parse, run_with_python, tensor
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
-from graphnet_cli.inputs.draws import draws_of
+from graphnet_cli.inputs.cases import cases_of
 
 TOLERANCE = {BF16: 0.05, FP16: 0.01}
 # Each takes and gives 4 x 4 tensors.
@@ -51,6 +52,11 @@ def samples(draw):
     return files(body, x=x, w=tensor(4, 4, std=0.5), u=u, ids=ids)
 
 
+def draws(conversion):
+    names = conversion.original.inputs.records
+    return ({name: case.tensor(name, CPU) for name in names} for case in cases_of(conversion.original, 0))
+
+
 def results(sample, tensors):
     """The outputs, and the arguments that the run has changed."""
     given = {name: tensors[name].to(record.dtype, copy=True) for name, record in parse(sample).records.items()}
@@ -67,11 +73,44 @@ def test_what_has_passed_is_within_the_tolerance(sample, dtype, repair):
     if conversion.result.verdict != "passed":
         return
     assert conversion.result.error <= TOLERANCE[dtype]
-    inputs = conversion.original.inputs
-    for values in draws_of(conversion.original, 0):
-        tensors = {name: inputs.draw(name, values) for name in inputs.records}
+    for tensors in draws(conversion):
         for want, got in zip(results(sample, tensors), results(conversion.files(), tensors), strict=True):
             is_number = want.abs() < 1e30
             distance = (want.double() - got.double())[is_number].norm()
-            assert distance <= TOLERANCE[dtype] * want.double()[is_number].norm(), conversion.candidate.model
+            assert distance <= TOLERANCE[dtype] * want.double()[is_number].norm(), conversion.files()["model.py"]
             assert torch.equal(want[~is_number].sign(), got[~is_number].sign().to(want.dtype))
+
+
+# Each gives one column of 16 rows from `h`, the result of a matmul.
+COLUMNS = ["{h} * 640", "{h} * 1e-3", "1 - ({h} + 6).sigmoid()", "({h} + 8).sigmoid()", "{h} + 900", "{h}.tanh()"]
+STATE_STEPS = [
+    "s.mul_(1 - {rate}).add_(h, alpha={rate})",
+    "s.add_(h * {rate})",
+    "s.lerp_(h, {rate})",
+    "s[8:] += h[8:] * {rate}",
+]
+
+
+@settings(max_examples=settings().max_examples // 5)
+@given(st.lists(st.sampled_from(COLUMNS), min_size=2, max_size=4), st.sampled_from([BF16, FP16]), st.booleans())
+def test_what_has_passed_has_no_ruined_column(columns, dtype, repair):
+    joined = ", ".join(column.format(h=f"h[:, {at}]") for at, column in enumerate(columns))
+    sample = files(f"h = x @ w\nreturn (torch.stack([{joined}], 1),)", x=tensor(16, 4), w=tensor(4, 4, std=0.5))
+    conversion = convert(sample, dtype, repair=repair)
+    assert conversion.result.verdict == "passed" or not repair
+    for tensors in draws(conversion) if conversion.result.verdict == "passed" else ():
+        (want,), (got,) = results(sample, tensors), results(conversion.files(), tensors)
+        assert ((got - want).norm(dim=0) <= 2 * TOLERANCE[dtype] * (want - want.mean(0)).norm(dim=0)).all()
+
+
+@settings(max_examples=settings().max_examples // 5)
+@given(st.sampled_from(STATE_STEPS), st.sampled_from([0.5, 1e-2, 1e-4]), st.sampled_from([BF16, FP16]), st.booleans())
+def test_what_has_passed_makes_the_originals_change_to_an_argument(step, rate, dtype, repair):
+    body = f"h = x @ w\n{step.format(rate=rate)}\nreturn (h,)"
+    sample = files(body, x=tensor(16, 4), w=tensor(4, 4, std=0.5), s=tensor(16, 4, mean=3.0))
+    conversion = convert(sample, dtype, repair=repair)
+    assert conversion.result.verdict == "passed" or not repair
+    for tensors in draws(conversion) if conversion.result.verdict == "passed" else ():
+        want, got = (results(side, tensors)[1] for side in (sample, conversion.files()))
+        change, made = want - tensors["s"], got.float() - tensors["s"].to(got.dtype).float()
+        assert (made - change).norm() <= TOLERANCE[dtype] * change.norm()

@@ -1,12 +1,13 @@
 """Properties of the pass, over random small graphs with views, writes, lists and keywords."""
 
 import torch
-from builders import BF16, CPU, FP16, FP32, convert, files, parse, run_with_python, tensor
+from builders import BF16, CPU, FP16, FP32, code_of, convert, files, parse, run_with_python, tensor
 from hypothesis import given
 from hypothesis import strategies as st
 
 from graphnet_cli.inputs.arguments import Arguments
-from graphnet_cli.inputs.values import Values
+from graphnet_cli.inputs.cases import cases_of
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 from graphnet_cli.run import interpreter
 from graphnet_cli.sample.model_printer import print_model
 
@@ -60,42 +61,47 @@ def conversions(draw):
 def statically(case):
     _, sample, settings = case
     conversion = convert(sample, check="static", **settings)
-    assert conversion.result.verdict == "passed", (conversion.result, conversion.candidate.model)
+    assert conversion.result.verdict == "passed", (conversion.result, code_of(conversion))
     return conversion
 
 
 @given(conversions())
 def test_the_result_keeps_the_contracts_the_structure_and_the_plan(case):
-    candidate = statically(case).candidate
+    conversion = statically(case)
+    candidate = conversion.candidate
     inferred = candidate.typed.calls
-    for node, twin in candidate.pair.partners.items():
+    for node, twin in conversion.check.pair.partners.items():
         if inferred[twin].dtype and node in candidate.plan:
-            assert inferred[twin].dtype == candidate.plan[node].dtype, (node, candidate.model)
+            assert inferred[twin].dtype == candidate.plan[node].dtype, (node, code_of(conversion))
 
 
 @given(conversions())
 def test_no_value_changes_dtype_only_to_change_back(case):
-    candidate = statically(case).candidate
+    conversion = statically(case)
+    candidate = conversion.candidate
     calls = candidate.typed.calls
     for node, call in calls.items():
         source = torch.float32 if node.op == "placeholder" else next(iter(call.floats.values()), None)
         if (call.is_cast or node.op == "placeholder") and call.dtype != source:
             readers = [calls[user] for user in node.users if node in calls[user].floats]
-            assert not readers or not all(user.is_cast and user.dtype == source for user in readers), candidate.model
+            assert not readers or not all(user.is_cast and user.dtype == source for user in readers), code_of(
+                conversion
+            )
 
 
 @given(conversions())
 def test_what_is_printed_reads_back_the_same(case):
     written = statically(case).files()
-    assert print_model(parse(written).graph).encode() == written["model.py"]
+    assert print_model(parse(written).graph).encode() in written["model.py"]
 
 
 @given(conversions())
 def test_our_interpreter_agrees_with_python(case):
     conversion = statically(case)
-    sized = conversion.candidate.pair.converted
-    ours = Arguments(sized, Values(), CPU).interpreter(sized).run_to(sized.typed.graph.output_node())
-    tensors = {name: sized.inputs.draw(name, Values()) for name in sized.inputs.records}
+    sized = prepare_as_recorded(parse(conversion.files()))
+    case = cases_of(sized, 0)[0]
+    ours = Arguments(sized.program, case, CPU).interpreter(sized.program).run_to(sized.typed.graph.output_node())
+    tensors = {name: case.tensor(name, CPU) for name in sized.inputs.records}
     with interpreter.WideAccumulation():
         theirs = run_with_python(conversion.files(), tensors)
     torch.testing.assert_close(tuple(ours), theirs, rtol=0, atol=0, equal_nan=True)

@@ -36,7 +36,7 @@ from builders import (
 from processes import invoke, invoke_verbatim
 
 from graphnet_cli.batch.worker import inference_session
-from graphnet_cli.inputs.draws import draws_of
+from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.reduction.case import Case
 from graphnet_cli.reduction.parts import Cutter
 from graphnet_cli.reduction.search import Search
@@ -180,8 +180,8 @@ def test_any_stretch_of_a_graph_computes_alone_what_it_did_in_the_whole(name):
     whole = WRITES if name == "writes" else read_folder(SAMPLES / name).files
     with inference_session():
         sides = Sides(Case(parse(whole)), None, {})
-        inputs, draw = sides.leader.inputs, draws_of(sides.leader, 0)[0]
-        expected = run_with_python(whole, {name: inputs.draw(name, draw) for name in inputs.records} | inputs.sizes)
+        inputs, draw = sides.leader.inputs, cases_of(sides.leader, 0)[0]
+        expected = run_with_python(whole, {name: draw.tensor(name, CPU) for name in inputs.records} | inputs.sizes)
         cutter = Cutter(sides, Tracer(sides.leader, draw, CPU, may_run=True), ["part"])
         for start in range(0, len(sides.units), len(sides.units) // 6 + 1):
             part = cutter.cut({node for unit in sides.units[start:] for node in unit}, True, ())

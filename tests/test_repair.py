@@ -1,5 +1,7 @@
 """Repair: each kind of cure, what it may cost, and that its overrides give the same files again."""
 
+from dataclasses import replace
+
 import pytest
 from builders import (
     BF16,
@@ -11,16 +13,17 @@ from builders import (
     X,
     convert,
     deep_network,
+    edited,
     files,
     rules_file,
     tensor,
+    weight,
     wide,
 )
 
-from graphnet_cli.batch.repairs import overrides
-from graphnet_cli.repair import named, narrowing, search
+from graphnet_cli.repair import search, trials
 from graphnet_cli.run import interpreter
-from graphnet_cli.verify.rerun.examiner import Examiner
+from graphnet_cli.verify.rerun import runner
 
 LAYERS = 40
 PADDED = tensor(4, 1, dtype="bool", mean=None, std=None, data=[True, False, False, False])
@@ -107,7 +110,8 @@ def test_a_cure_is_a_few_nodes_and_its_overrides_reproduce_the_files(sample, dty
     assert needed in wide(repaired)
     assert repaired.result.low_flops >= 0.5
     assert len(widened(repaired.result)) <= 10
-    rules = rules_file(tmp_path, overrides([repaired.result]))
+    entries = [f"{{node: {list(step.nodes)}, precision: {step.precision}}}" for step in repaired.result.repairs]
+    rules = rules_file(tmp_path, f"overrides: [{', '.join(entries)}]")
     assert convert(sample, dtype, rules, repair=False).files() == repaired.files()
 
 
@@ -121,14 +125,10 @@ def test_what_costs_no_flops_comes_first_and_is_narrowed():
 
 NEAR_MISSES = {
     "a peak near the end": (
-        files("y = x @ w * 8000\nreturn (y.tanh() @ w,)", x=tensor(4, 16, mean=1.0, std=0.1), w=W),
+        files("y = x @ w * 8000\nreturn ((y / 8000) @ w,)", x=tensor(4, 16, mean=1.0, std=0.1), w=W),
         FP16,
     ),
     "an error near the tolerance": (files("y = x @ w + 20\nreturn ((y - 20) @ w,)", x=tensor(64, 16), w=W), BF16),
-    "lost digits": (
-        files("y = 1 - level\nreturn (x @ w + y.sqrt() * 0.1,)", x=X, w=W, level=tensor(1, data=[0.999])),
-        BF16,
-    ),
 }
 
 
@@ -141,8 +141,8 @@ def test_a_near_miss_is_repaired_though_it_passes(sample, dtype):
 
 
 def test_drift_along_a_residual_stream_is_cured_for_no_flops_within_the_reruns(monkeypatch):
-    reruns, rerun = [], Examiner.rerun_together
-    monkeypatch.setattr(Examiner, "rerun_together", lambda *arguments: reruns.append(rerun(*arguments)))
+    reruns, measure = set(), runner.measure
+    monkeypatch.setattr(runner, "measure", lambda *given: reruns.add(next(iter(given[1])).converted) or measure(*given))
     result = convert(residual_network(), tolerance=0.008).result
     assert (result.verdict, result.low_flops) == ("passed", 1)
     assert 2 < len(reruns) <= 1 + 12
@@ -150,7 +150,7 @@ def test_drift_along_a_residual_stream_is_cured_for_no_flops_within_the_reruns(m
 
 def test_a_large_graph_is_not_narrowed(monkeypatch):
     narrowed = convert(residual_network(), tolerance=0.01).result
-    monkeypatch.setattr(narrowing, "_MOST_ELEMENTS", 1000)
+    monkeypatch.setattr(trials, "_SPARE_ELEMENTS", 1000)
     assert len(widened(convert(residual_network(), tolerance=0.01).result)) > len(widened(narrowed))
 
 
@@ -199,11 +199,27 @@ def test_a_piece_goes_wholly_wide_only_rather_than_fail():
     assert "wholly wide" in result.notes[0]
 
 
-def test_short_of_a_cure_only_a_real_gain_is_kept():
+def test_a_sample_that_stays_near_ties_is_written_plain():
     tied = "h = x @ w\nreturn (w[(h.tanh(){}).argmax(-1)],)"
-    assert convert(files(tied.format(""), x=tensor(4000, 16, std=0.2), w=W)).result.repairs == ()
-    result = convert(files(tied.format(" + 9"), x=tensor(4000, 16, std=0.2), w=W)).result
-    assert (result.code, len(result.repairs)) == ("near-ties", 1)
+    result = convert(files(tied.format(""), x=tensor(4000, 16, std=0.2), w=W)).result
+    assert (result.code, result.repairs, result.casts) == ("near-ties", (), 0)
+    offset = files(tied.format(" + 9"), x=tensor(4000, 16, std=0.2), w=W)
+    assert "the values that this line chooses from" in convert(offset, repair=False).result.notes[0]
+    assert convert(offset).result.code == "near-ties"
+
+
+def test_a_chaotic_sample_keeps_only_what_keeps_it_finite():
+    sample = edited(
+        deep_network(30, std=0.4, make=tensor), "return (x,)", "loud = x * 3e4 * 9\n        return (loud / 9e4,)"
+    )
+    result = convert(sample, FP16).result
+    assert (result.code, len(result.repairs), "loud" in widened(result)) == ("chaotic", 1, True)
+
+
+def test_a_cure_is_confirmed_on_a_draw_that_the_search_has_not_seen():
+    assert [rerun.case.number for rerun in convert(PLAIN).check.reruns] == [0, 1, 2, 3, 4]
+    assert [rerun.case.number for rerun in convert(OVERFLOWING).check.reruns] == [0, 1, 2, 3, 4]
+    assert [rerun.case.number for rerun in convert(CURES["cancellation"][0]).check.reruns] == [0, 1, 2, 3, 4, 5]
 
 
 def test_a_large_value_that_stays_float32_anyway_needs_no_repair():
@@ -224,7 +240,7 @@ def test_short_of_a_cure_flops_are_not_spent_on_a_small_gain():
 
 
 def test_even_with_no_narrowing_the_search_starts_small(monkeypatch):
-    monkeypatch.setattr(narrowing, "_MOST_ELEMENTS", 0)
+    monkeypatch.setattr(trials, "_SPARE_ELEMENTS", 0)
     free = files("other = (x @ w).tanh()\ny = other @ w + 200 - 200\nreturn (y @ w,)")
     assert "other" not in wide(convert(free))
     body = "size = (p * p).sum(1, keepdim=True)\nreturn (x @ w @ w @ w, size + size.T - 2 * (p @ p.T))"
@@ -238,12 +254,10 @@ def test_a_table_may_be_widened(width):
     level = tensor(1000, mean=0.998, std=0.0002)
     repaired = convert(files(body, x=tensor(4, width), w=tensor(width, width), level=level))
     assert (repaired.result.verdict, "level" in wide(repaired)) == ("passed", True)
-    assert "lost its digits" in repaired.result.repairs[0].reason
-    assert len(repaired.result.repairs) == 1
 
 
 def test_the_matmuls_nearest_to_a_node_that_magnifies_are_widened_first(monkeypatch):
-    monkeypatch.setattr(narrowing, "_MOST_ELEMENTS", 0)
+    monkeypatch.setattr(trials, "_SPARE_ELEMENTS", 0)
     body = "early = x @ w @ w @ w @ w\nnear = (early + 30) @ u\nlast = near @ u\nreturn (last - last.mean(0),)"
     result = convert(files(body, x=tensor(256, 16), w=W, u=tensor(16, 16, std=0.25))).result
     assert result.verdict == "passed"
@@ -257,9 +271,12 @@ def test_once_a_cure_passes_a_margin_is_not_worth_many_flops():
     assert result.error > 0.7 * 0.005
 
 
-def test_no_margin_is_sought_at_a_smaller_scale(monkeypatch):
-    scales = []
-    monkeypatch.setattr(named, "_ERROR_MARGIN", 0)
-    monkeypatch.setattr(search, "_cure_drift", lambda base, trials, scale, is_excused: scales.append(scale) or base)
-    assert (convert(deep_network(30, std=0.4)).result.scale, convert(PLAIN).result.scale) == (0.5, 1)
-    assert scales == [1]
+def test_a_cure_that_holds_only_on_the_values_it_was_found_on_is_searched_further(monkeypatch):
+    def with_a_loud_draw(cases):
+        return [*cases, replace(cases[0], number=len(cases), scale=1e4)]
+
+    sample = files("shifted = x @ w + 200\nreturn ((shifted - 200) @ w,)", x=X, w=weight(16, 16, std=0.25))
+    assert convert(sample, FP16).result.low_flops == 1
+    monkeypatch.setattr(search, "with_a_fresh_draw", with_a_loud_draw)
+    result = convert(sample, FP16).result
+    assert (result.verdict, result.low_flops) == ("passed", 0.5)

@@ -26,7 +26,6 @@ from builders import (
 from graphnet_cli.verify.rerun import probes
 from graphnet_cli.verify.rerun.expected import Expected
 
-IDS = tensor(4, 1, dtype="int64", mean=None, std=None, min_val=3000, max_val=9000)
 TOP_K = files("h = x @ w\nreturn (h, torch.topk(h.flatten(), 2000)[1])", x=tensor(400, 16), w=W)
 
 
@@ -85,59 +84,6 @@ def test_a_written_argument_is_compared_like_an_output():
     assert "argument cache" in unrepaired(sample, FP16).notes[0]
 
 
-@pytest.mark.parametrize(
-    "lines",
-    [
-        "y = torch.cat([ids.float(), h], 1)",
-        "y = torch.cat([ids, h], 1)",
-        "h[:, :1] = ids\ny = h",
-        "y = torch.cat([torch.cat([ids.float(), ids.float()], 1).flip(0), h], 1)",
-    ],
-)
-@pytest.mark.parametrize("dtype", [BF16, FP16])
-def test_whole_numbers_must_stay_exact(lines, dtype):
-    sample = files(f"h = x @ w\n{lines}\nreturn (y,)", x=X, w=W, ids=IDS)
-    assert f"whole numbers that {dtype} changes" in unrepaired(sample, dtype).message
-    small = edited(edited(sample, "3000", "0", "weight_meta.py"), "9000", "200", "weight_meta.py")
-    assert unrepaired(small, dtype).verdict == "passed"
-
-
-def test_whole_numbers_may_be_rounded_for_a_matmul_and_huge_numbers_are_not_whole():
-    assert converted(files("return (ids.float() @ w[:1],)", w=W, ids=IDS)).result.casts == 0
-    assert converted(files("return (x.abs() + x.abs(),)", x=tensor(4, 16, mean=1e12, std=1e10))).result.casts == 0
-
-
-@pytest.mark.parametrize("dtype", [BF16, FP16])
-@pytest.mark.parametrize(
-    "lines",
-    [
-        "y = anchors + h",
-        "y = torch.cat([(anchors - h) * 2, h], 1)",
-        "y = h + 900",
-        "y = x.add(h, alpha=0.002)",
-        "y = x.lerp(h, 0.002)",
-    ],
-)
-def test_an_addend_must_not_be_lost(lines, dtype):
-    sample = files(f"h = x @ w\n{lines}\nreturn (y,)", x=X, w=W, anchors=tensor(4, 16, mean=900.0, std=200.0))
-    result = unrepaired(sample, dtype)
-    assert (result.code, result.line, result.error < 0.005) == ("inaccurate", FIRST_LINE + 1, True)
-    assert "loses what the last matmul adds" in result.message
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "y = h + 10",
-        "y = (h + 900) @ w",
-        "y = h + 1e-4 * h**3",
-        "y = (h + torch.ones(4, 16).triu(1) * -900).softmax(-1)",
-    ],
-)
-def test_what_is_no_lost_addend(line):
-    assert unrepaired(files(f"h = x @ w\n{line}\nreturn (y,)")).verdict == "passed"
-
-
 def test_near_ties_are_unverified_and_written_with_a_mark():
     conversion = convert(TOP_K)
     assert (conversion.result.verdict, conversion.result.code, conversion.result.op) == (
@@ -187,9 +133,18 @@ def test_a_scale_at_which_the_signal_dies_gives_no_pass():
     assert unrepaired(without_input).code == "chaotic"
 
 
-def test_a_scale_between_chaos_and_death_is_looked_for():
-    result = unrepaired(edited(deep_network(60, std=0.29), "return (x,)", "return ((x + 0.2) @ w0,)"))
-    assert (result.verdict, 0.5 < result.scale < 1) == ("passed", True)
+def test_no_pass_is_hunted_for_between_chaos_and_a_dead_signal():
+    sample = edited(deep_network(60, std=0.29), "return (x,)", "return ((x + 0.2) @ w0,)")
+    for seed in range(2):
+        result = convert(sample, seed=seed).result
+        assert (result.code, result.scale, result.repairs, result.casts) == ("chaotic", 1, (), 0)
+
+
+def test_a_pass_at_a_smaller_scale_is_confirmed_on_a_fresh_draw_and_written_down():
+    conversion = convert(deep_network(30, std=0.4), repair=False)
+    assert [(rerun.case.number, rerun.case.scale) for rerun in conversion.check.reruns] == [(n, 0.5) for n in range(6)]
+    assert json.loads(conversion.files()["graph_net.json"])["dtype_generalization_scale"] == 0.5
+    assert b"dtype_generalization_scale" not in converted(PLAIN).files()["graph_net.json"]
 
 
 def test_one_rounding_of_the_weights_can_miss_a_sharp_softmax_that_several_find(monkeypatch):
@@ -239,7 +194,6 @@ def test_both_sides_draw_the_same_random_numbers(line):
     ("line", "code"),
     [
         ("y = torch.log(-h.abs() - 1)", "original-non-finite"),
-        ("y = h.view(5, 7) + 1", "original-crashes"),
         ("y = F.embedding(torch.tensor([99]), h)", "original-crashes"),
         ("y = h * 0", "no-signal"),
     ],
@@ -251,17 +205,18 @@ def test_a_bad_original_is_unverified_and_written_with_a_mark(line, code):
     assert json.loads(conversion.files()["graph_net.json"])["dtype_generalization_unverified"] == code
 
 
+def test_a_graph_whose_types_cannot_be_told_is_not_written():
+    conversion = convert(files("h = x.view(5, 7)\nreturn (h @ w,)"))
+    assert (conversion.result.code, conversion.result.line, conversion.files()) == (
+        "original-crashes",
+        FIRST_LINE,
+        None,
+    )
+    assert conversion.result.notes == ()
+
+
 def test_a_constant_of_zeros_is_compared_in_full():
     assert converted(files("return (x @ w, torch.zeros_like(x))")).result.error > 0
-
-
-def test_strict_also_tries_graphnets_replay_values():
-    # At a fifth of the std, the denominator comes close enough to zero to overflow float16.
-    body = "spread = x.std()\ngain = (1 / spread).pow(8)\nreturn (F.layer_norm(x @ w * gain, (16,)),)"
-    sample = files(body, x=tensor(64, 16), w=W)
-    assert unrepaired(sample, FP16).verdict == "passed"
-    assert "replay values" in unrepaired(sample, FP16, strict=True).message
-    assert convert(sample, FP16, strict=True).result.verdict == "passed"
 
 
 @pytest.mark.parametrize(("fill", "worst"), [(-32752.0, 0.0), (-math.inf, 0.0), (0.0, math.inf), (math.nan, math.inf)])

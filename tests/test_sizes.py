@@ -3,7 +3,7 @@
 import pytest
 from builders import FIRST_LINE, FP16, W, constraints, convert, converted, files, parse, size, tensor
 
-from graphnet_cli.inputs.typed_sample import prepare_as_recorded
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded, resize
 
 IMAGE = files(
     "last = torch.sym_sum([-1, s1])\ny = x.reshape(-1, 3, s1 * s1)[:, :, :last] * layers\nreturn (y,)",
@@ -17,7 +17,8 @@ IMAGE = files(
 def test_a_size_is_bound_from_its_tensor_and_follows_dim():
     assert converted(IMAGE).original.inputs.sizes == {"s1": 24, "layers": 2}
     resized = converted(IMAGE, dims={"S1": 32, "S7": 2})
-    assert resized.original.describe_sizes() == (
+    assert {rerun.case.sizes["s1"] for rerun in resized.check.reruns} == {24, 32}
+    assert resize(resized.original, {"S1": 32})[0].describe_sizes() == (
         "s1 = 32, dimension 2 of x",
         "layers = 2, as recorded: it stands for no dimension",
     )
@@ -54,7 +55,8 @@ def test_data_and_ranges_are_extended():
         keep=tensor(1, 4, dtype="int64", data=[1, 1, 1, 0]),
         picks=tensor(8, dtype="int64", min_val=0, max_val=7),
     )
-    records = converted(sample, dims={"S0": 6}).original.inputs.records
+    inputs = resize(converted(sample, dims={"S0": 6}).original, {"S0": 6})[0].inputs
+    records = {name: inputs.resized(name) for name in inputs.records}
     assert records["x"].shape == (12, 6)
     assert records["positions"].data == [0, 1, 2, 3, 4, 5]
     assert records["keep"].data == [1, 1, 1, 0, 1, 1]
@@ -77,6 +79,13 @@ def test_repair_works_at_the_size_asked_for():
     sample = files("h = x @ w\nreturn (h / (h.abs().sum() / 1000),)", constraints({"S0": 4}, x="S0, 16"))
     assert convert(sample, FP16).result.repairs == ()
     assert convert(sample, FP16, dims={"S0": 8000}).result.repairs
+
+
+def test_a_smaller_size_does_not_hide_what_overflows_at_the_recorded_one():
+    body = "total = (x @ w).abs().sum(0)\nreturn (F.layer_norm(total, (16,)) @ w,)"
+    sample = files(body, constraints({"S0": 2048}, x="S0, 16"), x=tensor(2048, 16, std=60.0), w=W)
+    assert convert(sample, FP16, dims={"S0": 4}, repair=False).result.code == "non-finite"
+    assert convert(sample, FP16, dims={"S0": 4}).files() == convert(sample, FP16).files()
 
 
 def test_a_broken_relation_is_located_below_rows_of_fixed_shapes():

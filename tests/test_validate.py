@@ -13,10 +13,13 @@ from builders import (
     converted,
     edited,
     files,
+    save,
     tensor,
     validate,
     wide,
 )
+
+from graphnet_cli import api
 
 ATTENTION = "y = F.scaled_dot_product_attention(q, q, q, attn_mask=mask)\nreturn (y,)"
 
@@ -189,9 +192,10 @@ def test_outputs_may_be_flattened(flat, verdict):
     [
         ("F.layer_norm(h, (16,), eps={})", 1e-12, 9e-7, "failed", "failed"),
         ("h.abs().add(1).clamp(min={})", 1e-12, 6e-5, "failed", "passed"),
-        ("h.masked_fill(torch.eye(4, 16) > 0, {}).softmax(-1)", -1e9, -1e4, "passed", "passed"),
-        ("h.masked_fill(torch.eye(4, 16) > 0, {}).softmax(-1)", -1e9, "-inf", "passed", "passed"),
-        ("h.masked_fill(torch.eye(4, 16) > 0, {})", -1e5, -32752.0, "passed", "failed"),
+        ("h.masked_fill(torch.eye(4, 16) > 0, {}).softmax(-1)", -1e9, -1e4, "failed", "passed"),
+        ("h.masked_fill(torch.eye(4, 16) > 0, {}).softmax(-1)", -1e9, "-inf", "failed", "passed"),
+        ("h.masked_fill(torch.eye(4, 16) > 0, {})", -1e5, -32752.0, "failed", "failed"),
+        ("h * {}", 50000.0, 10000.0, "failed", "failed"),
         ("h.masked_fill(torch.eye(4, 16) > 0, {})", -3e38, -32752.0, "passed", "passed"),
         ("h.masked_fill(torch.eye(4, 16) > 0, {})", -3e38, -9000.0, "failed", "failed"),
         ("h * {}", 20000.0, 20001.0, "failed", "failed"),
@@ -220,3 +224,40 @@ def test_literal_data_may_be_rounded_and_holds_constants_like_the_code(data, cod
 def test_a_long_half_sum_fails_though_a_cpu_gets_it_right():
     original = files("return ((x @ w).relu().cumsum(0),)", x=tensor(4096, 16), w=W)
     assert validate(in_half(original), original).code == "half-accumulation"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"), [(-1e9, -1e4, "passed"), (-5e4, -32752.0, "passed"), (-5e4, -1e4, "failed")]
+)
+def test_with_no_rerun_a_constant_may_change_only_to_fit_float16(old, new, verdict):
+    line = "return ((x @ w).masked_fill(torch.eye(4, 16) > 0, {}).softmax(-1),)"
+    theirs = in_half(files(line.format(new)), FP16, FP16)
+    assert validate(theirs, files(line.format(old)), check="static").verdict == verdict
+
+
+@pytest.mark.parametrize(("highest", "code"), [(1, "half-accumulation"), (4095, None)])
+def test_the_terms_of_a_scatter_are_counted_from_the_index_of_the_rerun(highest, code):
+    body = "h = (x @ w).relu()[:, 0]\nreturn (h.new_zeros(4096).scatter_add(0, i, h),)"
+    index = tensor(8192, dtype="int64", mean=None, std=None, min_val=0, max_val=highest)
+    original = files(body, x=tensor(8192, 16), w=W, i=index)
+    assert validate(in_half(original), original).code == code
+
+
+@pytest.mark.parametrize("check", ["static", "run"])
+@pytest.mark.parametrize(("rows", "code"), [(1, "not-converted"), (8, None)])
+def test_a_token_of_low_flops_is_no_conversion(rows, code, check):
+    arguments = {"x": tensor(100, 16), "w": W, "s": tensor(rows, 16)}
+    original = files("return (x @ w, s @ w)", **arguments)
+    theirs = in_half(files("return (x @ w, s.bfloat16() @ w.bfloat16())", **arguments), FP32)
+    assert validate(theirs, original, check=check).code == code
+
+
+@pytest.mark.parametrize("dtype", [BF16, FP16])
+def test_convert_cannot_vouch_for_a_sample_that_is_already_converted(dtype, tmp_path):
+    wrong = api.load(save(tmp_path / "wrong", edited(converted(PLAIN).files(), "relu", "silu")))
+    copy, result = api.convert(wrong, dtype, device="cpu")
+    assert (result.verdict, result.code, result.error) == ("unverified", "not-compared", None)
+    copy.save("copy")
+    assert '"dtype_generalization_unverified": "not-compared"' in (tmp_path / "copy/graph_net.json").read_text()
+    assert api.convert(wrong, dtype, check="static")[1].verdict == "passed"
+    assert api.convert(wrong, "fp32", device="cpu")[1].verdict == api.validate(wrong, device="cpu").verdict == "passed"

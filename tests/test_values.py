@@ -8,9 +8,9 @@ from builders import BF16, CPU, FP16, W, X, convert, converted, files, parse, te
 
 from graphnet_cli.diagnostics import SampleError
 from graphnet_cli.inputs.arguments import Arguments
-from graphnet_cli.inputs.draws import draws_of
+from graphnet_cli.inputs.cases import cases_of
+from graphnet_cli.inputs.drawn import find_variances
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
-from graphnet_cli.inputs.values import Values, find_variances
 from graphnet_cli.run import memory
 
 
@@ -19,7 +19,7 @@ def prepared(body, **arguments):
 
 
 def drawn(fields):
-    return Values().draw(parse(files("return (x,)", x=fields)).records["x"], 0)
+    return cases_of(prepared("return (x,)", x=fields), 0)[0].tensor("x", CPU)
 
 
 def test_the_seed_decides_the_values():
@@ -59,15 +59,15 @@ def test_an_infinite_mean_is_a_mask_that_leaves_each_row_something():
 
 def test_only_weights_are_scaled():
     sample = prepared("return (x @ w,)", x=tensor(64, 64), w=weight(64, 64))
-    full, small = (draws_of(sample, 0, scale)[0] for scale in (1.0, 0.2))
-    assert torch.equal(sample.inputs.draw("x", full), sample.inputs.draw("x", small))
-    torch.testing.assert_close(sample.inputs.draw("w", full) * 0.2, sample.inputs.draw("w", small))
+    full, small = (cases_of(sample, 0)[0].varied(scale) for scale in (1.0, 0.2))
+    assert torch.equal(full.tensor("x", CPU), small.tensor("x", CPU))
+    torch.testing.assert_close(full.tensor("w", CPU) * 0.2, small.tensor("w", CPU))
 
 
 def test_a_small_graph_gets_several_different_draws_and_a_large_one_a_single():
     small = prepared("return (x @ w,)")
-    assert len({float(small.inputs.draw("x", values)[0, 0]) for values in draws_of(small, 0)}) == 5
-    assert len(draws_of(prepared("return (x @ x,)", x=tensor(2048, 2048)), 0)) == 1
+    assert len({float(values.tensor("x", CPU)[0, 0]) for values in cases_of(small, 0)}) == 5
+    assert len(cases_of(prepared("return (x @ x,)", x=tensor(2048, 2048)), 0)) == 1
 
 
 def test_variances_are_found_from_the_graph():
@@ -78,12 +78,12 @@ def test_variances_are_found_from_the_graph():
 def test_weights_live_from_their_first_use_to_their_last():
     body = "".join(f"x = x @ w{index}\n" for index in range(20)) + "return (x,)"
     sample = prepared(body, x=X, **{f"w{index}": W for index in range(20)})
-    arguments = Arguments(sample, Values(), CPU)
-    interpreter = arguments.interpreter(sample)
+    arguments = Arguments(sample.program, cases_of(sample, 0)[0], CPU)
+    interpreter = arguments.interpreter(sample.program)
     for call in arguments.steps():
         interpreter.run_to(call.node)
         assert len(interpreter.values) <= 3
-        assert len(arguments.drawn) <= 2
+        assert len(arguments.made) <= 2
     assert memory.widest_point(sample.typed)[0] == (16 * 16 + 2 * 4 * 16) * 4
 
 

@@ -3,11 +3,15 @@
 import math
 
 import pytest
+import torch
 
-from graphnet_cli.verify.verdict import Bounds, Deviation, Evidence, OutputEvidence, decide, verdict_of
+from graphnet_cli.diagnostics import UNVERIFIED
+from graphnet_cli.verify.metric import Deviation, Metric
+from graphnet_cli.verify.verdict import Evidence, OutputEvidence, Part, decide
 
 CLOSE, OFF = Deviation(0.005, 0.01), Deviation(0.04, 0.1)
 GOOD, BAD = OutputEvidence(CLOSE), OutputEvidence(OFF)
+RUINED = OutputEvidence(CLOSE, Part("column 4", share=1.01))
 NAN, SILENT = OutputEvidence(None), OutputEvidence(Deviation(), is_silent=True)
 TIED, SENSITIVE = OutputEvidence(OFF, given_choices=CLOSE), OutputEvidence(OFF, by_weights=Deviation(0.02, 0.05))
 
@@ -23,9 +27,11 @@ TABLE = {
     "one element beyond": (of(OutputEvidence(Deviation(0.001, 0.031))), "failed", "inaccurate"),
     "one integer differs": (of(OutputEvidence(Deviation(0.001, math.inf))), "failed", "inaccurate"),
     "one output of two": (of(GOOD, BAD), "failed", "inaccurate"),
-    "a ruined part": (of(GOOD, has_ruined_part=True), "failed", "inaccurate"),
+    "a ruined part": (of(GOOD, RUINED), "failed", "inaccurate"),
     "a hidden overflow": (of(GOOD, overflowed=True), "failed", "non-finite"),
     "a constant that matters": (of(GOOD, constants_matter=True), "failed", "graph-changed"),
+    "a part just short of ruin": (of(OutputEvidence(CLOSE, Part(share=1.0, over_floor=900))), "passed", None),
+    "a long sum": (of(GOOD, has_long_sum=True), "failed", "half-accumulation"),
     "a crash": (of(crashed=True), "failed", "crash"),
     "the original's crash": (of(original_crashed=True), "unverified", "original-crashes"),
     "the original's NaN": (of(GOOD, NAN), "unverified", "original-non-finite"),
@@ -35,7 +41,7 @@ TABLE = {
     "near ties": (of(GOOD, TIED), "unverified", "near-ties"),
     "off even given the choices": (of(OutputEvidence(OFF, given_choices=OFF)), "failed", "inaccurate"),
     "ties excuse no other": (of(TIED, BAD), "failed", "inaccurate"),
-    "ties excuse no ruin": (of(TIED, has_ruined_part=True), "failed", "inaccurate"),
+    "ties excuse no ruin": (of(TIED, RUINED), "failed", "inaccurate"),
     "chaos": (of(GOOD, SENSITIVE), "unverified", "chaotic"),
     "chaos excuses no other": (of(SENSITIVE, BAD), "failed", "inaccurate"),
     "chaos excuses no node": (of(SENSITIVE, nodes_are_accurate=False), "failed", "inaccurate"),
@@ -44,17 +50,15 @@ TABLE = {
     "more than chaos": (of(OutputEvidence(Deviation(0.11), by_weights=Deviation(0.02))), "failed", "inaccurate"),
     "pure noise": (of(OutputEvidence(Deviation(3000.0), by_weights=Deviation(1.4))), "unverified", "chaotic"),
     "chaos beside ties": (of(SENSITIVE, TIED), "unverified", "near-ties"),
-    "out of range": (of(BAD, overflowed=True, holds_in_range=True), "unverified", "out-of-range-when-drawn"),
-    "range excuses no constant": (of(constants_matter=True, holds_in_range=True), "failed", "graph-changed"),
 }
 
 
 @pytest.mark.parametrize(("evidence", "verdict", "code"), TABLE.values(), ids=TABLE)
 def test_the_verdict_of(evidence, verdict, code):
-    found = decide(evidence, Bounds.of(0.01, "float16"))
-    assert (verdict_of(found), found) == (verdict, code)
+    found = decide(evidence, Metric(torch.float16, 0.01))
+    assert (found, found in UNVERIFIED) == (code, verdict == "unverified")
 
 
 @pytest.mark.parametrize(("tolerance", "element"), [(0.001, 0.15), (0.05, 0.15), (0.1, 0.3)])
 def test_the_bound_on_elements_loosens_with_the_tolerance_but_never_tightens(tolerance, element):
-    assert Bounds.of(tolerance, "bfloat16") == Bounds(tolerance, pytest.approx(element))
+    assert Metric(torch.bfloat16, tolerance).worst_element == pytest.approx(element)

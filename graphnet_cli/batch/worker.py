@@ -20,7 +20,7 @@ from graphnet_cli.explanation import Explanation
 from graphnet_cli.options import HALF_NAMES, Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.pipeline.explain import explain
-from graphnet_cli.pipeline.validate import NOT_COMPARED, validate_sample
+from graphnet_cli.pipeline.validate import validate_copy, validate_sample
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.rules.ruleset import RuleSet
@@ -28,7 +28,7 @@ from graphnet_cli.run.devices import resolve_devices
 from graphnet_cli.run.faults import BLOCKING_SWITCH, fault_of
 from graphnet_cli.sample.folder import Folder
 from graphnet_cli.sample.modules import enclosing_modules
-from graphnet_cli.sample.sample import Sample, arguments_of, names_of, parse_sample
+from graphnet_cli.sample.sample import Sample, arguments_of, marked_files, names_of, parse_sample
 
 
 def warm_up() -> None:
@@ -85,6 +85,7 @@ def execute(job: Job, device_name: str) -> list[Outcome]:
 def explain_folder(
     folder: Folder, dtype: str, rules: RuleSet, options: Options, device: str, is_timed: bool
 ) -> Explanation:
+    warm_up()  # on more threads, a verdict near its bound could differ from `convert`'s
     resolved = check_rules(rules)
     name = resolved.name_at(Path(folder.path), dtype)
     where = torch.device(first_device(device, (dtype,), options))
@@ -119,7 +120,7 @@ def inference_session() -> Iterator[None]:
 
 def _validate(job: Job, device: torch.device) -> list[Outcome]:
     original = parse_sample(job.original) if job.original else None
-    return [Outcome(validate_sample(job.name, parse_sample(job.folder), original, job.task.options, device))]
+    return [Outcome(validate_sample(job.name, parse_sample(job.folder), original, job.task.options, device)[0])]
 
 
 def _convert(job: Job, device: torch.device) -> list[Outcome]:
@@ -136,15 +137,9 @@ def _convert(job: Job, device: torch.device) -> list[Outcome]:
 
 def _copied(job: Job, sample: Sample, dtype: str, device: torch.device) -> Outcome:
     """For `float32`, and for a sample that is already in `dtype`."""
-    result = validate_sample(job.name, sample, None, job.task.options, device)
-    if dtype in HALF_NAMES:
-        result = replace(result, notes=("already converted, so copied unchanged", *result.notes))
-    elif result.dtype != dtype:
-        notes = (f"the original is itself in {result.dtype}, and is copied unchanged", *result.notes)
-        result = replace(result, dtype=dtype, notes=notes, low_flops=None, low_values=None)
-    if dtype not in HALF_NAMES:  # it is the original
-        result = replace(result, notes=tuple(note for note in result.notes if note != NOT_COMPARED))
-    return Outcome(result, job.folder.files if result.verdict.is_written else None)
+    result = validate_copy(job.name, sample, dtype, job.task.options, device)
+    files = marked_files(sample, result.code) if result.code and dtype in HALF_NAMES else job.folder.files
+    return Outcome(result, files if result.verdict.is_written else None)
 
 
 def _matched_patterns(rules: RuleSet, sample: Sample) -> tuple[str, ...]:

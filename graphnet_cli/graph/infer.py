@@ -70,6 +70,10 @@ class TypedGraph:
         arguments = (self.calls[node].result for node in self.graph.find_nodes(op="placeholder"))
         return sum(argument.nbytes for argument in arguments if isinstance(argument, TensorType))
 
+    def outputs_in(self, dtype: torch.dtype) -> int:
+        outputs = leaves(self.calls[self.graph.output_node()].types["outputs"])
+        return sum(isinstance(output, TensorType) and output.dtype == dtype for output in outputs)
+
     def flops_share(self, dtype: torch.dtype) -> float:
         low = sum(call.flops for call in self.float_operations if call.dtype == dtype)
         return low / self.flops if self.flops else 1.0

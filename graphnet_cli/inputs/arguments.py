@@ -1,67 +1,67 @@
-"""The tensors of one run, handed to the original and to each graph that runs beside it."""
+"""The tensors of one case, handed to the original and to each graph that runs beside it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from copy import deepcopy
 from typing import Any
 
 import torch
 from torch.fx import Node
 
-from graphnet_cli.inputs.typed_sample import TypedSample
-from graphnet_cli.inputs.values import Values, is_mask
+from graphnet_cli.graph.program import Program
+from graphnet_cli.inputs.case import Case
 from graphnet_cli.ops.calls import Call
 from graphnet_cli.run.interpreter import Interpreter
-from graphnet_cli.run.placement import HOST, settings_of, upload
+from graphnet_cli.run.placement import HOST, settings_of
 
 Edit = Callable[[str, torch.Tensor], torch.Tensor]  # an argument's name and its tensor, to the tensor to use instead
 
 
 class Arguments:
-    """Draws each of the original's tensors once for all graphs, and holds it only until the step ends."""
+    """Makes each of the original's tensors once for all graphs, and holds it only until the step ends."""
 
-    def __init__(self, original: TypedSample, values: Values, device: torch.device) -> None:
-        self.original, self.values, self.device = original, replace(values, device=device), device
+    def __init__(self, original: Program, case: Case, device: torch.device) -> None:
+        self.original, self.case, self.device = original, case, device
         self.settings = settings_of(original.typed) if device != HOST else set()
-        self.drawn: dict[str, torch.Tensor] = {}
+        self.made: dict[str, torch.Tensor] = {}
 
     def interpreter(
         self,
-        sample: TypedSample,
+        program: Program,
         edit: Edit = lambda name, tensor: tensor,
         constants: Mapping[Node, Mapping[float, float]] | None = None,
     ) -> Interpreter:
+        copied: dict[int, Any] = {}  # `deepcopy` keeps what tensors share, if it remembers them
+
         def fetch(node: Node) -> Any:
             name = str(node.target)
-            if name in sample.inputs.sizes:
-                return sample.inputs.sizes[name]
-            record = sample.inputs.records[name]
-            has_its_own = self.values.is_real or record.fields.get("data") is not None
-            tensor = self._draw(sample, name) if has_its_own else self._drawn(name)
-            if is_mask(record) and torch.finfo(record.dtype).max < torch.finfo(tensor.dtype).max:
-                limit = torch.finfo(record.dtype).max / 2
-                tensor = tensor.clamp(-limit, limit)  # as a caller in that dtype would make it
-            return edit(name, tensor).to(record.dtype, copy=sample.typed.is_written_after(node))
+            if name in self.case.sizes:
+                return self.case.sizes[name]
+            if program.typed.writers and name in self.case.aliased:
+                return deepcopy(self.case.aliased[name], copied).to(program.dtype_of(name))
+            tensor = edit(name, self.tensor(program, name))
+            return tensor.to(program.dtype_of(name), copy=program.typed.is_written_after(node))
 
-        return Interpreter(sample.typed, fetch, self.device, self.values.seed, sample is self.original, constants)
+        return Interpreter(program.typed, fetch, self.device, self.case.seed, program is self.original, constants)
 
-    def steps(self) -> Iterator[Call]:
-        """The original's calls in order. Run every graph up to each, so that they share what was drawn for it."""
-        for node, call in self.original.typed.calls.items():
+    def tensor(self, program: Program, name: str) -> torch.Tensor:
+        """Not yet in the program's dtype, and not to be written to."""
+        device = HOST if name in self.settings else self.device
+        if program is not self.original and (own := self.case.own_tensor(program, name, device)) is not None:
+            return own
+        if name not in self.made:
+            self.made[name] = self.case.tensor(name, device)
+        return self.made[name]
+
+    def steps(self, program: Program | None = None) -> Iterator[Call]:
+        """The original's calls in order. Run every graph up to each, so that they share what was made for it."""
+        for node, call in (program or self.original).typed.calls.items():
             if node.op != "placeholder":
                 yield call
-                self.drawn.clear()
+                self.made.clear()
 
-    def run_alone(self, interpreter: Interpreter) -> list[Any]:
-        """The results of an interpreter of the original."""
-        for call in self.steps():
+    def run_alone(self, program: Program, *changes: Any) -> list[Any]:
+        """The results of one graph. `changes` are those that `interpreter` takes."""
+        interpreter = self.interpreter(program, *changes)
+        for call in self.steps(program):
             interpreter.run_to(call.node)
         return interpreter.finish()
-
-    def _drawn(self, name: str) -> torch.Tensor:
-        if name not in self.drawn:
-            self.drawn[name] = self._draw(self.original, name)
-        return self.drawn[name]
-
-    def _draw(self, sample: TypedSample, name: str) -> torch.Tensor:
-        values = replace(self.values, device=HOST) if name in self.settings else self.values
-        return upload(sample.inputs.draw(name, values), values.device)

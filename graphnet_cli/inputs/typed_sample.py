@@ -1,13 +1,20 @@
 """A sample made ready to run: sizes bound, arguments described, types inferred."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from graphnet_cli.diagnostics import Code, Finding, SampleError
 from graphnet_cli.graph.findings import failure_of
-from graphnet_cli.graph.infer import TypedGraph, infer
+from graphnet_cli.graph.infer import SMALL, TypedGraph
+from graphnet_cli.graph.program import Program
 from graphnet_cli.graph.sizes import Binding, size_groups, suspects
-from graphnet_cli.inputs.inputs import Inputs, inputs_of
+from graphnet_cli.inputs.drawn import Drawn
+from graphnet_cli.inputs.real import Real
+from graphnet_cli.inputs.sized import Inputs, inputs_of
+from graphnet_cli.ops.calls import TensorType
+from graphnet_cli.run.placement import HOST
 from graphnet_cli.sample.sample import Sample
 
 
@@ -17,8 +24,12 @@ class TypedSample:
     binding: Binding
     dims: Mapping[str, int]
     inputs: Inputs
-    typed: TypedGraph
+    program: Program
     notes: tuple[str, ...] = ()
+
+    @property
+    def typed(self) -> TypedGraph:
+        return self.program.typed
 
     def describe_sizes(self) -> tuple[str, ...]:
         return tuple(
@@ -31,12 +42,19 @@ class TypedSample:
 
 def prepare(sample: Sample, binding: Binding, dims: Mapping[str, int]) -> TypedSample:
     inputs = inputs_of(sample, binding, dims)
-    return TypedSample(sample, binding, dims, inputs, infer(sample.graph, inputs.for_inference()))
+    case = Real(sample.values, inputs.shapes) if sample.values else Drawn(inputs)
+    literals = {name: record for name, record in inputs.records.items() if record.fields.get("data") is not None}
+    arguments: dict[str, Any] = dict(inputs.sizes)
+    for name, record in inputs.records.items():
+        shape = inputs.shapes[name]
+        may_steer = (not shape or not record.dtype.is_floating_point or name in literals) and math.prod(shape) <= SMALL
+        arguments[name] = case.tensor(name, HOST).to(record.dtype) if may_steer else TensorType(shape, record.dtype)
+    return TypedSample(sample, binding, dims, inputs, Program.of(sample.graph, arguments, literals))
 
 
 def prepare_as_recorded(sample: Sample) -> TypedSample:
     """With the likeliest binding of sizes under which the graph's shapes work out."""
-    groups = [] if sample.is_live else size_groups(sample)
+    groups = size_groups(sample)
     sized = prepare(sample, {name: axis for group in groups for name, axis in group.choices[0].items()}, {})
     for group in suspects(groups, sized.typed.failure[0]) if sized.typed.failure else ():
         if sized.typed.failure:
@@ -65,14 +83,15 @@ def resize(sized: TypedSample, dims: Mapping[str, int]) -> tuple[TypedSample, Fi
             raise
         return sized, problem.finding
     if resized.typed.failure:
-        return sized, failure_of(resized.typed, Code.SIZE_FIXED, f"the original cannot run at {spell_dims(dims)}: ")
+        prefix = f"the original cannot run at {spell_dims(dims.items())}: "
+        return sized, failure_of(resized.typed, Code.SIZE_FIXED, prefix)
     repeated = [
         f"{name} repeats its stored values to reach the size asked for"
         for name in sized.sample.values
-        if resized.inputs.records[name].shape != sized.inputs.records[name].shape
+        if resized.inputs.shapes[name] != sized.inputs.shapes[name]
     ]
     return replace(resized, notes=(*sized.notes, *repeated)), None
 
 
-def spell_dims(dims: Mapping[str, int]) -> str:
-    return ", ".join(f"{symbol}={size}" for symbol, size in dims.items())
+def spell_dims(dims: Iterable[tuple[str, int]]) -> str:
+    return ", ".join(f"{symbol}={size}" for symbol, size in dims)

@@ -3,6 +3,8 @@
 import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,13 +12,20 @@ from torch.fx import GraphModule, Node
 
 from graphnet_cli.batch.worker import inference_session
 from graphnet_cli.diagnostics import SampleError, UsageError
-from graphnet_cli.inputs.typed_sample import prepare_as_recorded
+from graphnet_cli.inputs.case import Case
 from graphnet_cli.live.copies import copies_of
 from graphnet_cli.live.settings import Settings, read_settings
-from graphnet_cli.live.traced import live_sample
-from graphnet_cli.pipeline.convert import ConvertedSample, convert_sample
-from graphnet_cli.results import Verdict
+from graphnet_cli.live.traced import live_program
+from graphnet_cli.pipeline.rows import row_of
+from graphnet_cli.precision.pins import PlanConstraints
+from graphnet_cli.repair.candidate import Candidate, build_candidate
+from graphnet_cli.repair.search import repair
+from graphnet_cli.repair.trials import Trial
+from graphnet_cli.results import Result, Verdict
 from graphnet_cli.sample.sample import arguments_of
+from graphnet_cli.verify.check import Check, check
+from graphnet_cli.verify.metric import Metric
+from graphnet_cli.verify.rerun.runner import Runner
 
 _log = logging.getLogger("graphnet")
 
@@ -81,10 +90,10 @@ def _converted(
     if will_run and any(node.op in ("get_attr", "call_module") for node in traced.graph.nodes):
         raise _NoConversion('it holds another graph, so it cannot be rerun; with "check": "static" it is not')
     try:
-        conversion = _convert(traced, examples, settings)
+        row, (candidate, found) = _convert(traced, examples, settings)
     except (SampleError, UsageError) as problem:
         raise _NoConversion(problem) from problem
-    row, candidate, typed = conversion.result, conversion.candidate, conversion.original.typed
+    typed = found.pair.original.typed
     _log.info("%s: %s, error %s, low FLOPs %s", row.dtype, row.verdict, row.error, row.low_flops, extra={"row": row})
     if row.verdict is Verdict.FAILED or (will_run and row.verdict is not Verdict.PASSED):
         raise _NoConversion("; ".join([f"{row.verdict}[{row.code}]: {row.message}", *row.notes]))
@@ -99,15 +108,24 @@ def _converted(
     return GraphModule(traced, candidate.rewritten.graph), dtypes
 
 
-def _convert(traced: GraphModule, examples: Sequence[Any], settings: Settings) -> ConvertedSample:
+def _convert(traced: GraphModule, examples: Sequence[Any], settings: Settings) -> tuple[Result, Trial]:
     with inference_session():
-        sample = live_sample(traced.graph, examples)
-        typed = prepare_as_recorded(sample).typed
+        original, case = live_program(traced.graph, examples)
         # Whatever the caller passes, or expects to see written, goes in as it is.
         kept: frozenset[Node] = frozenset(
             node
             for node, value in zip(arguments_of(traced.graph), examples, strict=True)
-            if not isinstance(value, torch.nn.Parameter) or typed.is_written_after(node)
+            if not isinstance(value, torch.nn.Parameter) or original.typed.is_written_after(node)
         )
         device = next((x.device for x in examples if torch.is_tensor(x) and not x.is_cpu), torch.device("cpu"))
-        return convert_sample("", sample, [settings.dtype], settings.rules, settings.options, device, kept)[0]
+        target, runner = getattr(torch, settings.dtype), Runner(device)
+        metric = Metric(target, settings.options.tolerance_for(settings.dtype), may_stay_wide=True)
+        constraints = PlanConstraints(target, settings.rules.for_sample("", settings.dtype), kept, fixed_outputs=True)
+        build, cases = partial(build_candidate, original, constraints), [case] * (settings.options.check == "run")
+
+        def judge(candidate: Candidate, cases: Sequence[Case], explains: bool) -> Check:
+            return check(original, candidate.program, cases, metric, runner, explains)
+
+        plain = build(())
+        best = repair(build, judge, cases, Trial(plain, judge(plain, cases, False)))
+        return replace(row_of("", settings.dtype, best.check, device), casts=best.candidate.casts), best

@@ -10,7 +10,7 @@ from collections.abc import Collection
 import torch
 
 from graphnet_cli.inputs.arguments import Arguments
-from graphnet_cli.inputs.draws import draws_of
+from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.inputs.typed_sample import TypedSample, prepare_as_recorded, resize
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.sample.sample import Sample
@@ -46,9 +46,9 @@ def _runs(sample: TypedSample, symbols: Collection[str], size: int) -> bool:
     resized, refusal = resize(sample, dict.fromkeys(symbols, size))
     if refusal:
         return False
-    arguments = Arguments(resized, draws_of(resized, seed=0)[0], torch.device("cpu"))
+    arguments = Arguments(resized.program, cases_of(resized, seed=0)[0], torch.device("cpu"))
     try:
-        arguments.run_alone(arguments.interpreter(resized))
+        arguments.run_alone(resized.program)
     except Crash:
         return False
     return True

@@ -1,53 +1,41 @@
-"""A graph that Dynamo traced, with its real arguments, as a sample that exists only in memory."""
+"""A graph that Dynamo traced, with its real arguments, as a program and a case."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.fx import Graph, Node
 
 from graphnet_cli.diagnostics import UsageError
-from graphnet_cli.sample.constraints import Constraints
-from graphnet_cli.sample.folder import Folder
-from graphnet_cli.sample.records import Record
-from graphnet_cli.sample.sample import Sample, arguments_of
-from graphnet_cli.sample.stored import Tensors
+from graphnet_cli.graph.infer import SMALL
+from graphnet_cli.graph.meta import type_of
+from graphnet_cli.graph.program import Program
+from graphnet_cli.inputs.real import Real
+from graphnet_cli.sample.sample import arguments_of
 
 # Dynamo spells a module as the expression that reached it: `L['self'].blocks[0]` or `...._modules['blocks']`.
 _ROOT = re.compile(r"[LG]\['[^']*'\]")
 _STEP = re.compile(r"\w+")
 
 
-class _Clones(Tensors):
-    """Gives a new tensor each time, as a file does, so that no rerun can write to the user's own."""
-
-    def __init__(self, tensors: Tensors) -> None:
-        self.tensors = tensors
-
-    def __getitem__(self, name: str) -> torch.Tensor:
-        return self.tensors[name].clone()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.tensors)
-
-    def __len__(self) -> int:
-        return len(self.tensors)
-
-
-def live_sample(graph: Graph, values: Sequence[Any]) -> Sample:
+def live_program(graph: Graph, values: Sequence[Any]) -> tuple[Program, Real]:
     """The graph is used as it is, so it may hold calls that a sample on disk may not."""
-    records, tensors = {}, {}
+    tensors, sizes = {}, {}
     for node, value in zip(arguments_of(graph), map(concrete, values), strict=True):
-        name, is_tensor = str(node.target), isinstance(value, torch.Tensor)
         node.meta["spelling"] = annotation_of(value)
-        fields = {"shape": list(value.shape), "dtype": str(value.dtype)} if is_tensor else {"data": [value]}
-        records[name] = Record(name, {"name": name, "shape": [], "dtype": str(torch.int64)} | fields)
-        if is_tensor:
-            tensors[name] = value.detach()
+        if isinstance(value, torch.Tensor):
+            tensors[str(node.target)] = value.detach()
+        else:
+            sizes[str(node.target)] = value
     for node in graph.nodes:
         node.meta["module"] = traced_module(node)
-    return Sample(Folder("", {}), graph, records, {}, {}, Constraints(""), _Clones(tensors), is_live=True)
+    arguments = {name: tensor.cpu() if _may_steer(tensor) else type_of(tensor) for name, tensor in tensors.items()}
+    return Program.of(graph, arguments | sizes), Real(tensors, is_in_memory=True, sizes=sizes)
+
+
+def _may_steer(tensor: torch.Tensor) -> bool:
+    return (not tensor.dim() or not tensor.is_floating_point()) and tensor.numel() <= SMALL
 
 
 def concrete(value: Any) -> Any:

@@ -1,31 +1,35 @@
-"""Convert one sample to some dtypes: plan, check, rerun, repair."""
+"""Convert one sample to some dtypes: plan, check, repair."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph
 
-from graphnet_cli.diagnostics import Finding
+from graphnet_cli.diagnostics import Code, Finding, Location
+from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.typed_sample import TypedSample, prepare_as_recorded
-from graphnet_cli.options import Options
+from graphnet_cli.options import LEAST_LOW_FLOPS, Options
 from graphnet_cli.pipeline.advice import idle_overrides, with_fitting_help
-from graphnet_cli.pipeline.rows import rerun_row, runnable_at, static_row, with_figures
+from graphnet_cli.pipeline.cases import cases_for, with_the_benchmark
+from graphnet_cli.pipeline.rows import row_of
 from graphnet_cli.precision.pins import PlanConstraints
 from graphnet_cli.precision.plan import unknown_functions
 from graphnet_cli.repair.candidate import Candidate, build_candidate
 from graphnet_cli.repair.search import repair
-from graphnet_cli.repair.trials import Build, JudgedCandidate
+from graphnet_cli.repair.trials import Trial
 from graphnet_cli.results import Repair, Result
 from graphnet_cli.rules.resolved import ResolvedRules, check_rules
 from graphnet_cli.rules.ruleset import RuleSet
-from graphnet_cli.sample.folder import Files
-from graphnet_cli.sample.model_printer import variable
+from graphnet_cli.sample.folder import INFO, MODEL, Files
+from graphnet_cli.sample.model_printer import print_model, variable
+from graphnet_cli.sample.model_reader import read_graph
 from graphnet_cli.sample.sample import Sample, arguments_of, converted_files, is_weight
-from graphnet_cli.verify.rerun.assessment import Assessment
-from graphnet_cli.verify.rerun.examiner import Examiner
-from graphnet_cli.verify.static.pairing import check_dtype
+from graphnet_cli.verify.check import Check, check
+from graphnet_cli.verify.metric import Metric
+from graphnet_cli.verify.rerun.runner import Runner
+from graphnet_cli.verify.static.pairing import pair_up
 
 
 @dataclass(frozen=True)
@@ -33,78 +37,95 @@ class ConvertedSample:
     result: Result
     original: TypedSample
     candidate: Candidate
-    assessment: Assessment | None = None
-    unrepaired: Assessment | None = None  # the first rerun, at the recorded scale
+    check: Check
+    unrepaired: Check
 
     def files(self) -> Files | None:
-        """The converted sample, if its verdict lets it be written."""
-        if not self.result.verdict.is_written:
+        """None if it has failed, or if the original raises before its types are known, so that none were changed."""
+        if not self.result.verdict.is_written or self.original.typed.failure:
             return None
-        model, records = self.candidate.model, self.candidate.pair.converted.sample.records
-        return converted_files(
-            self.original.sample, model, records, self.candidate.constraints.target, self.result.code
-        )
+        sample, program = self.original.sample, self.candidate.program
+        retyped = {
+            name: sample.records[name].updated(dtype=str(program.dtype_of(name)))
+            for name in self.original.inputs.records
+        }
+        records, model = sample.records | retyped | dict(program.literals), print_model(self.candidate.rewritten.graph)
+        return converted_files(sample, model, records, self.check.metric.dtype, self.result.code, self.result.scale)
 
 
 def convert_sample(
-    name: str,
-    sample: Sample,
-    dtypes: Sequence[str],
-    rules: ResolvedRules,
-    options: Options,
-    device: torch.device,
-    kept: frozenset[Node] = frozenset(),
+    name: str, sample: Sample, dtypes: Sequence[str], rules: ResolvedRules, options: Options, device: torch.device
 ) -> list[ConvertedSample]:
-    """`kept` names more arguments that keep their dtypes."""
-    recorded = prepare_as_recorded(sample)
-    original, unrunnable = runnable_at(recorded, options)
-    build = partial(build_candidate, recorded, original, will_run=options.check == "run")
-    inputs = kept.union(node for node in arguments_of(sample.graph) if options.keep_io_types and not is_weight(node))
-    candidates = {
-        dtype: build(
-            PlanConstraints(getattr(torch, dtype), rules.for_sample(name, dtype), inputs, options.keep_io_types)
-        )
-        for dtype in dtypes
-    }
-    faults = {dtype: found.finding or _unconverted(found, build) for dtype, found in candidates.items()}
-    to_run = [dtype for dtype in dtypes if options.check == "run" and not faults[dtype] and not unrunnable]
-    examiner = Examiner(original, options, device)
-    if to_run:
-        examiner.rerun_together({getattr(torch, dtype): candidates[dtype].pair for dtype in to_run})
+    recorded, runner = prepare_as_recorded(sample), Runner(device)
+    original, (cases, size_finding, notes) = recorded.program, cases_for(recorded, options, device)
+    inputs = frozenset(node for node in arguments_of(sample.graph) if options.keep_io_types and not is_weight(node))
+    build = partial(
+        build_candidate, original, as_written=partial(_as_written, sample) if cases else lambda graph: graph
+    )
+    plains, metrics = dict[str, Candidate](), dict[str, Metric]()
+    for dtype in dtypes:
+        target = getattr(torch, dtype)
+        plains[dtype] = build(PlanConstraints(target, rules.for_sample(name, dtype), inputs, options.keep_io_types))
+        metrics[dtype] = Metric(target, options.tolerance_for(dtype), _is_wide_by_the_rules(plains[dtype], recorded))
+    if cases and len(dtypes) > 1:  # so that they share one run of the original
+        pairs = {metrics[dtype]: pair_up(original, plains[dtype].program, metrics[dtype], True) for dtype in dtypes}
+        if sound := {pair: metric for metric, (pair, finding) in pairs.items() if not finding}:
+            runner.rerun(sound, cases)
+
+    def judge(metric: Metric, candidate: Candidate, cases: Sequence[Case], explains: bool) -> Check:
+        return check(original, candidate.program, cases, metric, runner, explains)
 
     conversions = []
-    for dtype, candidate in candidates.items():
-        row, assessment, unrepaired = static_row(name, dtype, faults[dtype], unrunnable), None, None
-        if dtype in to_run:
-            unrepaired = examiner.rerun(candidate.pair, getattr(torch, dtype))
-            judged = JudgedCandidate(candidate, examiner.examine(candidate.pair, getattr(torch, dtype)))
-            judged = repair(judged, examiner, build) if options.repair else judged
-            candidate, assessment = judged.candidate, judged.assessment
-            row = replace(rerun_row(name, dtype, assessment, device), repairs=_repairs(judged, original))
-        row = with_fitting_help(with_figures(row, candidate.pair.converted, original), options.repair)
-        row = replace(row, casts=candidate.casts, notes=(*row.notes, *_notes(candidate, recorded, row)))
-        conversions.append(ConvertedSample(row, original, candidate, assessment, unrepaired))
+    for dtype, plain in plains.items():
+        own_cases, benchmark_notes = with_the_benchmark(cases, sample, dtype, options)
+        best = first = Trial(plain, judge(metrics[dtype], plain, own_cases, not options.repair))
+        if options.repair and first.check.reruns:
+            best = repair(partial(build, plain.constraints), partial(judge, metrics[dtype]), own_cases, first)
+        found = best.check.doubted(size_finding).doubted(not_compared(sample, options))
+        row = row_of(name, dtype, found, device, (*notes, *benchmark_notes, *_notes(best.candidate, found)))
+        row = replace(row, casts=best.candidate.casts, repairs=_repairs(best.candidate, recorded))
+        conversions.append(
+            ConvertedSample(with_fitting_help(row, options.repair), recorded, best.candidate, found, first.check)
+        )
     return conversions
 
 
-def _unconverted(candidate: Candidate, build: Build) -> Finding | None:
-    """A graph with matmuls may be wholly wide only if the user's own rules are why."""
-    target = candidate.constraints.target
-    finding = check_dtype(candidate.typed, target) if candidate.typed.flops else None
-    if finding and build(replace(candidate.constraints, rules=check_rules(RuleSet()))).low_flops:
+def not_compared(sample: Sample, options: Options) -> Finding | None:
+    """A sample that is marked as converted may already be wrong, and nothing in it could show that."""
+    if not sample.converted_to or options.check == "static":
         return None
-    return finding
+    message = f"it is already converted to {sample.converted_to}, so there is no original to compare it with"
+    return Finding(Code.NOT_COMPARED, message, Location(sample.folder.path_of(INFO)))
 
 
-def _repairs(judged: JudgedCandidate, original: TypedSample) -> tuple[Repair, ...]:
-    order = original.typed.index.__getitem__
-    return tuple(Repair(cure.reason, tuple(map(variable, sorted(cure.nodes, key=order)))) for cure in judged.cures)
+def _as_written(sample: Sample, rewritten: Graph) -> Graph:
+    """What is run is the text that will be written, not the graph that it was printed from."""
+    graph = read_graph(print_model(rewritten), sample.folder.path_of(MODEL))
+    for printed, source in zip(graph.nodes, rewritten.nodes, strict=True):
+        printed.meta |= source.meta
+    return graph
 
 
-def _notes(candidate: Candidate, recorded: TypedSample, row: Result) -> list[str]:
-    notes = idle_overrides(candidate.constraints.rules, recorded.typed)
-    if row.verdict.is_written and not row.low_flops:
-        notes.append("wholly wide: the rules keep every matmul and convolution in float32")
-    if unknown := unknown_functions(recorded.typed, candidate.plan):
+def _is_wide_by_the_rules(candidate: Candidate, original: TypedSample) -> bool:
+    if candidate.low_flops >= LEAST_LOW_FLOPS:
+        return not candidate.typed.flops
+    without_rules = replace(candidate.constraints, rules=check_rules(RuleSet()))
+    return build_candidate(original.program, without_rules).low_flops >= LEAST_LOW_FLOPS
+
+
+def _repairs(candidate: Candidate, original: TypedSample) -> tuple[Repair, ...]:
+    order, output = original.typed.index.__getitem__, original.typed.graph.output_node()
+    repairs = [Repair(cure.reason, tuple(map(variable, sorted(cure.nodes, key=order)))) for cure in candidate.cures]
+    if candidate.constraints.casts_back and candidate.plan[output].casts:
+        repairs.append(Repair("the outputs are cast back", (variable(output),), "low"))
+    return tuple(repairs)
+
+
+def _notes(candidate: Candidate, found: Check) -> list[str]:
+    typed = found.pair.original.typed
+    notes = idle_overrides(candidate.constraints.rules, typed)
+    if found.metric.may_stay_wide and typed.flops:
+        notes.append("the rules keep every matmul and convolution in float32, or nearly so")
+    if unknown := unknown_functions(typed, candidate.plan):
         notes.append(f"left as it was, since nothing is known of it: {', '.join(unknown)}")
     return notes

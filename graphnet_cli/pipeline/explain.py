@@ -6,25 +6,22 @@ from dataclasses import replace
 import torch
 from torch.fx import Node
 
-from graphnet_cli.diagnostics import Code
 from graphnet_cli.explanation import Explanation, Overflow, Peak, Step, Timing
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.options import dtype_name
 from graphnet_cli.pipeline.convert import ConvertedSample
-from graphnet_cli.pipeline.diagnosis import diagnose
+from graphnet_cli.pipeline.diagnosis import overflow_of
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.sample.model_printer import print_statement, variable
 from graphnet_cli.sample.modules import module_of
 from graphnet_cli.verify.rerun.expected import WORTH_A_PEAK
-from graphnet_cli.verify.rerun.shares import error_shares
 from graphnet_cli.verify.rerun.timing import time_both
 
 
 def explain(conversion: ConvertedSample, timed_on: torch.device | None = None) -> Explanation:
-    typed, assessment = conversion.original.typed, conversion.assessment
-    errors = assessment.comparison.errors if assessment else {}
-    shares = error_shares(typed, errors, assessment.reference.rms) if assessment else {}
+    typed, rerun = conversion.original.typed, conversion.check.deciding
+    errors, shares = rerun.errors if rerun else {}, rerun.shares if rerun and not rerun.overflow else {}
     modules, peaks = _modules(typed), _peaks(conversion)
     steps = tuple(
         replace(
@@ -73,11 +70,10 @@ def _modules(typed: TypedGraph) -> dict[Node, str | None]:
 
 
 def _peaks(conversion: ConvertedSample) -> dict[Node, Peak]:
-    """At the recorded scale of the weights, as range is judged. A changed constant is no value of the conversion."""
-    if not conversion.unrepaired:
+    """A changed constant is no value of the conversion."""
+    if not (rerun := conversion.unrepaired.deciding):
         return {}
-    reference, pair = conversion.unrepaired.reference, conversion.candidate.pair
-    end, is_drawn = torch.finfo(conversion.unrepaired.dtype).max, not reference.draws[0].is_real
+    pair, end, is_drawn = conversion.check.pair, torch.finfo(rerun.metric.dtype).max, rerun.case.kind != "real"
     return {
         node: Peak(
             size,
@@ -85,27 +81,29 @@ def _peaks(conversion: ConvertedSample) -> dict[Node, Peak]:
             is_bound=size <= WORTH_A_PEAK or (is_drawn and node.op == "placeholder"),
             is_rounded=pair.is_rounded(node),
         )
-        for node, size in reference.peaks.items()
+        for node, size in rerun.reference.peaks.items()
         if size and node not in pair.incomparable
     }
 
 
 def _overflow(conversion: ConvertedSample) -> Overflow | None:
     """The result's own; failing that, the one that repair has cured."""
-    for assessment in filter(None, (conversion.assessment, conversion.unrepaired)):
-        is_of_range = assessment.code in (Code.NON_FINITE, Code.OUT_OF_RANGE_WHEN_DRAWN)
-        if is_of_range and assessment.evidence.overflowed and (finding := diagnose(assessment)):
-            node = assessment.comparison.overflow or conversion.original.typed.graph.output_node()
-            is_repaired = assessment is not conversion.assessment and bool(conversion.result.repairs)
-            return Overflow(variable(node), finding, is_repaired)
+    for found in (conversion.check, conversion.unrepaired):
+        if found.code and (rerun := found.deciding) and rerun.evidence.overflowed:
+            node = rerun.overflow or conversion.original.typed.graph.output_node()
+            is_repaired = found is not conversion.check and bool(conversion.result.repairs)
+            return Overflow(variable(node), overflow_of(rerun), is_repaired)
     return None
 
 
 def _timing(conversion: ConvertedSample, device: torch.device) -> Timing | str:
-    if not (assessment := conversion.assessment):
+    found = conversion.check
+    if not found.reruns:
         return "the graphs cannot be run"
-    pair, arguments = assessment.pair, Arguments(conversion.original, assessment.reference.draws[0], device)
+    case = [rerun.case for rerun in found.reruns if rerun.case.kind != "benchmark"][-1]  # at the sizes of `--dim`
     try:
-        return time_both(arguments, pair.converted, pair.partners, assessment.dtype)
+        return time_both(
+            Arguments(found.pair.original, case, device), found.pair.converted, found.pair.partners, found.metric.dtype
+        )
     except Crash as crash:
         return f"{crash.call.name} raises: {crash}"

@@ -10,27 +10,27 @@ from torch.fx import Node
 from graphnet_cli.diagnostics import Finding, Location
 from graphnet_cli.results import Profile
 from graphnet_cli.sample.model_printer import print_statement
-from graphnet_cli.verify.rerun.assessment import Assessment
 from graphnet_cli.verify.rerun.expected import WORTH_A_PEAK
+from graphnet_cli.verify.rerun.record import Rerun
 from graphnet_cli.verify.static.pairing import PairedGraph
 
 MOST_STRETCHES = 40  # enough to see where a curve bends, and few enough that 5,000 rows make a page of under 3 MB
 
 
-def profile_of(assessment: Assessment, finding: Finding | None) -> Profile | None:
-    """None if the rerun measured no call."""
-    pair, typed = assessment.pair, assessment.pair.original.typed
-    nodes = [node for node in typed.calls if node in assessment.reference.peaks and node.op != "placeholder"]
-    if not nodes:
+def profile_of(rerun: Rerun, finding: Finding | None) -> Profile | None:
+    """None if the rerun measured no call, or had nothing to compare with."""
+    pair, typed = rerun.pair, rerun.pair.original.typed
+    nodes = [node for node in typed.calls if node in rerun.reference.peaks and node.op != "placeholder"]
+    if not nodes or not pair.has_original:
         return None
     count = min(len(nodes), MOST_STRETCHES)
     stretches = [nodes[start:end] for start, end in pairwise(at * len(nodes) // count for at in range(count + 1))]
-    errors, peaks = assessment.comparison.errors, _low_peaks(assessment)
+    errors, peaks = rerun.errors, _low_peaks(rerun)
     blamed = _node_of(finding, pair) if finding else None
     starts = [typed.index[stretch[0]] for stretch in stretches]
     return Profile(
         calls=len(nodes),
-        tolerance=assessment.tolerance,
+        tolerance=rerun.metric.tolerance,
         exact_above=WORTH_A_PEAK,
         lines=tuple(_place(stretch[0], pair).line or 0 for stretch in stretches),
         errors=tuple(_worst(map(errors.get, stretch)) for stretch in stretches),
@@ -40,11 +40,11 @@ def profile_of(assessment: Assessment, finding: Finding | None) -> Profile | Non
     )
 
 
-def _low_peaks(assessment: Assessment) -> dict[Node, float]:
+def _low_peaks(rerun: Rerun) -> dict[Node, float]:
     """Of the values that the conversion rounds, directly or through a view. One that stays float32 may be any size."""
-    root, low = assessment.pair.original.typed.root, set(assessment.peaks_above(0.0))
+    root, low = rerun.pair.original.typed.root, set(rerun.peaks_above(0.0))
     low |= {root[node] for node in low}
-    return {node: peak for node, peak in assessment.reference.peaks.items() if node in low}
+    return {node: peak for node, peak in rerun.reference.peaks.items() if node in low}
 
 
 def _worst(figures: Iterable[float | None]) -> float | None:

@@ -8,7 +8,7 @@ import torch
 from graphnet_cli.diagnostics import Code, UsageError
 from graphnet_cli.options import Options
 from graphnet_cli.pipeline.convert import convert_sample
-from graphnet_cli.pipeline.validate import assess_sample
+from graphnet_cli.pipeline.validate import validate_sample
 from graphnet_cli.reduction.case import Case, Judge, Judged
 from graphnet_cli.reduction.destination import ORIGINAL
 from graphnet_cli.reduction.search import Search
@@ -22,14 +22,12 @@ def judge_of(name: str, dtype: str | None, rules: ResolvedRules, options: Option
 
     def judge(case: Case) -> Judged:
         if dtype in (None, "float32", case.sample.converted_to):
-            row, assessment = assess_sample(name, case.sample, case.against, options, device)
+            row, found = validate_sample(name, case.sample, case.against, options, device)
         else:
             (conversion,) = convert_sample(name, case.sample, [str(dtype)], rules, options, device)
-            row, assessment = conversion.result, conversion.assessment
-        if not assessment:
-            return Judged(row)
-        errors = assessment.comparison.errors
-        return Judged(row, next((node for node in errors if errors[node] > assessment.tolerance), None))
+            row, found = conversion.result, conversion.check
+        errors = found.deciding.errors if found.deciding else {}
+        return Judged(row, next((node for node in errors if errors[node] > found.metric.tolerance), None))
 
     return judge
 

@@ -5,53 +5,49 @@ from dataclasses import replace
 
 import torch
 
-from graphnet_cli.diagnostics import Code, Finding
-from graphnet_cli.graph.findings import failure_of
 from graphnet_cli.inputs.typed_sample import TypedSample, prepare, prepare_as_recorded, resize
 from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.options import HALF_NAMES, Options, dtype_name
 from graphnet_cli.pipeline.advice import with_fitting_help
-from graphnet_cli.pipeline.rows import rerun_row, runnable_at, static_row, with_figures
-from graphnet_cli.results import Result, Verdict
+from graphnet_cli.pipeline.cases import cases_for, with_the_benchmark
+from graphnet_cli.pipeline.convert import not_compared
+from graphnet_cli.pipeline.rows import row_of
+from graphnet_cli.results import Result
 from graphnet_cli.sample.sample import Sample
-from graphnet_cli.verify.rerun.alone import run_alone
-from graphnet_cli.verify.rerun.assessment import Assessment
-from graphnet_cli.verify.rerun.examiner import Examiner
+from graphnet_cli.verify.check import Check, check
+from graphnet_cli.verify.metric import Metric
+from graphnet_cli.verify.rerun.runner import Runner
 from graphnet_cli.verify.static.accumulation import check_accumulation
-from graphnet_cli.verify.static.contracts import check_contracts
-from graphnet_cli.verify.static.pairing import check_dtype, pair_up
 from graphnet_cli.verify.static.records import changed_argument
-
-NOT_COMPARED = "values were not compared, since there is no original"
 
 
 def validate_sample(
     name: str, sample: Sample, against: Sample | None, options: Options, device: torch.device
-) -> Result:
-    return assess_sample(name, sample, against, options, device)[0]
-
-
-def assess_sample(
-    name: str, sample: Sample, against: Sample | None, options: Options, device: torch.device
-) -> tuple[Result, Assessment | None]:
-    """With the measurements behind the row, if the two were rerun side by side."""
-    if against is None:
-        return with_fitting_help(_alone(name, sample, options, device), None), None
-    original, unrunnable = runnable_at(prepare_as_recorded(against), options)
-    if changed := changed_argument(sample, against):
+) -> tuple[Result, Check]:
+    if against is None or (changed := changed_argument(sample, against)):
         converted = prepare_as_recorded(sample)
-        return with_figures(static_row(name, dtype_of(converted), changed, None), converted, original), None
-    # Both must run on the same numbers, so the original decides whether they are real or drawn.
-    values = against.values and (sample.values or against.values)
-    sample = replace(sample, constraints=against.constraints, values=values)
-    converted = prepare(sample, original.binding, original.dims)
-    pair, fault = pair_up(original, converted, will_run=options.check == "run" and not unrunnable)
-    dtype = dtype_of(converted)
-    row, assessment = static_row(name, dtype, fault or _fault_of_dtype(converted, options), unrunnable), None
-    if row.verdict is Verdict.PASSED and options.check == "run":
-        assessment = Examiner(original, options, device).examine(pair, getattr(torch, dtype))
-        row = rerun_row(name, dtype, assessment, device)
-    return with_fitting_help(with_figures(row, converted, original), None), assessment
+        found, notes = _checked(None, converted, replace(options, check="static") if against else options, device)
+        found = replace(found, finding=changed) if against else found
+        notes += ("values were not compared, since there is no original",) * bool(found.reruns)
+    else:
+        # Both must run on the same numbers, so the original decides whether they are real or drawn.
+        original, values = prepare_as_recorded(against), against.values and (sample.values or against.values)
+        converted = prepare(replace(sample, constraints=against.constraints, values=values), original.binding, {})
+        found, notes = _checked(original, converted, options, device)
+    return with_fitting_help(row_of(name, dtype_of(converted), found, device, notes), None), found
+
+
+def validate_copy(name: str, sample: Sample, dtype: str, options: Options, device: torch.device) -> Result:
+    """For `convert` to `float32`, and of a sample that is already in `dtype`. Neither changes anything."""
+    typed = prepare_as_recorded(sample)
+    found, notes = _checked(None, typed, options, device)
+    if dtype in HALF_NAMES:
+        found, notes = found.doubted(not_compared(sample, options)), ("already converted, so only copied", *notes)
+    row = with_fitting_help(row_of(name, dtype_of(typed), found, device, notes), None)
+    if row.dtype == dtype:
+        return row
+    notes = (f"the original is itself in {row.dtype}, and is copied unchanged", *row.notes)
+    return replace(row, dtype=dtype, notes=notes, low_flops=None, low_values=None)
 
 
 def dtype_of(sample: TypedSample) -> str:
@@ -62,19 +58,17 @@ def dtype_of(sample: TypedSample) -> str:
     return dtype_name(halves.most_common(1)[0][0]) if halves else "float32"
 
 
-def _alone(name: str, sample: Sample, options: Options, device: torch.device) -> Result:
-    sized, size_finding = resize(prepare_as_recorded(sample), options.dims)
-    fault = check_contracts(sized.typed) or failure_of(sized.typed, Code.CRASH) or _fault_of_dtype(sized, options)
-    row = static_row(name, dtype_of(sized), fault, size_finding)
-    if row.verdict is Verdict.PASSED and options.check == "run":
-        verdict, finding, scale = run_alone(sized, row.dtype in HALF_NAMES, options.seed, device)
-        notes = (NOT_COMPARED,)
-        values = "real" if sample.values else "drawn"
-        row = Result.of(name, row.dtype, verdict, finding, notes, evidence=device.type, values=values, scale=scale)
-    return with_figures(row, sized)
-
-
-def _fault_of_dtype(sample: TypedSample, options: Options) -> Finding | None:
-    marked = sample.sample.converted_to
-    fault = check_dtype(sample.typed, getattr(torch, str(marked))) if marked in HALF_NAMES else None
-    return fault or check_accumulation(sample.typed, options.tolerance_for(dtype_of(sample)))
+def _checked(
+    original: TypedSample | None, converted: TypedSample, options: Options, device: torch.device
+) -> tuple[Check, tuple[str, ...]]:
+    dtype = dtype_of(converted)
+    claims_a_dtype = converted.sample.converted_to in HALF_NAMES or (original is not None and dtype in HALF_NAMES)
+    metric = Metric(getattr(torch, dtype), options.tolerance_for(dtype), may_stay_wide=not claims_a_dtype)
+    cases, size_finding, notes = cases_for(original or converted, options, device, converted.sample.values)
+    if original:
+        cases, benchmark_notes = with_the_benchmark(cases, original.sample, dtype, options)
+        notes += benchmark_notes
+    found = check(original.program if original else None, converted.program, cases, metric, Runner(device))
+    if options.dims and not cases:  # a rerun counts a sum's terms at every size by itself
+        found = found.doubted(check_accumulation(resize(converted, options.dims)[0].typed, metric.tolerance))
+    return found.doubted(size_finding), notes

@@ -53,6 +53,7 @@ class PlanConstraints:
     fixed_arguments: frozenset[Node] = frozenset()
     fixed_outputs: bool = False
     widened: frozenset[Node] = frozenset()  # by repair, with the standing of an override
+    casts_back: bool = False  # by repair too: the outputs leave low, as they do under a `low` override of the return
 
 
 Pins = Iterator[tuple[Node, Pin]]
@@ -140,6 +141,8 @@ def _sets_its_own_dtype(call: Call) -> bool:
 
 def _overrides(typed: TypedGraph, constraints: PlanConstraints) -> Pins:
     yield from ((node, Pin(Precision.WIDE, "widened by repair", keeps_literals=True)) for node in constraints.widened)
+    if constraints.casts_back:
+        yield typed.graph.output_node(), Pin(Precision.LOW, "cast back by repair")
     overrides = constraints.rules.overrides
     by_name = _nodes_by(names_of, typed) if overrides else {}
     by_module = _nodes_by(enclosing_modules, typed) if overrides else {}

@@ -21,6 +21,7 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, float_dtype
 from graphnet_cli.ops.contracts import SAVED_STATISTICS, STATISTICS, fits, takes_wide_parameters
+from graphnet_cli.options import LEAST_LOW_FLOPS
 from graphnet_cli.precision.masks import Replacements, find_replacements
 from graphnet_cli.precision.pins import NOTHING_KNOWN, PlanConstraints, Precision, find_pins
 
@@ -58,10 +59,11 @@ def plan(typed: TypedGraph, constraints: PlanConstraints) -> Plan:
 
 
 def _is_converted(typed: TypedGraph, decisions: Plan, target: torch.dtype) -> bool:
-    """True if a matmul runs low; or, in a graph that has none, any call that works on floats."""
+    """True if more than a token of the FLOPs runs low; or, in a graph that has none, any call that works on floats."""
     work = [call for call in typed.float_operations if call.floats and call.node.op != "output" and not call.is_cast]
     heavy = [call for call in work if call.name in families.HEAVY]
-    return not work or any(decisions[call.node].dtype == target for call in heavy or work)
+    low = [call for call in heavy or work if decisions[call.node].dtype == target]
+    return not work or (bool(low) and sum(call.flops for call in low) >= LEAST_LOW_FLOPS * typed.flops)
 
 
 def unknown_functions(typed: TypedGraph, decisions: Plan) -> list[str]:
@@ -226,7 +228,7 @@ class _Planner:
         if pin and pin.precision is Precision.UNCHANGED:
             return call.floats
         if call.node.op == "output":
-            return {}
+            return dict.fromkeys(call.floats, self.target) if pin and pin.precision is Precision.LOW else {}
         needs = dict.fromkeys(self._leading_operands(call), dtype)
         if takes_wide_parameters(call):
             parameters = [item for name in STATISTICS if (item := call.arguments.get(name)) in call.floats]

@@ -11,11 +11,13 @@ from torch.fx import Graph, Node
 
 from graphnet_cli.graph.cut import Read, copy_part, is_call
 from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.inputs.typed_sample import TypedSample
 from graphnet_cli.ops.calls import UNKNOWN, TensorType, leaves
 from graphnet_cli.reduction.case import Case
 from graphnet_cli.reduction.sides import Side, Sides
 from graphnet_cli.reduction.tracing import Tracer
+from graphnet_cli.run.placement import HOST
 from graphnet_cli.sample import modules
 from graphnet_cli.sample.constraints import print_constraints
 from graphnet_cli.sample.folder import CONSTRAINTS, INPUTS, VALUES, WEIGHTS, Folder
@@ -125,8 +127,8 @@ class Cutter:
         if own.op == "placeholder" and not read.write:
             if is_size(own):
                 return source.inputs.sizes[name]
-            make = partial(source.inputs.draw, name, self.tracer.draw)
-            return signature.add(source.inputs.records[name], own.meta.get("spelling"), own, make)
+            make = partial(self._argument, source, name)
+            return signature.add(source.inputs.resized(name), own.meta.get("spelling"), own, make)
         name += f"_after_{read.write.name}" if read.write else ""
         spelling = "torch.nn.parameter.Parameter" if read.node in self.of_weights else "torch.Tensor"
         names = (f"{name}_part_{at}" if isinstance(inferred, list | tuple) else name for at in count())
@@ -143,6 +145,9 @@ class Cutter:
             return self._literal(kind if isinstance(kind, torch.dtype) else value)
 
         return stand_in(self.tracer.known.get(read, source.typed.known.get(own, inferred)), inferred)
+
+    def _argument(self, source: TypedSample, name: str) -> torch.Tensor:
+        return Arguments(self.leader.program, self.tracer.draw, HOST).tensor(source.program, name)
 
     def _record(self, name: str, value: torch.Tensor | TensorType, dtype: torch.dtype) -> Record:
         if name not in self.records:

@@ -11,8 +11,8 @@ from torch.fx import Node
 from graphnet_cli.diagnostics import SampleError
 from graphnet_cli.graph.cut import Read
 from graphnet_cli.inputs.arguments import Arguments
+from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.typed_sample import TypedSample
-from graphnet_cli.inputs.values import Values
 from graphnet_cli.ops.calls import TensorType, leaves, map_leaves
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.run.memory import check_fits
@@ -24,7 +24,7 @@ _SPARE_BYTES = 2**29
 class Tracer:
     """`known` lacks the values that no run reaches; and all of them if `may_run` is false."""
 
-    def __init__(self, sample: TypedSample, draw: Values, device: torch.device, may_run: bool) -> None:
+    def __init__(self, sample: TypedSample, draw: Case, device: torch.device, may_run: bool) -> None:
         self.sample, self.draw, self.device = sample, draw, device
         self.known: dict[Read, Any] = {}
         self.reach = len(sample.typed.calls) if may_run else 0  # the nodes before this one can be run
@@ -51,8 +51,8 @@ class Tracer:
         due: dict[Node, list[Read]] = defaultdict(list)
         for read in reads:
             due[read.write or read.node].append(read)
-        arguments = Arguments(self.sample, self.draw, self.device)
-        interpreter, reached = arguments.interpreter(self.sample), 0
+        arguments = Arguments(self.sample.program, self.draw, self.device)
+        interpreter, reached = arguments.interpreter(self.sample.program), 0
         # A sample that raises, or does not fit, can still be reduced for a fault that needs no values.
         with suppress(Crash, SampleError):
             check_fits([self.sample.typed], self.device)

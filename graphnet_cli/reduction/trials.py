@@ -9,7 +9,7 @@ import torch
 
 from graphnet_cli.diagnostics import Code, SampleError
 from graphnet_cli.graph.cut import Read, is_call, read_by
-from graphnet_cli.inputs.draws import draws_of
+from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.options import Options
 from graphnet_cli.reduction.case import Case, Judge
 from graphnet_cli.reduction.parts import CannotCut, Cutter, Part
@@ -49,12 +49,12 @@ class Trials:
     ) -> None:
         self.row, self.judge, self.on_trial = row, judge, on_trial
         self.sides = sides = Sides(whole, whole.blamed_by(row), options.dims)
-        self.draws = draws_of(sides.leader, options.seed, row.scale or 1.0)
+        self.draws = [draw.varied(row.scale or 1.0) or draw for draw in cases_of(sides.leader, options.seed)]
         self.cutters = [
             Cutter(sides, Tracer(sides.leader, draw, device, options.check == "run"), paths) for draw in self.draws
         ]
         # Stored values make no difference to a fault that was found without any, unless they are the fault.
-        self.may_need_values = row.evidence != "static" or (row.op == "argument" and self.draws[0].is_real)
+        self.may_need_values = row.evidence != "static" or (row.op == "argument" and self.draws[0].kind == "real")
         self.best = Reduced(whole, row, sum(map(is_call, (sides.follower or sides.leader).typed.calls.values())), False)
         on_trial(self.best)
 

@@ -1,23 +1,30 @@
-"""One conversion of a sample: planned, rewritten, printed and checked without being run."""
+"""One conversion of a program: planned and rewritten, with the cures that repair has added."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 
-from graphnet_cli.diagnostics import Finding
 from graphnet_cli.graph.infer import TypedGraph
-from graphnet_cli.inputs.typed_sample import TypedSample, prepare
+from graphnet_cli.graph.program import Program
+from graphnet_cli.ops.calls import TensorType
 from graphnet_cli.precision.masks import replaced_data
 from graphnet_cli.precision.pins import PlanConstraints
 from graphnet_cli.precision.plan import Plan, plan
 from graphnet_cli.precision.rewrite import Rewritten, rewrite
-from graphnet_cli.sample.folder import MODEL
-from graphnet_cli.sample.model_printer import print_model
-from graphnet_cli.sample.model_reader import read_graph
-from graphnet_cli.sample.records import Record
+from graphnet_cli.sample.infinity import stored_as
 from graphnet_cli.sample.sample import arguments_of
-from graphnet_cli.verify.static.pairing import PairedGraph, pair_up
+
+
+@dataclass(frozen=True)
+class Cure:
+    """Nodes to keep in float32."""
+
+    reason: str
+    nodes: frozenset[Node]
+    casts_back: bool = False  # the outputs still leave in the target dtype
 
 
 @dataclass(frozen=True)
@@ -25,16 +32,15 @@ class Candidate:
     constraints: PlanConstraints
     plan: Plan
     rewritten: Rewritten
-    model: str
-    pair: PairedGraph
-    finding: Finding | None
+    program: Program
+    cures: tuple[Cure, ...]
 
     def is_low(self, node: Node) -> bool:
         return node in self.plan and self.plan[node].dtype == self.constraints.target
 
     @property
     def typed(self) -> TypedGraph:
-        return self.pair.converted.typed
+        return self.program.typed
 
     @property
     def low_flops(self) -> float:
@@ -53,30 +59,28 @@ class Candidate:
 
 
 def build_candidate(
-    recorded: TypedSample, resized: TypedSample, constraints: PlanConstraints, will_run: bool
+    original: Program,
+    constraints: PlanConstraints,
+    cures: tuple[Cure, ...] = (),
+    as_written: Callable[[Graph], Graph] = lambda graph: graph,
 ) -> Candidate:
-    """The plan is made at the recorded sizes, so that `--dim` changes the files only through repair."""
-    sample = recorded.sample
-    decisions = plan(recorded.typed, constraints)
-    rewritten = rewrite(recorded.typed, decisions, constraints.target)
-    model = str(rewritten.graph) if sample.is_live else print_model(rewritten.graph)
-    graph = rewritten.graph
-    if will_run and not sample.is_live:
-        # What is run is the text that will be written, not the graph that it was printed from.
-        graph = read_graph(model, sample.folder.path_of(MODEL))
-        for printed, source in zip(graph.nodes, rewritten.graph.nodes, strict=True):
-            printed.meta |= source.meta
-    records = dict(sample.records)
-    for node in arguments_of(sample.graph):
-        if node in decisions:
-            name = str(node.target)
-            records[name] = _retyped(records[name], decisions[node].dtype, constraints.target)
-    converted = prepare(replace(sample, graph=graph, records=records), resized.binding, resized.dims)
-    return Candidate(constraints, decisions, rewritten, model, *pair_up(resized, converted, will_run))
+    """`as_written` turns the rewritten graph into the one that its users will get, which is the one to check."""
+    widened = constraints.widened.union(*(cure.nodes for cure in cures))
+    constraints = replace(constraints, widened=widened, casts_back=any(cure.casts_back for cure in cures))
+    decisions, target = plan(original.typed, constraints), constraints.target
+    rewritten = rewrite(original.typed, decisions, target)
+    arguments, literals = dict(original.arguments), dict(original.literals)
+    for node in filter(decisions.__contains__, arguments_of(original.typed.graph)):
+        name, dtype = str(node.target), decisions[node].dtype
+        arguments[name] = _retyped(arguments[name], dtype)
+        if name in literals:
+            literals[name] = literals[name].updated(dtype=str(dtype))
+            if dtype == target and isinstance(data := literals[name].fields["data"], list):
+                literals[name] = literals[name].updated(data=[replaced_data(number, target) for number in data])
+    return Candidate(
+        constraints, decisions, rewritten, Program.of(as_written(rewritten.graph), arguments, literals), cures
+    )
 
 
-def _retyped(record: Record, dtype: torch.dtype, target: torch.dtype) -> Record:
-    record = record.updated(dtype=str(dtype))
-    if dtype == target and isinstance(record.fields.get("data"), list):
-        return record.updated(data=[replaced_data(number, target) for number in record.fields["data"]])
-    return record
+def _retyped(argument: Any, dtype: torch.dtype) -> Any:
+    return TensorType(argument.shape, dtype) if type(argument) is TensorType else stored_as(argument, dtype)

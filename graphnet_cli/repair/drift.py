@@ -1,7 +1,6 @@
 """Cures for an error that no one measurement explains, from the cheapest to the dearest.
 
-Each node is blamed for what it adds to the error of its operands. First come the free calls around the nodes most to
-blame, then all free calls, and then matmuls too.
+First come the free calls around the nodes with the largest shares of the error, then all free calls, and then matmuls.
 """
 
 import math
@@ -10,34 +9,27 @@ from collections.abc import Iterator
 
 from torch.fx import Node
 
+from graphnet_cli.graph.findings import line_of
 from graphnet_cli.graph.flow import upstream
-from graphnet_cli.repair.candidate import Candidate
-from graphnet_cli.repair.named import Cure
+from graphnet_cli.repair.candidate import Candidate, Cure
 from graphnet_cli.repair.regions import LEAST_LOW_SHARE, Regions
-from graphnet_cli.verify.rerun.assessment import Assessment
-from graphnet_cli.verify.rerun.growth import error_growth
+from graphnet_cli.verify.rerun.record import Rerun
 
 _MOST_OF_THE_BLAME = 0.5
 CHEAP = 0.03
 _BUDGETS = (CHEAP, 0.1, 1 - LEAST_LOW_SHARE)  # shares of the FLOPs, and of the weights
 
 
-def blame(assessment: Assessment) -> Counter[Node]:
-    """Between the amount of the growth and its ratio: an early error is small, but all that follows magnifies it."""
-    errors = _errors(assessment)
-    growth = error_growth(assessment.pair.original.typed, errors)
-    return Counter({node: amount / math.sqrt(errors[node]) for node, amount in growth.items()})
-
-
-def free_cures(assessment: Assessment, regions: Regions) -> Iterator[Cure]:
+def free_cures(rerun: Rerun, regions: Regions) -> Iterator[Cure]:
     for share in (_MOST_OF_THE_BLAME, 1.0):
-        yield Cure(_reason(assessment), frozenset(_most_blamed_regions(blame(assessment), regions, share)))
+        yield Cure(_reason(rerun), frozenset(_most_blamed_regions(Counter(rerun.shares), regions, share)))
 
 
-def costly_cures(assessment: Assessment, candidate: Candidate, regions: Regions) -> Iterator[Cure]:
-    blamed = blame(assessment)
+def costly_cures(rerun: Rerun, candidate: Candidate, regions: Regions) -> Iterator[Cure]:
+    blamed = Counter(rerun.shares)
     low = [node for node in regions.costs if candidate.is_low(node) and regions.typed.calls[node].floats]
-    magnifier = _magnifier(assessment)
+    # A node that makes most of the error by itself magnifies it, as a difference of near equals does.
+    magnifier = next((node for node, share in blamed.items() if share > _MOST_OF_THE_BLAME), None)
     ranked = (
         _nearest_before(magnifier, low, regions) if magnifier else _most_blamed_for_their_cost(low, blamed, regions)
     )
@@ -49,15 +41,7 @@ def costly_cures(assessment: Assessment, candidate: Candidate, regions: Regions)
                 chosen.add(node)
         if chosen:
             free = _most_blamed_regions(blamed, regions, 1.0 if budget == _BUDGETS[-1] else _MOST_OF_THE_BLAME)
-            yield Cure(_reason(assessment), frozenset(regions.around(chosen) | free))
-
-
-def _magnifier(assessment: Assessment) -> Node | None:
-    """The node that makes most of the error by itself, as a difference of near equals does, if there is one."""
-    errors = _errors(assessment)
-    growth = error_growth(assessment.pair.original.typed, errors)
-    worst = max(growth, key=growth.__getitem__, default=None)
-    return worst if worst and growth[worst] > _MOST_OF_THE_BLAME * max(errors.values()) else None
+            yield Cure(_reason(rerun), frozenset(regions.around(chosen) | free))
 
 
 def _nearest_before(magnifier: Node, nodes: list[Node], regions: Regions) -> list[Node]:
@@ -88,15 +72,13 @@ def _most_blamed_regions(blamed: Counter[Node], regions: Regions, share: float) 
     chosen: set[Node] = set()
     left = share * by_region.total()
     for region, amount in by_region.most_common():
-        if left > 0:
+        if left > 0 or share == 1:
             chosen |= region
             left -= amount
     return regions.before(chosen)
 
 
-def _errors(assessment: Assessment) -> dict[Node, float]:
-    return {node: min(error, 1.0) for node, error in assessment.comparison.errors.items()}
-
-
-def _reason(assessment: Assessment) -> str:
-    return f"the error grows most here, to {assessment.worst.error:.2g} at the outputs"
+def _reason(rerun: Rerun) -> str:
+    worst = max(rerun.shares, key=rerun.shares.__getitem__, default=None)
+    where = f", most of all at {line_of(worst)}" if worst else ""
+    return f"the error grows to {rerun.error:.2g} at the outputs{where}"

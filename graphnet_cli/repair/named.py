@@ -1,67 +1,74 @@
-"""The cures that a rerun names outright, so that they need no search: a crash, a constant, a range, a ruined part."""
+"""The cures that a rerun names outright, so that they need no search: a constant, a range, a crash, a ruined part."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import torch
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.graph.tail import tail_of
 from graphnet_cli.options import dtype_name
+from graphnet_cli.repair.candidate import Cure
 from graphnet_cli.repair.regions import Regions
-from graphnet_cli.verify.rerun.assessment import Assessment
-from graphnet_cli.verify.rerun.growth import carried
+from graphnet_cli.verify.check import Check
+from graphnet_cli.verify.rerun.outputs import result_nodes
+from graphnet_cli.verify.rerun.record import Rerun
+from graphnet_cli.verify.rerun.shares import carried
+from graphnet_cli.verify.verdict import NEAR_MISS
 
-# Other values give other peaks, so one this near the range's end is widened though it fits.
+# Other values give other peaks, so a value within this factor of the range's end is widened though it fits.
 _RANGE_MARGIN = 4.0
-# Likewise for an error above this share of the tolerance.
-_ERROR_MARGIN = 0.7
-# An operand of a root, a log or a division that errs by this much of itself is one rounding from zero.
-_LOST_DIGITS = 0.25
 
 
-@dataclass(frozen=True)
-class Cure:
-    reason: str
-    nodes: frozenset[Node]
-
-
-def is_near_miss(assessment: Assessment) -> bool:
+def is_near_miss(rerun: Rerun) -> bool:
     """True of a miss too."""
-    return assessment.worst.share_of(assessment.bounds) > _ERROR_MARGIN
+    return rerun.share > NEAR_MISS
 
 
-def named_cures(assessment: Assessment, regions: Regions) -> Iterator[Cure]:
+def troubled_tails(rerun: Rerun) -> list[Node]:
+    """The ends of the tails that lose what the matmuls have computed: results, writes to them, and choices."""
+    typed, parts = rerun.pair.original.typed, (output.part for output in rerun.evidence.outputs)
+    results = [node for node, part in zip(result_nodes(typed), parts, strict=False) if node and part.is_near_ruin]
+    writes = (write for node in results for write in typed.writers.get(typed.root[node], ()))
+    return [*results, *writes, *(rerun.ruined_choices if rerun.code else ())]
+
+
+def named_cures(found: Check) -> Iterator[Cure]:
     """In order of urgency. Each is worth trying if the ones before it are done, or cost too much."""
-    pair, found = assessment.pair, assessment.comparison
-    if assessment.code is Code.GRAPH_CHANGED:
-        yield Cure(
-            "a constant that does not fit is a value, and no mask", _with_users(regions.typed, pair.incomparable)
-        )
-    yield from _out_of_range(assessment, regions.typed)
-    if assessment.code is Code.CRASH and found.crash:
-        raised = frozenset(node for node, twin in pair.partners.items() if twin is found.crash.call.node)
-        yield Cure(f"{found.crash.call.name} raises: {found.crash}", raised)
-    for ruin in assessment.ruins:
-        yield Cure(ruin.message, ruin.carriers | regions.before([ruin.node]))
-    if steep := [node for node, error in found.steep_errors.items() if error > _LOST_DIGITS]:
-        yield Cure("the operand of a root, a log or a division has lost its digits", frozenset(regions.before(steep)))
-
-
-def _out_of_range(assessment: Assessment, typed: TypedGraph) -> Iterator[Cure]:
-    end, name = torch.finfo(assessment.dtype).max, dtype_name(assessment.dtype)
+    pair, typed = found.pair, found.pair.original.typed
+    if found.code is Code.GRAPH_CHANGED:
+        yield Cure("a constant that does not fit is a value, and no mask", _with_users(typed, pair.incomparable))
+    end, name = torch.finfo(found.metric.dtype).max, dtype_name(found.metric.dtype)
     for limit in (end / _RANGE_MARGIN, end):
-        if peaks := assessment.peaks_above(limit):
-            reason = f"values reach {max(peaks.values()):.3g}, and {name} ends at {end:g}"
-            yield Cure(reason, _with_users(typed, set(peaks)))
+        if peaks := [item for rerun in found.reruns for item in rerun.peaks_above(limit).items()]:
+            reason = f"values reach {max(peak for _, peak in peaks):.3g}, and {name} ends at {end:g}"
+            yield Cure(reason, _with_users(typed, {node for node, _ in peaks}))
+    for rerun in found.reruns:
+        if rerun.code is Code.CRASH and rerun.crash:
+            raised = frozenset(node for node, twin in pair.partners.items() if twin is rerun.crash.call.node)
+            yield Cure(f"{rerun.crash.call.name} raises: {rerun.crash}", raised)
+        if rerun.long_sums:
+            yield Cure("CUDA would round this sum at every step, too often", frozenset(rerun.long_sums))
 
 
-def underflow_cures(assessment: Assessment, typed: TypedGraph) -> Iterator[Cure]:
+def tail_cures(found: Check, regions: Regions) -> Iterator[Cure]:
+    """First what no matmul reads, and then also the values that go on through the layers, which takes more casts.
+
+    GraphNet holds a float32 output to float32's tolerance, so results are cast back unless that loses the part again.
+    """
+    if ends := [node for rerun in found.reruns for node in troubled_tails(rerun)]:
+        tail = tail_of(regions.typed, ends)
+        casts_back = not any(item.cast_back.is_near_ruin for rerun in found.reruns for item in rerun.evidence.outputs)
+        for part in (tail - (regions.before_matmuls & regions.derived), tail):
+            yield Cure("the calls after the last matmuls round away a faint part", frozenset(part), casts_back)
+
+
+def underflow_cures(rerun: Rerun) -> Iterator[Cure]:
     """Most graphs have some faint values that matter to nothing, so this one is kept only if it helps."""
-    tiny, name = torch.finfo(assessment.dtype).tiny, dtype_name(assessment.dtype)
-    if assessment.underflow or assessment.code is Code.NON_FINITE:
-        faint = {node for node, rms in carried(typed, assessment.reference.rms).items() if 0 < rms < tiny}
+    typed, tiny, name = rerun.pair.original.typed, torch.finfo(rerun.metric.dtype).tiny, dtype_name(rerun.metric.dtype)
+    if rerun.underflow or rerun.code is Code.NON_FINITE:
+        faint = {node for node, rms in carried(typed, rerun.reference.rms).items() if 0 < rms < tiny}
         yield Cure(f"values fall below {tiny:.3g}, where {name} loses digits", _with_users(typed, faint))
 
 

@@ -3,16 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import accumulate
 
 from torch.fx import Node
 
 from graphnet_cli.graph.flow import sources, upstream
 from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.graph.tail import large_arguments
 
 LEAST_LOW_SHARE = 0.5  # of the FLOPs, and of the weights; with less, a sample is not worth calling converted
-FEW_WEIGHTS = 1e6  # elements; in a smaller sample, how they are stored hardly matters
-_SMALL_ARGUMENTS = 0.05  # of the weights, all together: biases and coordinates, but no vocabulary
 
 
 class Regions:
@@ -22,11 +20,11 @@ class Regions:
         for node, read in self.edges.items():
             for source in read:
                 self.users[source].append(node)
-        sizes = {call.node: call.result.numel for call in typed.float_calls if call.node.op == "placeholder"}
-        self.weights = sum(sizes.values())
-        large = _large_arguments(sizes) if self.weights >= FEW_WEIGHTS else {}
+        self.weights = sum(call.result.numel for call in typed.float_calls if call.node.op == "placeholder")
+        large = large_arguments(typed)
         matmuls = [call.node for call in typed.float_operations if call.flops]
         self.derived = upstream(self.users, matmuls, set(typed.calls)) if matmuls else set(typed.calls)
+        self.before_matmuls = upstream(self.edges, matmuls, set(typed.calls))
         # What prepares a weight for one matmul alone, as weight standardisation does, is widened with that matmul.
         self.private = {node for node in typed.calls if node not in self.derived and len(self.users[node]) == 1}
         self.costs: dict[Node, float] = {}  # the share of the FLOPs or of the weights, whichever is larger
@@ -60,9 +58,3 @@ class Regions:
                 region = frozenset(upstream(neighbours, [node], members))
                 regions |= dict.fromkeys(region, region)
         return regions
-
-
-def _large_arguments(sizes: dict[Node, int]) -> dict[Node, int]:
-    ordered, room = sorted(sizes, key=sizes.__getitem__), _SMALL_ARGUMENTS * sum(sizes.values())
-    totals = accumulate(sizes[node] for node in ordered)
-    return {node: sizes[node] for node, total in zip(ordered, totals, strict=True) if total > room}

@@ -1,96 +1,126 @@
-"""Search for the cheapest cure: first what the rerun names, then free calls, then matmuls; and narrow it again."""
+"""Search for the cheapest cure: what the rerun names, then a wide tail, then other free calls, then matmuls."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 from graphnet_cli.diagnostics import Code
-from graphnet_cli.repair.drift import CHEAP, blame, costly_cures, free_cures
-from graphnet_cli.repair.named import named_cures, underflow_cures
-from graphnet_cli.repair.narrowing import affordable_steps, narrowed
-from graphnet_cli.repair.trials import Build, JudgedCandidate, Trials
+from graphnet_cli.inputs.benchmark import Benchmark
+from graphnet_cli.inputs.case import Case
+from graphnet_cli.inputs.cases import with_a_fresh_draw
+from graphnet_cli.repair.candidate import Cure
+from graphnet_cli.repair.drift import CHEAP, costly_cures, free_cures
+from graphnet_cli.repair.named import is_near_miss, named_cures, tail_cures, troubled_tails, underflow_cures
+from graphnet_cli.repair.narrowing import narrowed
+from graphnet_cli.repair.trials import Build, Checker, Trial, Trials
 from graphnet_cli.results import Verdict
-from graphnet_cli.verify.rerun.examiner import Examiner
 
+_MOST_ROUNDS = 3  # of searching, and then confirming on a fresh draw
+_CASTS_FOR_A_TAIL_THAT_PASSES = 4
 # Short of a cure, casts are spent only to bring the error down to the first of these shares, and FLOPs to the second.
 _WORTH_CASTS, _WORTH_FLOPS = 0.8, 0.5
 
 
-def repair(first: JudgedCandidate, examiner: Examiner, build: Build) -> JudgedCandidate:
-    """The best conversion that is affordable, with its final verdict; `first` if there is no better."""
-    if first.assessment.code is Code.ORIGINAL_CRASHES:
-        return first
-    trials = Trials(first.candidate, examiner, build)
-    best = _search(first, trials)
-    best = replace(best, assessment=examiner.examine(best.candidate.pair, trials.dtype)) if best.cures else first
-    best = min(best, first, key=lambda judged: list(Verdict).index(judged.assessment.verdict))
-    if best.assessment.verdict is not Verdict.FAILED:
-        return best
+def repair(build: Build, check: Checker, cases: Sequence[Case], plain: Trial) -> Trial:
+    """The conversion to write, with its final verdict. `plain` has no cures, and is checked without `explains`."""
+    trials, finite, best = Trials(plain, build, check), None, plain
+    for _ in range(_MOST_ROUNDS if plain.check.reruns and plain.check.code is not Code.ORIGINAL_CRASHES else 0):
+        trials.cases, earlier = _cases_to_search_on(best, cases, trials), best
+        best = _follow_names(best, trials)
+        finite = finite or best
+        best = _cure_drift(_cure_tail(_cure_underflow(best, trials), trials), trials)
+        if best.has_missed or best.candidate is earlier.candidate:
+            break
+        cases = with_a_fresh_draw(cases)
+        best = Trial(best.candidate, check(best.candidate, cases, False))
+        if not best.has_missed:
+            break
+    if best.check.verdict is Verdict.PASSED:
+        return Trial(best.candidate, check(best.candidate, cases, True))
+    return _short_of_a_cure([plain, finite or plain, best], cases, trials)
+
+
+def _short_of_a_cure(found: list[Trial], cases: Sequence[Case], trials: Trials) -> Trial:
+    """The plainest that is finite and does not fail: a benchmark would time the casts of a useless repair."""
+    judged = []
+    for candidate in {trial.candidate.program: trial.candidate for trial in found}.values():
+        judged.append(Trial(candidate, trials.check(candidate, cases, True)))
+        if not judged[-1].has_missed:
+            return judged[-1]
+    written = next((trial for trial in judged if trial.check.verdict.is_written), None)
+    if written or trials.typed.flops or not judged[0].check.reruns:
+        return written or judged[0]
     # A graph with no matmul may be wholly wide. That is no conversion, so it is the last resort.
-    return (None if trials.typed.flops else trials.wholly_wide()) or first
+    wide = trials.build((Cure("nothing short of float32 throughout holds", trials.overrides(trials.plain.plan)),))
+    last = Trial(wide, trials.check(wide, cases, True))
+    return last if last.check.verdict.is_written else judged[0]
 
 
-def _search(first: JudgedCandidate, trials: Trials) -> JudgedCandidate:
-    """Range is repaired at full scale. Drift is repaired at the first scale that has a verdict to give."""
-    latest, is_excused = first, first.assessment.code in (Code.CHAOTIC, Code.NEAR_TIES)
-    smaller = trials.examiner.smaller_scales if first.assessment.scale == 1 else (first.assessment.scale,)
-    for scale in (1.0, *smaller):
-        latest = replace(latest, assessment=trials.examiner.rerun(latest.candidate.pair, trials.dtype, scale))
-        latest = _follow_names(latest, trials, scale)
-        for cure in underflow_cures(latest.assessment, trials.typed) if latest.wants_a_cure else ():
-            if (found := trials.adding(latest, cure, scale)) and _is_better(found, latest, _WORTH_FLOPS):
-                latest = _follow_names(found, trials, scale)
-        if latest.assessment.exceeds_range:
-            continue
-        if scale <= first.assessment.scale:
-            # A margin at a smaller scale says nothing of the recorded one.
-            is_wanted = latest.wants_a_cure if scale == 1 else latest.has_missed
-            return _cure_drift(latest, trials, scale, is_excused) if is_wanted else latest
-        if latest.assessment.code is Code.INACCURATE:
-            # It passes at a smaller scale, but a cheap cure at the recorded one is worth more.
-            found = trials.adding(latest, next(free_cures(latest.assessment, trials.regions)), scale)
-            latest = found if found and _is_better(found, latest, _WORTH_CASTS) else latest
-            if not latest.has_missed:
-                break
-    return latest
+def _cases_to_search_on(trial: Trial, cases: Sequence[Case], trials: Trials) -> list[Case]:
+    """All, if the graph is small. Else those that show a trouble; the rest come back when the cure is confirmed."""
+    reruns = [rerun for rerun in trial.check.reruns if not isinstance(rerun.case, Benchmark)]
+    benchmarks = [case for case in cases if isinstance(case, Benchmark)]
+    if trials.spare_reruns >= trials.reruns_left * len(reruns):
+        return [*(rerun.case for rerun in reruns), *benchmarks]
+    worst = max(
+        reruns,
+        key=lambda rerun: (rerun.code is not None, is_near_miss(rerun), bool(troubled_tails(rerun)), rerun.share),
+    )
+    return [worst.case, *(benchmarks if len(reruns) < len(trial.check.reruns) else ())]
 
 
-def _follow_names(latest: JudgedCandidate, trials: Trials, scale: float) -> JudgedCandidate:
-    """Each rerun may name more. One that had not missed is not made to."""
+def _follow_names(latest: Trial, trials: Trials) -> Trial:
+    """Each rerun may name more. A conversion that had passed takes no cure that makes it miss."""
     while True:
-        attempts = (trials.adding(latest, cure, scale) for cure in named_cures(latest.assessment, trials.regions))
+        attempts = (trials.adding(latest, cure) for cure in named_cures(latest.check))
         better = next((found for found in attempts if found and (latest.has_missed or not found.has_missed)), None)
         if better is None:
             return latest
         latest = better
 
 
-def _cure_drift(base: JudgedCandidate, trials: Trials, scale: float, is_excused: bool) -> JudgedCandidate:
-    free = list(free_cures(base.assessment, trials.regions))
-    costly = list(costly_cures(base.assessment, base.candidate, trials.regions)) if base.has_missed else []
-    if not base.has_missed and not affordable_steps(trials.typed):
+def _cure_underflow(latest: Trial, trials: Trials) -> Trial:
+    for cure in underflow_cures(latest.check.deciding) if latest.is_off and latest.check.deciding else ():
+        if (found := trials.adding(latest, cure)) and _is_better(found, latest, _WORTH_FLOPS):
+            latest = _follow_names(found, trials)
+    return latest
+
+
+def _cure_tail(base: Trial, trials: Trials) -> Trial:
+    most_casts, best = None if base.has_missed else base.candidate.casts + _CASTS_FOR_A_TAIL_THAT_PASSES, base
+    for cure in tail_cures(base.check, trials.regions) if base.has_a_troubled_tail else ():
+        if (found := trials.adding(base, cure, most_casts)) and (base.has_missed or not found.has_missed):
+            if not found.has_a_troubled_tail:
+                return found
+            best = found if best.has_missed and not found.has_missed else best
+    return best
+
+
+def _cure_drift(base: Trial, trials: Trials) -> Trial:
+    rerun = base.check.deciding
+    if not base.is_off or not rerun or rerun.exceeds_range or rerun.has_only_a_ruined_part:
+        return base
+    free = list(free_cures(rerun, trials.regions))
+    costly = list(costly_cures(rerun, base.candidate, trials.regions)) if base.has_missed else []
+    if not base.has_missed and not trials.spare_reruns:
         free = free[:1]  # a margin is not worth casts all over a graph that is too large to narrow them again
-    if is_excused or not base.has_missed:
-        # Chaos and near misses seldom have a cure. If all that is affordable gains nothing, no part of it will.
-        utmost = trials.adding(base, (costly or free)[-1], scale)
-        if utmost and not trials.holds(utmost):
-            if not _is_better(utmost, base, _WORTH_FLOPS if costly else _WORTH_CASTS):
-                return base
-            costly = costly[-1:] if utmost.has_missed else costly
     best = base
     for cure in (*free, *costly):
+        if cure in costly[:1] and best.has_missed and (utmost := trials.adding(base, costly[-1])) and utmost.has_missed:
+            # Chaos has no cure. If all that is affordable misses, every part of it will.
+            return utmost if _is_better(utmost, best, _WORTH_FLOPS) else best
         if not best.has_missed and cure in costly and trials.regions.cost_of(cure.nodes) > CHEAP:
             break  # a margin is not worth more
-        if found := trials.adding(base, cure, scale):
-            found = _follow_names(found, trials, scale)
+        if found := trials.adding(base, cure):
+            found = _cure_tail(_follow_names(found, trials), trials)
             if trials.holds(found):
-                return narrowed(found, len(base.cures), blame(base.assessment), trials)
+                return narrowed(found, len(base.candidate.cures), rerun.shares, trials)
             if _is_better(found, best, _WORTH_FLOPS if cure in costly else _WORTH_CASTS):
                 best = found
     return best
 
 
-def _is_better(found: JudgedCandidate, best: JudgedCandidate, worth: float) -> bool:
+def _is_better(found: Trial, best: Trial, worth: float) -> bool:
     """A verdict counts most, then having nothing wrong but the error, then that error."""
-    stages = [(item.has_missed, item.assessment.code not in (None, Code.INACCURATE)) for item in (found, best)]
+    stages = [(item.has_missed, item.check.code not in (None, Code.INACCURATE)) for item in (found, best)]
     if stages[0] != stages[1]:
         return stages[0] < stages[1]
-    return found.assessment.worst.error < worth * min(best.assessment.worst.error, 1.0)  # beyond 1, nothing is left
+    return found.error < worth * min(best.error, 1.0)  # beyond 1, nothing is left

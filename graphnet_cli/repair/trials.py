@@ -1,97 +1,108 @@
-"""Try a cure: build the conversion that it gives, check that this is still low, and rerun it."""
+"""Try a cure: build the conversion that it gives, see that this is still low, and check it."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.graph.flow import downstream, upstream
-from graphnet_cli.precision.pins import PlanConstraints
-from graphnet_cli.repair.candidate import Candidate
-from graphnet_cli.repair.named import Cure, is_near_miss, named_cures
-from graphnet_cli.repair.regions import FEW_WEIGHTS, LEAST_LOW_SHARE, Regions
-from graphnet_cli.verify.rerun.assessment import Assessment
-from graphnet_cli.verify.rerun.examiner import Examiner
+from graphnet_cli.graph.tail import FEW_WEIGHTS
+from graphnet_cli.inputs.case import Case
+from graphnet_cli.inputs.cases import elements_of
+from graphnet_cli.repair.candidate import Candidate, Cure
+from graphnet_cli.repair.named import is_near_miss, named_cures, troubled_tails
+from graphnet_cli.repair.regions import LEAST_LOW_SHARE, Regions
+from graphnet_cli.results import Verdict
+from graphnet_cli.verify.check import Check
 
 _MOST_RERUNS = 12
+# Steps that only make a cure neater or safer stop once their reruns have made this many elements.
+_SPARE_ELEMENTS = 2**28
 
-Build = Callable[[PlanConstraints], Candidate]
+Build = Callable[[tuple[Cure, ...]], Candidate]
+Checker = Callable[[Candidate, Sequence[Case], bool], Check]  # the flag is `check`'s `explains`
 
 
-@dataclass(frozen=True)
-class JudgedCandidate:
+class Trial(NamedTuple):
     candidate: Candidate
-    assessment: Assessment
-    cures: tuple[Cure, ...] = ()
+    check: Check
 
     @property
     def has_missed(self) -> bool:
-        return self.assessment.code in (Code.CRASH, Code.GRAPH_CHANGED, Code.NON_FINITE, Code.INACCURATE)
+        return self.check.verdict is Verdict.FAILED or self.check.code is Code.OUT_OF_RANGE_WHEN_DRAWN
 
     @property
-    def wants_a_cure(self) -> bool:
-        return self.has_missed or is_near_miss(self.assessment)
+    def is_off(self) -> bool:
+        """It has missed, or nearly so. A margin at a smaller scale says nothing of the recorded one."""
+        return self.has_missed or any(is_near_miss(rerun) and rerun.case.scale == 1 for rerun in self.check.reruns)
+
+    @property
+    def has_a_troubled_tail(self) -> bool:
+        return any(map(troubled_tails, self.check.reruns))
+
+    @property
+    def error(self) -> float:
+        return max((rerun.error for rerun in self.check.reruns), default=0.0)
 
 
 class Trials:
-    def __init__(self, first: Candidate, examiner: Examiner, build: Build) -> None:
-        self.first, self.examiner, self.build = first, examiner, build
-        self.typed, self.dtype = examiner.original.typed, first.constraints.target
-        self.regions = Regions(self.typed)
-        self.masked = downstream(self.typed, first.pair.changed)
-        self.tried: dict[tuple[str, float], JudgedCandidate] = {}
-        self.reruns_left = _MOST_RERUNS - (not self.typed.flops)  # one is kept for `wholly_wide`
+    def __init__(self, plain: Trial, build: Build, check: Checker) -> None:
+        self.plain, self.build, self.check, self.typed = plain.candidate, build, check, plain.check.pair.original.typed
+        self.masked = downstream(self.typed, plain.check.pair.changed)
+        self.cases: Sequence[Case] = ()
+        self.built: dict[str, Candidate] = {}
+        self.reruns_left = _MOST_RERUNS
 
-    def adding(self, base: JudgedCandidate, cure: Cure, scale: float) -> JudgedCandidate | None:
+    @cached_property
+    def regions(self) -> Regions:
+        return Regions(self.typed)
+
+    @cached_property
+    def spare_reruns(self) -> int:
+        return _SPARE_ELEMENTS // max(elements_of(self.typed), 1)
+
+    def adding(self, base: Trial, cure: Cure, most_casts: int | None = None) -> Trial | None:
         """None also if `cure` would widen nothing more."""
-        nodes = self._overrides(cure.nodes).difference(*(earlier.nodes for earlier in base.cures))
-        if not any(base.candidate.is_low(node) or node in base.candidate.pair.changed for node in nodes):
+        nodes = self.overrides(cure.nodes).difference(*(earlier.nodes for earlier in base.candidate.cures))
+        if not any(base.candidate.is_low(node) or node in base.check.pair.changed for node in nodes):
             return None
-        return self.attempt((*base.cures, Cure(cure.reason, nodes)), scale)
+        return self.attempt((*base.candidate.cures, replace(cure, nodes=nodes)), most_casts)
 
-    def attempt(self, cures: tuple[Cure, ...], scale: float) -> JudgedCandidate | None:
+    def attempt(self, cures: tuple[Cure, ...], most_casts: int | None = None) -> Trial | None:
         """None if it costs too much, or the reruns are spent."""
         if self.reruns_left <= 0:
             return None
-        candidate = self._built(cures)
-        if candidate.finding or not self._stays_low(candidate):
+        candidate = self.build(cures)
+        if not self._stays_low(candidate) or (most_casts is not None and candidate.casts > most_casts):
             return None
-        dtypes = [record.dtype for record in candidate.pair.converted.inputs.records.values()]
-        key = candidate.model + repr(dtypes), scale
-        if key not in self.tried:  # other overrides can come to the same files
-            self.reruns_left -= 1
-            self.tried[key] = JudgedCandidate(candidate, self.examiner.rerun(candidate.pair, self.dtype, scale))
-        return replace(self.tried[key], cures=cures)
+        # Other overrides can come to the same conversion, which has then been measured already.
+        key = repr([(item.dtype, item.held_as, item.casts, item.literals) for item in candidate.plan.values()])
+        self.reruns_left -= key not in self.built
+        candidate = replace(candidate, program=self.built.setdefault(key, candidate).program)
+        found = self.check(candidate, self.cases, False)
+        return None if found.finding else Trial(candidate, found)
 
-    def wholly_wide(self) -> JudgedCandidate | None:
-        cures = (Cure("nothing short of float32 throughout holds", self._overrides(self.first.plan)),)
-        candidate = self._built(cures)
-        if candidate.finding:
-            return None
-        return JudgedCandidate(candidate, self.examiner.examine(candidate.pair, self.dtype), cures)
-
-    def holds(self, judged: JudgedCandidate) -> bool:
+    def holds(self, trial: Trial) -> bool:
         """With every margin: the rerun names nothing more that could be widened for free."""
-        named = (self._overrides(cure.nodes) for cure in named_cures(judged.assessment, self.regions))
+        named = (self.overrides(cure.nodes) for cure in named_cures(trial.check))
         free = (nodes for nodes in named if self.regions.free.issuperset(nodes))
-        return not judged.wants_a_cure and not any(judged.candidate.is_low(node) for nodes in free for node in nodes)
+        return not trial.is_off and not any(trial.candidate.is_low(node) for nodes in free for node in nodes)
 
-    def _built(self, cures: tuple[Cure, ...]) -> Candidate:
-        return self.build(replace(self.first.constraints, widened=frozenset().union(*(cure.nodes for cure in cures))))
-
-    def _overrides(self, nodes: Iterable[Node]) -> frozenset[Node]:
+    def overrides(self, nodes: Iterable[Node]) -> frozenset[Node]:
         """Those that widen `nodes`. A mask that they read gets its constant back, or wide scores could outgrow it."""
         calls = (self.typed.calls[node] for node in upstream(self.regions.edges, nodes, self.masked))
         # A view follows its users, and pinning one could widen a weight for nothing.
         pinned = (call.node for call in calls if not call.is_view and call.node.op != "output")
-        return frozenset(node for node in pinned if node in self.first.plan)
+        return frozenset(node for node in pinned if node in self.plain.plan)
 
     def _stays_low(self, candidate: Candidate) -> bool:
         """A share that the rules had already put under the floor may stay there, but not fall."""
-        if not self.typed.flops and not candidate.typed.values_share(self.dtype):
+        if not self.typed.flops and not candidate.typed.values_share(candidate.constraints.target):
             return False
         has_few_weights = self.regions.weights < FEW_WEIGHTS
-        return candidate.low_flops >= min(LEAST_LOW_SHARE, self.first.low_flops) and (
-            has_few_weights or candidate.low_weights >= min(LEAST_LOW_SHARE, self.first.low_weights)
+        return candidate.low_flops >= min(LEAST_LOW_SHARE, self.plain.low_flops) and (
+            has_few_weights or candidate.low_weights >= min(LEAST_LOW_SHARE, self.plain.low_weights)
         )

@@ -111,7 +111,7 @@ class Interpreter:
             if call.name in families.SCOPES:
                 return self._change_scope(call.name, (*args, *kwargs.values()))
             with ExitStack() as scopes:
-                self._enter_scopes(call, scopes)
+                self.enter_scopes(call, scopes)
                 if self.on_cuda:
                     result = invoke_on_gpu(call, args, kwargs, self.device)
                 else:
@@ -151,7 +151,7 @@ class Interpreter:
             stack.pop()
         return len(stack)
 
-    def _enter_scopes(self, call: Call, scopes: ExitStack) -> None:
+    def enter_scopes(self, call: Call, scopes: ExitStack) -> None:
         for arguments in self.vmaps:
             _functorch._vmap_increment_nesting(*arguments)
             scopes.callback(_functorch._vmap_decrement_nesting)

@@ -25,6 +25,7 @@ _TARGET = "dtype_generalization_target_dtype"
 _PRECISION = "dtype_generalization_precision"
 _GENERATED = "dtype_generalization_generated"
 _UNVERIFIED = "dtype_generalization_unverified"
+_SCALE = "dtype_generalization_scale"
 _WEIGHT_NAME = re.compile(r"[Ll]_self_.*|w_\d+")
 
 
@@ -37,7 +38,6 @@ class Sample:
     info: dict[str, Any]
     constraints: Constraints
     values: Tensors = field(default_factory=dict)  # of every tensor argument, or of none
-    is_live: bool = False  # a graph in memory, as `torch.compile` hands it over: it has no text, and its sizes are true
 
     @property
     def converted_to(self) -> str | None:
@@ -90,21 +90,41 @@ def parse_sample(folder: Folder) -> Sample:
 
 
 def converted_files(
-    original: Sample, model: str, records: Mapping[str, Record], dtype: torch.dtype, unverified: str | None
+    original: Sample,
+    model: str,
+    records: Mapping[str, Record],
+    dtype: torch.dtype,
+    unverified: str | None,
+    scale: float | None = None,
 ) -> Files:
     """All the files of a converted sample. `unverified` is the code of why it could not be compared."""
     info = original.info | {_TARGET: dtype_name(dtype), _PRECISION: dtype_name(dtype), _GENERATED: True}
-    info.pop(_UNVERIFIED, None)
-    if unverified:
-        info[_UNVERIFIED] = unverified
     texts = {file: print_records(records[name] for name in names) for file, names in original.meta_files.items()}
+    # Two dtypes often have the very same code, and GraphNet deletes all but one of the samples that share a hash.
+    model = f"{model}\n\n# Converted to {dtype_name(dtype)}.\n"
     values: Files = {VALUES: EncodedValues(original.values, records)} if original.values else {}
-    return Files({CONSTRAINTS: b""}) | original.folder.files | encode_files(model, info, texts) | values
+    files = encode_files(model, _with_verdict(info, unverified, scale), texts)
+    return Files({CONSTRAINTS: b""}) | original.folder.files | files | values
+
+
+def marked_files(sample: Sample, unverified: str) -> Files:
+    """A converted sample as it is, but for the mark."""
+    return sample.folder.files | {INFO: _printed(sample.info | {_UNVERIFIED: unverified}).encode()}
 
 
 def encode_files(model: str, info: Mapping[str, Any], others: Mapping[str, str]) -> Files:
-    texts = {MODEL: model, HASH: hashlib.sha256(model.encode()).hexdigest(), INFO: json.dumps(info, indent=4) + "\n"}
+    texts = {MODEL: model, HASH: hashlib.sha256(model.encode()).hexdigest(), INFO: _printed(info)}
     return {name: text.encode() for name, text in (texts | dict(others)).items()}
+
+
+def _with_verdict(info: Mapping[str, Any], unverified: str | None, scale: float | None) -> dict[str, Any]:
+    marks = {_UNVERIFIED: unverified, _SCALE: None if scale == 1 else scale}
+    kept = {key: value for key, value in info.items() if key not in marks}
+    return kept | {key: value for key, value in marks.items() if value}
+
+
+def _printed(info: Mapping[str, Any]) -> str:
+    return json.dumps(info, indent=4) + "\n"
 
 
 def _read_values(folder: Folder, graph: Graph, records: Mapping[str, Record]) -> Tensors:

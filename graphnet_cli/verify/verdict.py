@@ -1,59 +1,51 @@
-"""The verdict of a rerun, as a pure function of what was measured. There is no other route to `passed`."""
+"""What one rerun shows, as a pure function of what was measured."""
 
 from dataclasses import dataclass
 
 from graphnet_cli.diagnostics import Code
-from graphnet_cli.options import DEFAULT_TOLERANCE
-from graphnet_cli.results import Verdict
+from graphnet_cli.verify.metric import Deviation, Metric
 
-# One element may err by this many tolerances. In sound conversions of real models the worst reaches about half of it.
-_ELEMENT_TOLERANCES = 3
 # Activations are rounded too, which about doubles the error. So weights that take half the tolerance take too much.
 _CHAOTIC_FROM = 0.5
 # An error of more than this many times what rounding the weights causes has another cause.
 _EXPLAINED_UP_TO = 5
 # But an output that the weights' rounding moves by this share of itself is noise, as a sum is that cancels exactly.
 _NOISE_FROM = 0.5
+# Other values give other errors, so repair also acts on one above this share of what is allowed.
+NEAR_MISS = 0.7
+_FAR_ABOVE_THE_FLOOR = 10
 
-_FAILURES = (Code.CRASH, Code.GRAPH_CHANGED, Code.NON_FINITE, Code.INACCURATE)
-_GRAVEST_FIRST = (Code.INACCURATE, Code.ORIGINAL_NON_FINITE, Code.NO_SIGNAL, Code.NEAR_TIES, Code.CHAOTIC, None)
+GRAVEST_FIRST = (
+    *(Code.CRASH, Code.ORIGINAL_CRASHES, Code.GRAPH_CHANGED, Code.HALF_ACCUMULATION, Code.NON_FINITE, Code.INACCURATE),
+    *(Code.ORIGINAL_NON_FINITE, Code.NO_SIGNAL, Code.NEAR_TIES, Code.CHAOTIC, None),
+)
 
 
 @dataclass(frozen=True)
-class Bounds:
-    """The most that each figure of a `Deviation` may be."""
+class Part:
+    """The worst part of one result: a row, a column, the change made to an argument, or the whole."""
 
-    error: float
-    worst_element: float
+    name: str = ""
+    share: float = 0.0  # of the error that would ruin it
+    error: float = 0.0  # relative to its own spread
+    over_floor: float = 0.0  # the most times that any part errs more than it would with the tail in float32
 
-    @classmethod
-    def of(cls, tolerance: float, dtype: str) -> "Bounds":
-        """The bound on elements is there to see ruins, so a tolerance below the default leaves it as it is.
+    @property
+    def is_near_ruin(self) -> bool:
+        """Or so far above the floor that a few casts are well spent, though it is within the tolerance.
 
-        Mere rounding puts the worst of many elements at five times the error: it would halve what the user asked for.
+        A box of 12 pixels at x = 900 is 4 pixels off in bfloat16, and 0.05 off if its anchor is added in float32.
         """
-        return cls(tolerance, _ELEMENT_TOLERANCES * max(tolerance, DEFAULT_TOLERANCE.get(dtype, 0.0)))
-
-
-@dataclass(frozen=True)
-class Deviation:
-    """How far a tensor is from the original's."""
-
-    error: float = 0.0  # the relative L2 error; for integers, the share that differs
-    worst_element: float = 0.0  # relative to that element's own size plus the tensor's root mean square
-
-    def share_of(self, bounds: Bounds) -> float:
-        return max(self.error / bounds.error, self.worst_element / bounds.worst_element)
-
-    def worst_with(self, other: "Deviation") -> "Deviation":
-        return Deviation(max(self.error, other.error), max(self.worst_element, other.worst_element))
+        return self.share > NEAR_MISS or self.over_floor > _FAR_ABOVE_THE_FLOOR
 
 
 @dataclass(frozen=True)
 class OutputEvidence:
-    """Of one output or written argument, at the worst of the draws. The last two are measured only if it is off."""
+    """Of one output or written argument. The last two are measured only if it is off."""
 
-    deviation: Deviation | None  # None if the original's is NaN at every draw
+    deviation: Deviation | None  # None if the original's is NaN
+    part: Part = Part()
+    cast_back: Part = Part()  # the same, had the tail run in float32 and only its result been rounded
     is_silent: bool = False  # the original's is all zeros, though it is computed from drawn values
     given_choices: Deviation | None = None  # with the original's choices, where its own differ only among near ties
     by_weights: Deviation | None = None  # how far rounding only the matmuls' weights moves the original's
@@ -65,47 +57,37 @@ class Evidence:
     crashed: bool = False
     original_crashed: bool = False
     constants_matter: bool = False  # the original, given the conversion's constants, computes other bits
+    has_long_sum: bool = False  # which CUDA would round at every step
     overflowed: bool = False  # a value is inf or NaN where the original's is finite
-    has_ruined_part: bool = False  # whole numbers are changed, or an addend is lost
     nodes_are_accurate: bool = False  # each node and each cast, on the original's operands
-    holds_in_range: bool = False  # drawn weights take values out of the range, and it holds at another scale
 
 
-def decide(evidence: Evidence, bounds: Bounds) -> Code | None:
-    """Why the conversion has not passed; None if it has."""
-    if evidence.crashed:
-        return Code.CRASH
-    if evidence.original_crashed:
-        return Code.ORIGINAL_CRASHES
-    if evidence.constants_matter:
-        return Code.GRAPH_CHANGED
-    if evidence.holds_in_range:
-        return Code.OUT_OF_RANGE_WHEN_DRAWN
-    if evidence.overflowed:
-        return Code.NON_FINITE
-    if evidence.has_ruined_part:
-        return Code.INACCURATE
-    codes = [decide_output(output, evidence.nodes_are_accurate, bounds) for output in evidence.outputs]
-    return min(codes, key=_GRAVEST_FIRST.index, default=None)
+def decide(evidence: Evidence, metric: Metric) -> Code | None:
+    """Why the conversion has not held; None if it has."""
+    facts = {
+        Code.CRASH: evidence.crashed,
+        Code.ORIGINAL_CRASHES: evidence.original_crashed,
+        Code.GRAPH_CHANGED: evidence.constants_matter,
+        Code.HALF_ACCUMULATION: evidence.has_long_sum,
+        Code.NON_FINITE: evidence.overflowed,
+    }
+    codes = [decide_output(output, evidence.nodes_are_accurate, metric) for output in evidence.outputs]
+    return min((*filter(facts.get, facts), *codes), key=GRAVEST_FIRST.index, default=None)
 
 
-def decide_output(output: OutputEvidence, nodes_are_accurate: bool, bounds: Bounds) -> Code | None:
+def decide_output(output: OutputEvidence, nodes_are_accurate: bool, metric: Metric) -> Code | None:
     if output.deviation is None:
         return Code.ORIGINAL_NON_FINITE
-    off = output.deviation.share_of(bounds)
+    off = metric.share(output.deviation)
     if off <= 1:
-        return Code.NO_SIGNAL if output.is_silent else None
-    if output.given_choices and output.given_choices.share_of(bounds) <= 1:
+        return Code.INACCURATE if output.part.share > 1 else Code.NO_SIGNAL if output.is_silent else None
+    if output.given_choices and metric.share(output.given_choices) <= 1:
         return Code.NEAR_TIES
-    return Code.CHAOTIC if nodes_are_accurate and _is_chaotic(off, output.by_weights, bounds) else Code.INACCURATE
+    return Code.CHAOTIC if nodes_are_accurate and _is_chaotic(off, output.by_weights, metric) else Code.INACCURATE
 
 
-def _is_chaotic(off: float, by_weights: Deviation | None, bounds: Bounds) -> bool:
+def _is_chaotic(off: float, by_weights: Deviation | None, metric: Metric) -> bool:
     if by_weights is None:
         return False
-    unavoidable = by_weights.share_of(bounds)
+    unavoidable = metric.share(by_weights)
     return by_weights.error > _NOISE_FROM or (unavoidable > _CHAOTIC_FROM and off <= _EXPLAINED_UP_TO * unavoidable)
-
-
-def verdict_of(code: Code | None) -> Verdict:
-    return Verdict.PASSED if code is None else Verdict.FAILED if code in _FAILURES else Verdict.UNVERIFIED

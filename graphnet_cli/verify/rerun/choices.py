@@ -14,21 +14,13 @@ from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import Call, TensorType, leaves
 from graphnet_cli.run.readings import Figure, Later, Readings, largest
-from graphnet_cli.verify.rerun.expected import deviation, expected_of, is_continuous
-from graphnet_cli.verify.rerun.measure import Deviations, Reference, worst_deviations
-from graphnet_cli.verify.static.pairing import PairedGraph
-from graphnet_cli.verify.verdict import Bounds, Deviation
+from graphnet_cli.verify.metric import Deviation, Metric
+from graphnet_cli.verify.rerun.expected import deviation, deviations, expected_of, is_continuous
+from graphnet_cli.verify.rerun.record import Rerun
 
 _STEPS = families.names("floor ceil round trunc floor_divide sign sgn heaviside")
 # Continuous but for their jumps. With no integer to share, the whole result is.
 _JUMPS = _STEPS | families.names("remainder fmod frac threshold hardshrink threshold_backward")
-
-
-@dataclass
-class SharedChoices:
-    outputs: Deviations
-    differing: dict[Node, float]  # the choices that the conversion would make otherwise, with the share that differs
-    are_near_ties: bool
 
 
 @dataclass(frozen=True)
@@ -38,8 +30,8 @@ class _Choice:
     skips_a_step: Later[bool]
     operands: list[Later[Deviation]]
 
-    def is_near_tie(self, bounds: Bounds) -> bool:
-        return not self.skips_a_step() and all(operand().share_of(bounds) <= 1 for operand in self.operands)
+    def is_near_tie(self, metric: Metric) -> bool:
+        return not self.skips_a_step() and all(metric.share(operand()) <= 1 for operand in self.operands)
 
 
 def is_choice(call: Call) -> bool:
@@ -49,36 +41,38 @@ def is_choice(call: Call) -> bool:
     return bool(call.floats) and not call.is_view and (is_discrete or jumps)
 
 
-def share_choices(pair: PairedGraph, reference: Reference, device: torch.device, bounds: Bounds) -> SharedChoices:
-    """Raises `Crash` if the conversion does."""
-    readings = Readings(device)
-    outputs: Later[Deviations] = list
-    choices: list[_Choice] = []
-    for values, results in zip(reference.draws, reference.results, strict=True):
-        arguments = Arguments(pair.original, values, device)
-        leader, follower = arguments.interpreter(pair.original), arguments.interpreter(pair.converted)
-        for call in arguments.steps():
-            twin = pair.partners.get(call.node)
-            if not (twin and is_choice(call) and not leader.vmaps and follower.stop_before(twin)):
-                leader.run_to(call.node)
-                if twin:
-                    follower.run_to(twin)
-                continue
-            operands = [
-                deviation(expected_of(want, readings), got, readings)
-                for ours, theirs in pair.operands(call)
-                if ours in call.floats and ours not in pair.incomparable
-                for want, got in zip(leaves(leader.value_of(ours)), leaves(follower.value_of(theirs)), strict=True)
-            ]
-            chosen, own = leader.run_to(call.node), follower.run_to(twin)
-            for want, got in zip(leaves(chosen), leaves(own), strict=True):
-                if _is_chosen(want, chosen):
-                    skips = readings.later(bool, _skips_a_step(call, want, got))
-                    choices.append(_Choice(call.node, _overrule(want, got, bounds.error, readings), skips, operands))
-        outputs = worst_deviations(outputs, results, follower.finish(), readings)
+def share_choices(rerun: Rerun, device: torch.device) -> tuple[list[Deviation | None] | None, dict[Node, float]]:
+    """The results given the original's choices, if those differ only among near ties; and the share of each that does.
+
+    Raises `Crash` if the conversion does.
+    """
+    pair, readings, choices = rerun.pair, Readings(device), list[_Choice]()
+    arguments = Arguments(pair.original, rerun.case, device)
+    leader, follower = arguments.interpreter(pair.original), arguments.interpreter(pair.converted)
+    for call in arguments.steps():
+        twin = pair.partners.get(call.node)
+        if not (twin and is_choice(call) and not leader.vmaps and follower.stop_before(twin)):
+            leader.run_to(call.node)
+            if twin:
+                follower.run_to(twin)
+            continue
+        operands = [
+            deviation(expected_of(want, readings), got, readings)
+            for ours, theirs in pair.operands(call)
+            if ours in call.floats and ours not in pair.incomparable
+            for want, got in zip(leaves(leader.value_of(ours)), leaves(follower.value_of(theirs)), strict=True)
+        ]
+        chosen, own = leader.run_to(call.node), follower.run_to(twin)
+        for want, got in zip(leaves(chosen), leaves(own), strict=True):
+            if _is_chosen(want, chosen):
+                skips = readings.later(bool, _skips_a_step(call, want, got))
+                choices.append(
+                    _Choice(call.node, _overrule(want, got, rerun.metric.tolerance, readings), skips, operands)
+                )
+    outputs = deviations(rerun.reference.results, follower.finish(), readings)
     differing = [choice for choice in choices if choice.share_that_differs()]
-    shares = largest((choice.node, choice.share_that_differs) for choice in differing)
-    return SharedChoices(outputs(), shares, all(choice.is_near_tie(bounds) for choice in differing))
+    are_near_ties = differing and all(choice.is_near_tie(rerun.metric) for choice in differing)
+    return outputs if are_near_ties else None, largest((choice.node, choice.share_that_differs) for choice in differing)
 
 
 def _is_chosen(leaf: Any, result: Any) -> bool:

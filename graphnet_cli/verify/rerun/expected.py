@@ -13,7 +13,7 @@ import torch
 
 from graphnet_cli.run.readings import Figure, Later, Readings
 from graphnet_cli.sample.infinity import INFINITE
-from graphnet_cli.verify.verdict import Deviation
+from graphnet_cli.verify.metric import Deviation
 
 UNRELATED = Deviation(1.0, math.inf)
 WORTH_A_PEAK = 1e3  # a norm bounds the peak, and a bound this far from any dtype's end saves a pass over the tensor
@@ -128,6 +128,13 @@ def deviation(expected: Any, actual: Any, readings: Readings) -> Later[Deviation
         return lambda: UNRELATED
     count, differing = expected.numel(), (expected != actual.to(expected.device)).sum()
     return readings.later(lambda wrong: Deviation(wrong / count, math.inf) if wrong else Deviation(), differing)
+
+
+def deviations(expected: list[Any], actual: list[Any], readings: Readings) -> list[Deviation | None]:
+    """For each of a graph's results. One that is NaN in the original has nothing to say."""
+    found = [deviation(want, got, readings) for want, got in zip(expected, actual, strict=True)]
+    has_nan = (isinstance(want, Expected) and want.extent().has_nan for want in expected)
+    return [None if is_nan else off() for is_nan, off in zip(has_nan, found, strict=True)]
 
 
 def is_continuous(value: object) -> bool:

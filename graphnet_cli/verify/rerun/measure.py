@@ -1,178 +1,155 @@
 """Run converted graphs beside their original, node by node on the same values, and measure as they go.
 
-Every figure is keyed by the original's node, and is the worst of the draws. All are read back at the end, at once.
+On a GPU no figure is read until all cases have run, so `measure` returns a function that reads them.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-import torch
 from torch.fx import Node
 
+from graphnet_cli.diagnostics import Finding
+from graphnet_cli.graph.tail import tail_of
 from graphnet_cli.inputs.arguments import Arguments
-from graphnet_cli.inputs.typed_sample import TypedSample
-from graphnet_cli.inputs.values import Values
 from graphnet_cli.ops.calls import Call, TensorType
 from graphnet_cli.run.interpreter import Crash, Interpreter
-from graphnet_cli.run.readings import Later, Readings, largest
+from graphnet_cli.run.readings import Later, Readings
 from graphnet_cli.sample.sample import arguments_of
-from graphnet_cli.verify.rerun.addends import Addends
-from graphnet_cli.verify.rerun.expected import Expected, Extent, deviation, expected_of, is_continuous
-from graphnet_cli.verify.rerun.poles import error_toward_the_pole, steep_operand
-from graphnet_cli.verify.rerun.whole_numbers import WholeNumbers
+from graphnet_cli.verify.metric import Metric
+from graphnet_cli.verify.rerun.choices import is_choice
+from graphnet_cli.verify.rerun.expected import Expected, Extent, expected_of, is_continuous
+from graphnet_cli.verify.rerun.floor import Floor
+from graphnet_cli.verify.rerun.outputs import measure_outputs
+from graphnet_cli.verify.rerun.parts import worst_of, worst_part
+from graphnet_cli.verify.rerun.record import Reference, Rerun
+from graphnet_cli.verify.static.accumulation import overlong_sum
 from graphnet_cli.verify.static.pairing import PairedGraph
-from graphnet_cli.verify.verdict import Deviation
-
-Deviations = list[Deviation | None]  # for each result
+from graphnet_cli.verify.verdict import Evidence, OutputEvidence, Part
 
 
-@dataclass(eq=False)
-class Reference:
-    """What the original did."""
-
-    draws: Sequence[Values]
-    whole_numbers: WholeNumbers
-    addends: Addends
-    results: list[list[Any]] = field(default_factory=list)  # of each draw, from `expected_of`
-    peaks: dict[Node, float] = field(default_factory=dict)
-    rms: dict[Node, float] = field(default_factory=dict)
-    first_non_finite: Node | None = None
-    crash: Crash | None = None
-
-    def note(self, node: Node, peak: float, rms: float) -> None:
-        self.peaks[node], self.rms[node] = max(peak, self.peaks.get(node, 0.0)), max(rms, self.rms.get(node, 0.0))
-
-
-@dataclass
-class Comparison:
-    """How one conversion differed. A node's error includes all that came before it, and is infinite at an overflow."""
-
-    errors: dict[Node, float] = field(default_factory=dict)
-    steep_errors: dict[Node, float] = field(default_factory=dict)  # see `poles`
-    outputs: Deviations = field(default_factory=list)
-    crash: Crash | None = None
-
-    @property
-    def overflow(self) -> Node | None:
-        return next((node for node, error in self.errors.items() if math.isinf(error)), None)
-
-
-def measure(
-    original: TypedSample, pairs: Sequence[PairedGraph], draws: Sequence[Values], device: torch.device
-) -> tuple[Reference, list[Comparison]]:
-    reference = Reference(draws, WholeNumbers(original.typed), Addends(original.typed))
-    for node in arguments_of(original.sample.graph):
-        if original.typed.calls[node].dtype:
-            reference.note(node, *original.inputs.extent(str(node.target), draws[0]))
-    readings = Readings(device)
-    followers = [_Follower(pair, readings) for pair in pairs]
-    extents: list[tuple[Node, Later[Extent]]] = []
+def measure(arguments: Arguments, pairs: Mapping[PairedGraph, Metric], readings: Readings) -> Later[list[Rerun]]:
+    typed, reference = arguments.original.typed, Reference(arguments.case)
+    leader, choices = (
+        arguments.interpreter(arguments.original),
+        [call.node for call in filter(is_choice, typed.float_operations)],
+    )
+    tail = tail_of(typed) | tail_of(typed, choices) if typed.flops else None
+    followers = [_Follower(pair, metric, arguments, tail, readings) for pair, metric in pairs.items()]
+    extents: dict[Node, Later[Extent]] = {}
     try:
-        for values in draws:
-            _run_side_by_side(Arguments(original, values, device), followers, reference, extents, readings)
+        for call in arguments.steps():
+            for follower in followers if not leader.vmaps else ():
+                follower.compare_operands(call, leader.value_of)
+            value, expected = leader.run_to(call.node), None
+            if is_continuous(value) and not leader.vmaps and not _is_a_view(call, leader):  # in vmap, none can be read
+                expected = Expected.of(value, readings)
+                extents[call.node] = expected.extent
+            leader.release()
+            for follower in followers:
+                follower.compare(call.node, value, expected)
+        reference.results = [expected_of(result, readings) for result in leader.finish()]
+        for follower in followers:
+            follower.compare_results(reference.results)
     except Crash as crash:
         reference.crash = crash
-    for node, extent_of in extents:
-        extent = extent_of()
-        reference.note(node, extent.peak, extent.rms)
-        if not reference.first_non_finite and extent.has_exploded:
-            reference.first_non_finite = node
-    return reference, [follower.comparison() for follower in followers]
+
+    def read() -> list[Rerun]:
+        for node in arguments_of(typed.graph):
+            if typed.calls[node].dtype:
+                reference.peaks[node], reference.rms[node] = reference.case.extent(str(node.target))
+        for node, extent in ((node, extent_of()) for node, extent_of in extents.items()):
+            reference.peaks[node], reference.rms[node] = extent.peak, extent.rms
+            reference.first_non_finite = reference.first_non_finite or (node if extent.has_exploded else None)
+        return [follower.rerun(reference) for follower in followers]
+
+    return read
 
 
-def worst_deviations(
-    so_far: Later[Deviations], expected: list[Any], actual: list[Any], readings: Readings
-) -> Later[Deviations]:
-    """Adds one draw; the first is added to `list`. A result that is NaN in the original has nothing to say."""
-    extents = [want.extent if isinstance(want, Expected) else None for want in expected]
-    deviations = [deviation(want, got, readings) for want, got in zip(expected, actual, strict=True)]
-
-    def worst() -> Deviations:
-        found = [None if size and size().has_nan else item() for size, item in zip(extents, deviations, strict=True)]
-        pairs = zip(so_far() or found, found, strict=True)
-        return [old.worst_with(new) if old and new else old or new for old, new in pairs]
-
-    return worst
-
-
-def _holds_something_new(call: Call, sample: TypedSample) -> bool:
-    """False for a view of a tensor."""
-    return not (call.is_view and call.view_of and isinstance(sample.typed.calls[call.view_of].result, TensorType))
-
-
-def _run_side_by_side(
-    arguments: Arguments,
-    followers: list["_Follower"],
-    reference: Reference,
-    extents: list[tuple[Node, Later[Extent]]],
-    readings: Readings,
-) -> None:
-    leader = arguments.interpreter(arguments.original)
-    for follower in followers:
-        follower.start(arguments)
-    for call in arguments.steps():
-        node, expected = call.node, None
-        if not leader.vmaps:  # inside vmap no value can be read
-            reference.whole_numbers.watch(call, leader.value_of, readings)
-            reference.addends.watch(call, leader.value_of, readings)
-            if operand := steep_operand(call):
-                for follower in followers:
-                    follower.compare_operand(call, operand, leader.value_of(operand))
-        value = leader.run_to(node)
-        if is_continuous(value) and not leader.vmaps and _holds_something_new(call, arguments.original):
-            expected = Expected.of(value, readings)
-            extents.append((node, expected.extent))
-        leader.release()
-        for follower in followers:
-            follower.compare(node, expected)
-    reference.results.append([expected_of(result, readings) for result in leader.finish()])
-    for follower in followers:
-        follower.compare_results(reference.results[-1])
+def _is_a_view(call: Call, leader: Interpreter) -> bool:
+    return bool(call.is_view and call.view_of and isinstance(leader.typed.calls[call.view_of].result, TensorType))
 
 
 class _Follower:
-    """A converted graph, kept in step with the original until it raises."""
+    """A converted graph, kept in step with the original until it raises. One that has no original is the leader."""
 
-    interpreter: Interpreter
-
-    def __init__(self, pair: PairedGraph, readings: Readings) -> None:
-        self.pair, self.readings = pair, readings
-        self.errors: list[tuple[Node, Later[float]]] = []
-        self.steep_errors: list[tuple[Node, Later[float]]] = []
-        self.outputs: Later[Deviations] = list
+    def __init__(
+        self, pair: PairedGraph, metric: Metric, arguments: Arguments, tail: set[Node] | None, readings: Readings
+    ) -> None:
+        self.pair, self.metric, self.arguments, self.readings = pair, metric, arguments, readings
+        self.interpreter = arguments.interpreter(pair.converted) if pair.has_original else None
+        self.floor = Floor(arguments, tail) if tail is not None and pair.has_original else None
+        self.errors: dict[Node, Later[float]] = {}
+        self.long_sums: dict[Node, Finding] = {}
+        self.choices: dict[Node, list[Later[Part]]] = {}
+        self.outputs: list[Later[OutputEvidence]] = []
         self.crash: Crash | None = None
 
-    def start(self, arguments: Arguments) -> None:
-        self.interpreter = arguments.interpreter(self.pair.converted)
+    def compare_operands(self, call: Call, value_of: Callable[[Node], Any]) -> None:
+        """Before the call runs: how many terms a sum's index gives it, and the values that a choice is made from."""
+        twin = self.pair.partners.get(call.node)
+        if twin and (found := overlong_sum(self.pair.twin(call.node), call, value_of, self.metric.tolerance)):
+            self.long_sums[call.node] = found
+        if not (twin and self.interpreter and self.floor and call.node in self.floor.tail and is_choice(call)):
+            return
+        if not self.crash and self._unless_it_raises(partial(self.interpreter.stop_before, twin)):
+            self.choices[call.node] = [
+                worst_part(
+                    value_of(ours),
+                    self.interpreter.value_of(theirs),
+                    self.floor.value_of(ours),
+                    self.metric.ruin_tolerance,
+                    self.readings,
+                )
+                for ours, theirs in self.pair.operands(call)
+                if is_continuous(value_of(ours)) and ours in call.floats and ours not in self.pair.incomparable
+            ]
 
-    def compare(self, node: Node, expected: Expected | None) -> None:
-        if self._reaches(node) and node.op != "output":
-            actual = self._unless_it_raises(self.interpreter.run_to, self.pair.partners[node])
-            if expected and is_continuous(actual) and node not in self.pair.incomparable:
-                self.errors.append((node, expected.error_of(actual, self.readings)))
-            self.interpreter.release()
-
-    def compare_operand(self, call: Call, operand: Node, expected: torch.Tensor) -> None:
-        node = call.node
-        if self._reaches(node) and self._unless_it_raises(self.interpreter.stop_before, self.pair.partners[node]):
-            actual = self.interpreter.value_of(dict(self.pair.operands(call))[operand])
-            self.steep_errors.append((node, error_toward_the_pole(call, expected, actual, self.readings)))
+    def compare(self, node: Node, exact: Any, expected: Expected | None) -> None:
+        if not self.interpreter or self.crash or node.op == "output":
+            return
+        twin = self.pair.partners.get(node)
+        actual: Any = self._unless_it_raises(partial(self.interpreter.run_to, twin)) if twin else None
+        if expected and is_continuous(actual) and node not in self.pair.incomparable:
+            self.errors[node] = expected.error_of(actual, self.readings)
+        try:
+            if self.floor:
+                self.floor.follow(node, exact, actual)
+        except Crash:  # a threshold has picked another number of elements. The original then stands for the floor
+            self.floor = None
+        self.interpreter.release()
 
     def compare_results(self, expected: list[Any]) -> None:
-        if not self.crash and (actual := self._unless_it_raises(self.interpreter.finish)):
-            self.outputs = worst_deviations(self.outputs, expected, actual, self.readings)
+        actual = self._unless_it_raises(self.interpreter.finish) if self.interpreter and not self.crash else None
+        floor = None
+        with suppress(Crash):
+            floor = self.floor.finish() if self.floor and not self.crash else None
+        if not self.crash:
+            self.outputs = measure_outputs(
+                self.pair, self.metric, self.arguments, expected, actual, floor, self.readings
+            )
+        self.interpreter = self.floor = None  # with their results, which may be large
 
-    def comparison(self) -> Comparison:
-        return Comparison(largest(self.errors), largest(self.steep_errors), self.outputs(), self.crash)
+    def rerun(self, reference: Reference) -> Rerun:
+        errors, outputs = {node: error() for node, error in self.errors.items()}, tuple(item() for item in self.outputs)
+        overflowed = any(
+            map(math.isinf, (*errors.values(), *(item.deviation.error for item in outputs if item.deviation)))
+        )
+        evidence = Evidence(
+            outputs,
+            crashed=bool(self.crash) and not overflowed,  # an index made of NaN, say, is the overflow's doing
+            original_crashed=bool(reference.crash) and not self.crash,
+            has_long_sum=bool(self.long_sums),
+            overflowed=overflowed,
+        )
+        ruined = {node: part for node, parts in self.choices.items() if (part := worst_of(parts)).share > 1}
+        return Rerun(self.pair, self.metric, reference, evidence, errors, self.crash, self.long_sums, ruined)
 
-    def _reaches(self, node: Node) -> bool:
-        return not self.crash and node in self.pair.partners
-
-    def _unless_it_raises(self, step: Callable[..., Any], *arguments: Any) -> Any:
+    def _unless_it_raises(self, step: Callable[[], Any]) -> Any:
         try:
-            return step(*arguments)
+            return step()
         except Crash as crash:
             self.crash = crash
             return None

@@ -1,24 +1,27 @@
 """Questions to the original alone. Each reruns it with one thing changed, and tells how far its results move."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import torch
 from torch.fx import Node
 
 from graphnet_cli.graph.flow import sources, upstream
+from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.graph.program import Program
 from graphnet_cli.inputs.arguments import Arguments, Edit
-from graphnet_cli.inputs.typed_sample import TypedSample
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import Call, leaves
 from graphnet_cli.run.interpreter import Crash
-from graphnet_cli.run.readings import Figure, Later, Readings
+from graphnet_cli.run.readings import Figure, Readings
 from graphnet_cli.sample.sample import arguments_of, is_weight
-from graphnet_cli.verify.rerun.expected import UNRELATED, Expected, real_values
-from graphnet_cli.verify.rerun.measure import Deviations, Reference, worst_deviations
+from graphnet_cli.verify.metric import Deviation
+from graphnet_cli.verify.rerun.expected import UNRELATED, Expected, deviations, real_values
+from graphnet_cli.verify.rerun.record import Reference
 from graphnet_cli.verify.static.constants import Changes
-from graphnet_cli.verify.verdict import Deviation
+
+Deviations = list[Deviation | None]  # for each result
 
 # Where one sharp softmax or one cancelling sum decides an output, a single rounding can leave it alone by luck.
 # Rounding the weights at these multiples of themselves gives other errors of the same size.
@@ -26,26 +29,28 @@ _ROUNDED_AT = (1.0, 0.6, 0.7, 0.8, 0.9)
 
 
 class Probes:
-    def __init__(self, original: TypedSample, reference: Reference, device: torch.device) -> None:
+    def __init__(self, original: Program, reference: Reference, device: torch.device) -> None:
         self.original, self.reference, self.device = original, reference, device
         self.by_weights: dict[tuple[torch.dtype, float], Deviations] = {}
+        self.noticed: dict[str, bool] = {}
 
     def with_rounded_weights(self, dtype: torch.dtype) -> Iterator[Deviations]:
         """The error that no conversion avoids if its matmuls are in `dtype`: the worst so far, of several roundings."""
-        records, weights, worst = self.original.inputs.records, _weights_of_matmuls(self.original), Deviations()
-        drawn = {name for name in weights if records[name].number("std") and records[name].fields.get("data") is None}
+        weights, worst = _weights_of_matmuls(self.original.typed), Deviations()
         for factor in _ROUNDED_AT:
             if (dtype, factor) not in self.by_weights:
-                names = weights if factor == 1 else drawn  # a constant may well be exact
-                self.by_weights[dtype, factor] = self._moved(partial(_rounded, names, dtype, factor), None, worst)
-            worst = self.by_weights[dtype, factor]
+                self.by_weights[dtype, factor] = self._moved(partial(_rounded, weights, dtype, factor), None)
+            moved = self.by_weights[dtype, factor]
+            worst = [
+                old.worst_with(new) if old and new else old or new
+                for old, new in zip(worst or moved, moved, strict=True)
+            ]
             yield worst
 
-    @cached_property
     def with_blank_inputs(self) -> Deviations:
         """A result that this leaves alone no longer depends on the input: the signal has died on its way."""
-        kept = {str(node.target) for node in arguments_of(self.original.sample.graph) if is_weight(node)}
-        return self._moved(lambda name, x: x if name in kept or not x.dim() else torch.zeros_like(x), UNRELATED, [])
+        kept = {str(node.target) for node in arguments_of(self.original.typed.graph) if is_weight(node)}
+        return self._moved(lambda name, x: x if name in kept or not x.dim() else torch.zeros_like(x), UNRELATED)
 
     def notices(self, changes: Changes) -> bool:
         """True if these constants change any bit of any result."""
@@ -56,36 +61,28 @@ class Probes:
                 tensor = tensor.where(tensor != old, new)
             return tensor
 
-        readings = Readings(self.device)
-        try:
-            are_same = [
-                readings.later(bool, _is_same(want, got))
-                for expected, actual in self._runs(edit, changes)
-                for want, got in zip(expected, actual, strict=True)
+        if (key := repr(changes)) not in self.noticed:
+            actual, readings = self._results(edit, changes), Readings(self.device)
+            same = [
+                readings.later(bool, _is_same(*pair))
+                for pair in zip(self.reference.results, actual or (), strict=False)
             ]
-        except Crash:
-            return True
-        return not all(is_same() for is_same in are_same)
+            self.noticed[key] = actual is None or not all(is_same() for is_same in same)
+        return self.noticed[key]
 
-    def _moved(self, edit: Edit, if_it_raises: Deviation | None, so_far: Deviations) -> Deviations:
-        readings = Readings(self.device)
-        moved: Later[Deviations] = so_far.copy
+    def _moved(self, edit: Edit, if_it_raises: Deviation | None) -> Deviations:
+        expected, actual = self.reference.results, self._results(edit)
+        return [if_it_raises] * len(expected) if actual is None else deviations(expected, actual, Readings(self.device))
+
+    def _results(self, edit: Edit, constants: Changes | None = None) -> list[Any] | None:
         try:
-            for expected, actual in self._runs(edit):
-                moved = worst_deviations(moved, expected, actual, readings)
+            return Arguments(self.original, self.reference.case, self.device).run_alone(self.original, edit, constants)
         except Crash:
-            return [if_it_raises for _ in self.reference.results[0]]
-        return moved()
-
-    def _runs(self, edit: Edit, constants: Changes | None = None) -> Iterator[tuple[list[Any], list[Any]]]:
-        for values, expected in zip(self.reference.draws, self.reference.results, strict=True):
-            arguments = Arguments(self.original, values, self.device)
-            yield expected, arguments.run_alone(arguments.interpreter(self.original, edit, constants))
+            return None
 
 
-def _weights_of_matmuls(original: TypedSample) -> set[str]:
+def _weights_of_matmuls(typed: TypedGraph) -> set[str]:
     """The arguments that a matmul or a convolution multiplies: those marked as weights, if the sample marks any."""
-    typed = original.typed
     factors = [node for call in typed.float_operations if call.name in families.HEAVY for node in _factors(call)]
     aliases = {node for node, call in typed.calls.items() if call.is_view or call.is_cast or node.op == "placeholder"}
     read = upstream(sources(typed), aliases.intersection(factors), aliases)
@@ -103,7 +100,10 @@ def _rounded(names: set[str], dtype: torch.dtype, factor: float, name: str, tens
         return tensor
     # An original that is saved in a coarser type is no more exact than that type.
     coarser = max(tensor.dtype, dtype, key=lambda kind: torch.finfo(kind).eps)
-    return tensor.to(coarser) if factor == 1 else (tensor.float() * factor).to(coarser).float().div_(factor)
+    if factor == 1 or not tensor.numel():
+        return tensor.to(coarser)
+    is_constant = tensor.amin() == tensor.amax()  # and so may well be exact
+    return tensor.where(is_constant, (tensor.float() * factor).to(coarser).float().div_(factor))
 
 
 def _is_same(want: Any, got: Any) -> Figure:

@@ -5,7 +5,6 @@ error that its operands' do not explain, and hands the rest to them. An error th
 does, thus gets little of the blame, however large it was.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -14,16 +13,22 @@ from torch.fx import Node
 from graphnet_cli.graph.flow import sources
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
-from graphnet_cli.verify.rerun.growth import carried
 
 # A small operand matters little to these. To a product, each operand's relative error counts in full.
 _SUMS = families.names("add sub rsub cat stack")
 
 
+def carried(typed: TypedGraph, measured: Mapping[Node, float]) -> dict[Node, float]:
+    """A figure for every value: views and casts, which are not measured, take their operands'."""
+    figures: dict[Node, float] = {}
+    for node, call in typed.calls.items():
+        figures[node] = measured[node] if node in measured else max(map(figures.__getitem__, call.floats), default=0.0)
+    return figures
+
+
 def error_shares(typed: TypedGraph, errors: Mapping[Node, float], rms: Mapping[Node, float]) -> dict[Node, float]:
-    """The shares add up to 1. There are none if the outputs are exact, or if a value has overflowed."""
-    if not all(map(math.isfinite, errors.values())):
-        return {}
+    """The shares add up to 1. There are none if the outputs are exact."""
+    errors = {node: min(error, 1.0) for node, error in errors.items()}  # beyond 1, nothing is left to lose
     error, size, shares = carried(typed, errors), carried(typed, rms), {}
     blame = defaultdict(float, {typed.graph.output_node(): 1.0})
     for node, read in reversed(sources(typed).items()):

@@ -12,8 +12,8 @@ from torch.fx import Node
 
 from graphnet_cli.explanation import Timing
 from graphnet_cli.graph.cut import is_call
+from graphnet_cli.graph.program import Program
 from graphnet_cli.inputs.arguments import Arguments
-from graphnet_cli.inputs.typed_sample import TypedSample
 from graphnet_cli.ops.calls import Call
 from graphnet_cli.run.interpreter import Interpreter
 
@@ -30,8 +30,8 @@ _CPU_FLAGS = {
 class _Stopwatch(Interpreter):
     is_native = True
 
-    def __init__(self, sample: TypedSample, arguments: Arguments, fastest: dict[Node, float]) -> None:
-        super().__init__(sample.typed, arguments.interpreter(sample).fetch, arguments.device, arguments.values.seed)
+    def __init__(self, program: Program, arguments: Arguments, fastest: dict[Node, float]) -> None:
+        super().__init__(program.typed, arguments.interpreter(program).fetch, arguments.device, arguments.case.seed)
         self.fastest = fastest
 
     def apply(self, call: Call, value_of: Callable[[Node], Any]) -> Any:
@@ -47,9 +47,7 @@ class _Stopwatch(Interpreter):
         return time.perf_counter()
 
 
-def time_both(
-    arguments: Arguments, converted: TypedSample, partners: Mapping[Node, Node], dtype: torch.dtype
-) -> Timing:
+def time_both(arguments: Arguments, converted: Program, partners: Mapping[Node, Node], dtype: torch.dtype) -> Timing:
     """Raises `Crash`. If the first pass runs out of time, all passes end where it did."""
     original, device = arguments.original, arguments.device
     ours, theirs = (defaultdict[Node, float](lambda: math.inf) for _ in range(2))

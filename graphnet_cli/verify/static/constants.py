@@ -10,7 +10,7 @@ import torch
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code, Finding
-from graphnet_cli.inputs.typed_sample import TypedSample
+from graphnet_cli.graph.program import Program
 from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.sample import arguments_of
 from graphnet_cli.verify.static.structure import HUGE
@@ -18,11 +18,11 @@ from graphnet_cli.verify.static.structure import HUGE
 Changes = dict[Node, dict[float, float]]  # a node of the original -> a constant of it -> what stands in its place
 
 
-def changed_data(original: TypedSample, converted: TypedSample) -> tuple[Changes, Finding | None]:
+def changed_data(original: Program, converted: Program) -> tuple[Changes, Finding | None]:
     """The huge numbers that were replaced in literal data; and the first other difference, rounding aside."""
     changes: Changes = {}
-    for node in arguments_of(original.sample.graph):
-        before, after = (side.sample.records.get(str(node.target)) for side in (original, converted))
+    for node in arguments_of(original.typed.graph):
+        before, after = (side.literals.get(str(node.target)) for side in (original, converted))
         if not before or not after or before.fields.get("data") == after.fields.get("data"):
             continue
         for old, new in zip(before.data or (), after.data or (), strict=False):
@@ -40,11 +40,21 @@ def doubtful(changes: Changes) -> Changes:
     return {node: pairs for node, pairs in finite.items() if pairs}
 
 
-def first_unjustified(changes: Changes, will_run: bool) -> tuple[Node, float, float] | None:
-    """With no rerun to show that a change is harmless, only a constant too large for float16 has reason to change."""
-    largest = torch.finfo(torch.float16).max / 2  # room for a sum
+def first_unjustified(changes: Changes, dtype: torch.dtype) -> tuple[Node, float, float] | None:
+    """With no rerun to show that a change is harmless, a constant has reason to change only if it does not fit.
+
+    One that fits may still be cut to half of the range, which leaves room for a sum.
+    """
+    largest = torch.finfo(dtype).max
     triples = ((node, old, new) for node, pairs in doubtful(changes).items() for old, new in pairs.items())
-    return None if will_run else next((triple for triple in triples if abs(triple[1]) <= largest), None)
+    return next(
+        (
+            (node, old, new)
+            for node, old, new in triples
+            if not (abs(old) > largest or abs(old) > abs(new) == largest / 2)
+        ),
+        None,
+    )
 
 
 def _is_rounding(old: float, new: float, dtype: torch.dtype) -> bool:

@@ -1,4 +1,4 @@
-"""A converted sample with each node paired with the original's, and all that can be told without running it."""
+"""A converted graph with each node paired with the original's, and all that can be told without running it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +10,11 @@ from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.graph.findings import failure_of, finding_at
 from graphnet_cli.graph.flow import downstream
 from graphnet_cli.graph.infer import TypedGraph
-from graphnet_cli.inputs.typed_sample import TypedSample
+from graphnet_cli.graph.program import Program
 from graphnet_cli.ops.calls import HALF_DTYPES, Call
-from graphnet_cli.options import dtype_name
+from graphnet_cli.options import LEAST_LOW_FLOPS, dtype_name
+from graphnet_cli.verify.metric import Metric
+from graphnet_cli.verify.static.accumulation import check_accumulation
 from graphnet_cli.verify.static.constants import Changes, changed_data, doubtful, first_unjustified
 from graphnet_cli.verify.static.contracts import check_contracts
 from graphnet_cli.verify.static.structure import is_transparent, match_graphs, operands_in_order
@@ -20,10 +22,15 @@ from graphnet_cli.verify.static.structure import is_transparent, match_graphs, o
 
 @dataclass(frozen=True, eq=False)
 class PairedGraph:
-    original: TypedSample
-    converted: TypedSample
+    original: Program
+    converted: Program
     partners: dict[Node, Node]  # by the original's node; casts have none
     changed: Changes
+
+    @property
+    def has_original(self) -> bool:
+        """A graph that has none is paired with itself."""
+        return self.original is not self.converted
 
     def twin(self, node: Node) -> Call:
         """The converted call that stands for a node of the original, or for what that node casts."""
@@ -76,29 +83,47 @@ def cast_chain(node: Node, typed: TypedGraph) -> list[torch.dtype]:
     return [call.dtype for call in reversed(chain) if call.dtype]
 
 
-def pair_up(original: TypedSample, converted: TypedSample, will_run: bool) -> tuple[PairedGraph, Finding | None]:
-    """With the first fault that needs no values: a broken contract, a call that raises, or another graph."""
+def pair_up(
+    original: Program | None, converted: Program, metric: Metric, will_run: bool
+) -> tuple[PairedGraph, Finding | None]:
+    """With the first finding that needs no values. A fault of the conversion outweighs an original that raises."""
+    typed = converted.typed
+    if original is None:
+        pair = PairedGraph(converted, converted, {node: node for node in typed.calls}, {})
+        finding = check_contracts(typed) or failure_of(typed, Code.CRASH)
+    else:
+        pair, finding = _paired(original, converted)
+    is_rerun = will_run and not pair.original.typed.failure
+    if not finding and not is_rerun and (unjustified := first_unjustified(pair.changed, metric.dtype)):
+        node, old, new = unjustified
+        finding = finding_at(pair.twin(node), Code.GRAPH_CHANGED, f"the constant {old:g} has become {new:g}")
+    finding = finding or failure_of(pair.original.typed, Code.ORIGINAL_CRASHES, "the original raises: ")
+    finding = finding or (None if metric.may_stay_wide else check_dtype(typed, metric.dtype))
+    return pair, finding or (None if is_rerun else check_accumulation(typed, metric.tolerance))
+
+
+def _paired(original: Program, converted: Program) -> tuple[PairedGraph, Finding | None]:
+    """With a broken contract, a call that raises, or a difference between the graphs."""
     match = match_graphs(original.typed, converted.typed)
     data, other_data = changed_data(original, converted)
-    pair = PairedGraph(original, converted, match.partners, match.changed | data)
     finding = check_contracts(converted.typed)
     if finding is None and converted.typed.failure:
         failed = converted.typed.failure[0]
         if not original.typed.failure or match.partners.get(original.typed.failure[0]) is not failed:
             finding = match.difference or failure_of(converted.typed, Code.CRASH)
-    finding = finding or match.difference or other_data
-    if not finding and (unjustified := first_unjustified(pair.changed, will_run)):
-        node, old, new = unjustified
-        finding = finding_at(pair.twin(node), Code.GRAPH_CHANGED, f"the constant {old:g} has become {new:g}")
-    return pair, finding
+    pair = PairedGraph(original, converted, match.partners, match.changed | data)
+    return pair, finding or match.difference or other_data
 
 
 def check_dtype(typed: TypedGraph, dtype: torch.dtype) -> Finding | None:
-    """A sample has to be in the dtype that it is marked with. Only one without matmuls may be wholly wide."""
-    calls = typed.calls.values()
-    witnesses = [call for call in calls if call.flops] or [call for call in calls if call.dtype in HALF_DTYPES]
-    if not witnesses or any(call.dtype == dtype for call in witnesses):
+    """More than a token has to be in its dtype. Only a graph with no FLOPs may be wholly wide."""
+    if typed.flops and (share := typed.flops_share(dtype)) < LEAST_LOW_FLOPS:
+        call = max((call for call in typed.float_operations if call.dtype != dtype), key=lambda call: call.flops)
+        what = f"only {share:.2g} of the FLOPs run" if share else "no matmul or convolution runs"
+    elif not typed.flops and (halves := [call for call in typed.float_calls if call.dtype in HALF_DTYPES]):
+        if any(call.dtype == dtype for call in halves):
+            return None
+        call, what = halves[0], "no value is"
+    else:
         return None
-    call = max(witnesses, key=lambda call: call.flops)
-    what = "no matmul or convolution runs" if call.flops else "no value is"
     return finding_at(call, Code.NOT_CONVERTED, f"{what} in {dtype_name(dtype)}; this is {dtype_name(call.dtype)}")

@@ -1,0 +1,132 @@
+"""The one draw on which GraphNet's compiler benchmark runs a sample, bit for bit.
+
+One NumPy generator makes all tensors, in the order of their classes' names: first the integers that have both bounds,
+then the rest. A graph reads them in another order, so each tensor's place in the stream is worked out beforehand.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from graphnet_cli.graph.program import Program
+from graphnet_cli.inputs.case import Case
+from graphnet_cli.inputs.drawn import FARTHEST_DRAW, extent_of_literal
+from graphnet_cli.inputs.normal_stream import NormalStream, seeded_stream
+from graphnet_cli.inputs.sized import literal
+from graphnet_cli.run.placement import HOST, upload
+from graphnet_cli.sample.folder import INPUTS, WEIGHTS
+from graphnet_cli.sample.records import Record
+from graphnet_cli.sample.sample import Sample, arguments_of, is_size
+
+MOST_PARAMETERS = 10**9  # drawing more would take minutes
+_SEED, _SCALE, _BOUND = 123, 0.2, 100
+_INTEGERS = (torch.int8, torch.int16, torch.int32, torch.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark(Case):
+    kind = "benchmark"
+    records: dict[str, Record]  # in the order in which they are drawn
+    compares: bool = False  # false to look only for results that are not finite, or all zeros
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    @classmethod
+    def of(cls, sample: Sample, compares: bool) -> "Benchmark":
+        files = ([sample.records[name] for name in sample.meta_files[file]] for file in (INPUTS, WEIGHTS))
+        ordered = (record for records in files for record in sorted(records, key=lambda record: record.class_name))
+        sizes: dict[str, Any] = {}
+        case = cls({record.name: record for record in ordered}, compares, sizes=sizes, seed=_SEED, scale=_SCALE)
+        for name in (str(node.target) for node in arguments_of(sample.graph) if is_size(node)):
+            sizes[name] = case.tensor(name, HOST)  # as recorded, whatever was traced, and as a tensor
+        return case
+
+    def tensor(self, name: str, device: torch.device) -> torch.Tensor:
+        return upload(self._made(self.records[name], None), device)
+
+    def own_tensor(self, converted: Program, name: str, device: torch.device) -> torch.Tensor:
+        record = converted.literals.get(name) or self.records[name].updated(dtype=str(converted.dtype_of(name)))
+        return upload(self._made(record, converted), device)
+
+    def extent(self, name: str) -> tuple[float, float]:
+        record = self.records[name]
+        if record.data is not None:
+            return extent_of_literal(record)
+        mean, spread = abs(record.number("mean") or 0.0), _SCALE * abs(record.number("std") or 0.0)
+        return min(mean + FARTHEST_DRAW * spread, _BOUND), min(math.hypot(mean, spread), _BOUND)
+
+    def _made(self, record: Record, program: Program | None) -> torch.Tensor:
+        if _is_bounded_integer(record):
+            return self._integers[0][record.name]
+        if record.data is not None:
+            return literal(record)
+        stream, place = self._places[record.name]
+        if record.dtype == torch.bool:
+            return torch.tensor(stream.generator_at(place).random_sample(record.shape) > 0.5)
+        tensor, std, mean = (
+            torch.empty(record.shape, dtype=record.dtype),
+            _std(record),
+            record.fields.get("mean") or 0.0,
+        )
+        flat, done = tensor.view(-1), 0
+        for block in stream.read(place, len(flat)) if std else [np.zeros(len(flat))]:
+            flat[done : done + len(block)] = torch.from_numpy(block).mul_(std).mul_(_SCALE).add_(mean)
+            done += len(block)
+        if (bounds := (record.fields.get("min_val"), record.fields.get("max_val"))) != (None, None):
+            tensor = tensor.clamp(*bounds)
+        farthest = max(abs(mean) + 2 * FARTHEST_DRAW * _SCALE * abs(std), *(abs(bound or 0) for bound in bounds))
+        if not record.dtype.is_floating_point or farthest < _BOUND:
+            return tensor
+        if not (is_finite := tensor.isfinite()).all():
+            tensor = tensor.where(is_finite, self._stand_in(record.name, program))
+        return tensor.clamp_(-_BOUND, _BOUND)
+
+    def _stand_in(self, name: str, program: Program | None) -> torch.Tensor:
+        """The noise that replaces inf and NaN. torch's generator has made as much for every earlier float tensor."""
+        generator = torch.Generator().manual_seed(_SEED)
+        for record in (self.records[earlier] for earlier in self._places):
+            if record.dtype.is_floating_point:
+                dtype = program.dtype_of(record.name) if program and record.name in program.arguments else record.dtype
+                noise = torch.randn(record.shape, dtype=dtype, generator=generator)
+            if record.name == name:
+                break
+        return 0.01 * noise
+
+    @cached_property
+    def _integers(self) -> tuple[dict[str, torch.Tensor], NormalStream]:
+        """With the stream as they leave it."""
+        generator, drawn = np.random.RandomState(_SEED), {}
+        for record in filter(_is_bounded_integer, self.records.values()):
+            numbers = generator.randint(record.fields["min_val"], record.fields["max_val"] + 1, record.shape)
+            drawn[record.name] = torch.tensor(numbers).to(record.dtype)
+        is_untouched = all(
+            self.records[name].fields["min_val"] == self.records[name].fields["max_val"] for name in drawn
+        )
+        return drawn, seeded_stream(_SEED) if is_untouched else NormalStream(generator.get_state())
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[NormalStream, int]]:
+        places, stream, place = {}, self._integers[1], 0
+        for name, record in self.records.items():
+            if record.fields.get("data") is None and not _is_bounded_integer(record):
+                places[name] = stream, place
+                if record.dtype == torch.bool:  # uniform numbers, after which the normal ones are others
+                    generator = stream.generator_at(place)
+                    generator.random_sample(record.shape)
+                    stream, place = NormalStream(generator.get_state()), 0
+                elif _std(record):
+                    place += math.prod(record.shape)
+        return places
+
+
+def _std(record: Record) -> float:
+    std = record.fields.get("std", 1.0)
+    return 0.1 if std is None else float(std)
+
+
+def _is_bounded_integer(record: Record) -> bool:
+    return record.dtype in _INTEGERS and None not in (record.number("min_val"), record.number("max_val"))

@@ -1,0 +1,76 @@
+"""A sample's arguments at the sizes asked for."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+
+from graphnet_cli.graph.sizes import Binding
+from graphnet_cli.sample.records import Record
+from graphnet_cli.sample.sample import Sample, arguments_of, is_size
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Literal data is extended only when its tensor is made, so that a size too large to run costs nothing."""
+
+    records: dict[str, Record]  # of the tensors as recorded, in the order of `forward`
+    shapes: dict[str, tuple[int, ...]]
+    sizes: dict[str, int]
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.records)}
+
+    def resized(self, name: str) -> Record:
+        record, shape = self.records[name], self.shapes[name]
+        if shape == record.shape:
+            return record
+        if record.data is not None:
+            return record.updated(shape=list(shape), data=extended(literal(record), shape).flatten().tolist())
+        lengths = {old: new for old, new in zip(record.shape, shape, strict=True) if old != new}
+        count = (record.number("max_val") or 0) + 1
+        if not record.dtype.is_floating_point and count in lengths and count > 2:
+            record = record.updated(max_val=lengths[int(count)] - 1)  # indices into the axis that was resized
+        return record.updated(shape=list(shape))
+
+
+def inputs_of(sample: Sample, binding: Binding, dims: Mapping[str, int]) -> Inputs:
+    """Raises a `SampleError` with the code `size-fixed` if the sample's constraints rule out `dims`."""
+    arguments, constraints = arguments_of(sample.graph), sample.constraints
+    records = {str(node.target): sample.records[str(node.target)] for node in arguments if not is_size(node)}
+    shapes = {name: record.shape for name, record in records.items()}
+    if dims:
+        symbols = constraints.examples | dict(dims)
+        constraints.check_relations(symbols)
+        for name in constraints.shapes.keys() & records.keys():
+            if len(constraints.shapes[name]) == len(shapes[name]):
+                shapes[name] = tuple(constraints.shape_at(name, symbols))
+    sizes = {
+        name: shapes[binding[name][0]][binding[name][1]] if name in binding else _recorded_size(sample.records[name])
+        for name in (str(node.target) for node in arguments if is_size(node))
+    }
+    return Inputs(records, shapes, sizes)
+
+
+def literal(record: Record) -> torch.Tensor:
+    return torch.tensor(record.data, dtype=record.dtype).reshape(record.shape)
+
+
+def extended(data: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    """Positions go on counting; anything else, such as tokens or a mask, repeats."""
+    for axis, (length, size) in enumerate(zip(data.shape, shape, strict=True)):
+        if length != size:
+            index = torch.arange(size, device=data.device)
+            counts = data.dtype != torch.bool and length > 2 and bool((data.diff(dim=axis) == 1).all())
+            data = data.index_select(axis, index % length)
+            if counts:
+                data = (data.movedim(axis, -1) + index // length * length).movedim(-1, axis).to(data.dtype)
+    return data
+
+
+def _recorded_size(record: Record) -> int:
+    size = (record.data or [record.number("min_val") or 0])[0]
+    return int(size) if math.isfinite(size) else 0

@@ -1,0 +1,43 @@
+"""The cases that a command's options ask for, with what its row has to say of them."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from graphnet_cli.diagnostics import Finding
+from graphnet_cli.inputs.benchmark import MOST_PARAMETERS, Benchmark
+from graphnet_cli.inputs.case import Case
+from graphnet_cli.inputs.cases import cases_of
+from graphnet_cli.inputs.typed_sample import TypedSample, resize
+from graphnet_cli.options import HALF_NAMES, Options
+from graphnet_cli.run.memory import check_fits
+from graphnet_cli.sample.sample import Sample
+from graphnet_cli.sample.stored import Tensors
+
+
+def cases_for(
+    recorded: TypedSample, options: Options, device: torch.device, converted_values: Tensors | None = None
+) -> tuple[list[Case], Finding | None, tuple[str, ...]]:
+    """With what rules out the sizes of `--dim`. The files keep the recorded sizes, so those are always among them."""
+    resized, size_finding = resize(recorded, options.dims)
+    samples = [] if options.check == "static" else [recorded] if resized is recorded else [recorded, resized]
+    if len(samples) > 1:
+        check_fits([resized.typed, resized.typed], device)
+    return (
+        [case for sample in samples for case in cases_of(sample, options.seed, converted_values)],
+        size_finding,
+        resized.notes,
+    )
+
+
+def with_the_benchmark(
+    cases: Sequence[Case], original: Sample, dtype: str, options: Options
+) -> tuple[list[Case], tuple[str, ...]]:
+    """float16 is the dtype that overflows there. A sample with stored values is judged on those."""
+    is_wanted = options.benchmark or (not original.values and (dtype == "float16" or options.strict))
+    if not cases or dtype not in HALF_NAMES or not is_wanted:
+        return list(cases), ()
+    if sum(math.prod(record.shape) for record in original.records.values()) > MOST_PARAMETERS:
+        return list(cases), (f"not tried on the benchmark's values, since it has over {MOST_PARAMETERS:,} parameters",)
+    return [*cases, Benchmark.of(original, options.benchmark)], ()

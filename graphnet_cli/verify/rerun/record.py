@@ -1,0 +1,107 @@
+"""What one run beside the original has measured. Every figure is keyed by the original's node."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.diagnostics import Code, Finding
+from graphnet_cli.inputs.case import Case
+from graphnet_cli.run.interpreter import Crash
+from graphnet_cli.verify.metric import Metric
+from graphnet_cli.verify.rerun.shares import carried, error_shares
+from graphnet_cli.verify.static.pairing import PairedGraph
+from graphnet_cli.verify.verdict import Evidence, Part, decide, decide_output
+
+
+@dataclass(eq=False)
+class Reference:
+    """What the original did on one case."""
+
+    case: Case
+    results: list[Any] = field(default_factory=list)  # from `expected_of`
+    peaks: dict[Node, float] = field(default_factory=dict)
+    rms: dict[Node, float] = field(default_factory=dict)
+    first_non_finite: Node | None = None
+    crash: Crash | None = None
+
+
+@dataclass(frozen=True)
+class Rerun:
+    pair: PairedGraph
+    metric: Metric
+    reference: Reference
+    evidence: Evidence
+    errors: dict[Node, float]  # each includes all that came before it, and is infinite at an overflow
+    crash: Crash | None = None
+    long_sums: dict[Node, Finding] = field(default_factory=dict)
+    ruined_choices: dict[Node, Part] = field(default_factory=dict)  # made from values of which a part is ruined
+    differing_choices: dict[Node, float] = field(default_factory=dict)
+    inaccurate_node: tuple[Node, float] | None = None
+
+    @property
+    def case(self) -> Case:
+        return self.reference.case
+
+    @cached_property
+    def code(self) -> Code | None:
+        return decide(self.evidence, self.metric)
+
+    @property
+    def output_codes(self) -> list[Code | None]:
+        return [decide_output(item, self.evidence.nodes_are_accurate, self.metric) for item in self.evidence.outputs]
+
+    @property
+    def error(self) -> float:
+        return max((item.deviation.error for item in self.evidence.outputs if item.deviation), default=0.0)
+
+    @property
+    def share(self) -> float:
+        """Of what is allowed, for the result that takes most as a whole."""
+        return max((self.metric.share(item.deviation) for item in self.evidence.outputs if item.deviation), default=0.0)
+
+    @property
+    def has_only_a_ruined_part(self) -> bool:
+        return self.code is Code.INACCURATE and self.share <= 1
+
+    @property
+    def ruined_choice(self) -> Node | None:
+        """The first that differs from the original's for that reason, and so not among near ties."""
+        return next((node for node in self.differing_choices if node in self.ruined_choices), None)
+
+    @cached_property
+    def shares(self) -> dict[Node, float]:
+        """Each node's share of the results' error."""
+        return error_shares(self.pair.original.typed, self.errors, self.reference.rms)
+
+    @property
+    def overflow(self) -> Node | None:
+        return next((node for node, error in self.errors.items() if math.isinf(error)), None)
+
+    @property
+    def exceeds_range(self) -> bool:
+        """True if an overflow is a matter of size, as against a division by a value that was rounded to zero."""
+        if self.code is not Code.NON_FINITE:
+            return False
+        end = torch.finfo(self.metric.dtype).max / (1 + self.metric.tolerance)
+        return self.reference.first_non_finite is not None or bool(self.peaks_above(end))
+
+    def peaks_above(self, limit: float) -> dict[Node, float]:
+        """Of the values that the conversion rounds. One that stays float32 may be as large as it likes."""
+        if max(self.reference.peaks.values(), default=0.0) <= limit:
+            return {}
+        measured = {node: peak * (node not in self.pair.incomparable) for node, peak in self.reference.peaks.items()}
+        peaks = carried(self.pair.original.typed, measured)
+        return {node: peak for node, peak in peaks.items() if peak > limit and self.pair.is_rounded(node)}
+
+    @property
+    def underflow(self) -> Node | None:
+        """The first value that is off, and too small for its dtype to hold with all its digits."""
+        for node, error in self.errors.items():
+            dtype = self.pair.twin(node).dtype
+            if error > self.metric.tolerance and dtype and 0 < self.reference.rms[node] < torch.finfo(dtype).tiny:
+                return node
+        return None

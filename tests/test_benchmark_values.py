@@ -1,0 +1,86 @@
+"""The values of GraphNet's compiler benchmark: their bits, and what they decide."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from builders import BF16, CPU, FP16, PLAIN, W, convert, converted, files, parse, size, tensor
+
+from graphnet_cli.inputs import normal_stream
+from graphnet_cli.inputs.benchmark import Benchmark
+from graphnet_cli.pipeline import cases
+
+# At a fifth of the std, the denominator comes close enough to zero to overflow float16.
+OVERFLOWS_THERE = files(
+    "gain = (1 / x.std()).pow(8)\nreturn (F.layer_norm(x @ w * gain, (16,)) @ w,)", x=tensor(64, 16), w=W
+)
+
+
+def chain(layers):
+    return files(f"return (x{' @ w' * layers},)")
+
+
+def noise(generator, std, *shape):
+    return torch.tensor(generator.standard_normal(shape) * std * 0.2)
+
+
+@pytest.mark.parametrize("kept_blocks", [0, 1, 100])
+def test_tensors_are_one_stream_in_the_order_of_their_classes(kept_blocks, monkeypatch):
+    monkeypatch.setattr(normal_stream, "_BLOCK", 16)
+    monkeypatch.setattr(normal_stream, "_KEPT_BLOCKS", kept_blocks)
+    arguments = {
+        "e": tensor(7, 5, mean=0.25, std=3.0, min_val=0.0),
+        "z": tensor(9, dtype="int64", min_val=3, max_val=800),
+        "d": tensor(3, dtype="bool"),
+        "c": tensor(33, dtype=BF16, std=900.0),
+        "b": tensor(2, data=[1e4, 2.0]),
+        "a": tensor(4, mean=1.5, std=0.0),
+        "s0": size(4),
+    }
+    case = Benchmark.of(parse(files("return (a,)", **arguments)), compares=False)
+    generator = np.random.RandomState(123)
+    expected = {"z": torch.tensor(generator.randint(3, 801, 9)), "a": torch.full((4,), 1.5)}
+    expected |= {"b": torch.tensor([1e4, 2.0]), "c": noise(generator, 900.0, 33).bfloat16().clamp(-100, 100)}
+    expected["d"] = torch.tensor(generator.random_sample(3) > 0.5)
+    expected["e"] = (noise(generator, 3.0, 7, 5) + 0.25).float().clamp(min=0)
+    assert all(torch.equal(case.tensor(name, CPU), expected[name]) for name in reversed(expected))
+    assert torch.equal(case.sizes["s0"], torch.tensor(4))
+
+
+def test_what_is_not_finite_after_rounding_becomes_small_noise():
+    sample = files("return (a + b,)", a=tensor(20), b=tensor(20, mean=-math.inf))
+    torch.manual_seed(123)
+    _, expected = torch.randn(20), 0.01 * torch.randn(20)
+    assert torch.equal(Benchmark.of(parse(sample), compares=False).tensor("b", CPU), expected)
+
+
+def test_in_float16_an_overflow_there_is_repaired_or_not_passed():
+    result = convert(OVERFLOWS_THERE, FP16, repair=False).result
+    assert (result.verdict, result.benchmark, "benchmark" in result.message) == ("unverified", "non-finite", True)
+    result = convert(OVERFLOWS_THERE, FP16).result
+    assert (result.verdict, result.benchmark, result.scale, result.low_flops) == ("passed", None, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("sample", "dtype", "by_default", "when_compared"),
+    [
+        (PLAIN, FP16, None, "fit"),
+        (PLAIN, BF16, None, "fit"),
+        (chain(8), FP16, None, "inaccurate"),
+        (chain(14), FP16, "zero", "zero"),
+        (files("return ((x.abs().max() - 1).sqrt() * x @ w,)"), FP16, None, "no-reference"),
+    ],
+)
+def test_a_row_says_how_fit_it_is(sample, dtype, by_default, when_compared):
+    assert converted(sample, dtype).result.benchmark == by_default
+    assert converted(sample, dtype, benchmark=True).result.benchmark == when_compared
+
+
+def test_a_sample_that_is_too_large_for_them_says_so(monkeypatch):
+    monkeypatch.setattr(cases, "MOST_PARAMETERS", 100)
+    assert "not tried on the benchmark's values" in converted(PLAIN, FP16).result.notes[0]
+
+
+def test_the_hashes_of_a_samples_dtypes_differ():
+    assert len({converted(PLAIN, dtype).files()["graph_hash.txt"] for dtype in (BF16, FP16)}) == 2

@@ -1,0 +1,103 @@
+"""The faint parts of a result: which count as ruined, and what a wide tail costs."""
+
+import pytest
+from builders import BF16, FP16, W, convert, converted, edited, files, tensor, validate, wide
+
+from graphnet_cli.inputs.cases import cases_of
+
+ARGUMENTS = {
+    "x": tensor(32, 16),
+    "w": W,
+    "state": tensor(32, 16, mean=3.0),
+    "ids": tensor(32, 1, dtype="int64", mean=None, std=None, min_val=3000, max_val=9000),
+    "far": tensor(32, 1, data=[3000.5] + [0.5] * 31),
+    "anchors": tensor(32, 16, mean=900.0, std=200.0),
+}
+RUINS = {
+    "scores beside boxes": ("y = torch.cat([h[:, 1:] * 640, 1 - (h[:, :1] * 0.3 + 7).sigmoid()], 1)", "column 15"),
+    "the same in channels": (
+        "y = torch.stack([h * 640, 1 - (h * 0.3 + 7).sigmoid()]).view(2, 256, 2)",
+        "slice 1",
+    ),
+    "confident scores": ("y = (h[:, 0] + 8).sigmoid()", "the whole"),
+    "a row far off": ("y = h + far", "row 0"),
+    "an offset": ("y = h + 900", "row"),
+    "ids beside features": ("y = torch.cat([ids.float(), h * 5000], 1)", "column 0"),
+    "ids that are written": ("h[:, :1] = ids\ny = h", "column 0"),
+    "a running average": ("state.mul_(0.999).add_(h, alpha=0.001)\ny = h", "the change made to it"),
+    "a state that is returned": ("y = state.lerp(h, 0.001)", "the difference from state"),
+}
+
+
+def sample_of(lines):
+    return files(f"h = x @ w\n{lines}\nreturn (y,)", **ARGUMENTS)
+
+
+@pytest.mark.usefixtures("readings")
+@pytest.mark.parametrize("dtype", [BF16, FP16])
+@pytest.mark.parametrize(("lines", "part"), RUINS.values(), ids=RUINS)
+def test_a_ruined_part_is_seen_behind_a_small_norm(lines, part, dtype):
+    result = convert(sample_of(lines), dtype, repair=False).result
+    assert (result.code, result.error < 0.01, part in result.message) == ("inaccurate", True, True)
+
+
+@pytest.mark.parametrize(("lines", "_"), RUINS.values(), ids=RUINS)
+def test_a_wide_tail_cures_it_for_no_flops(lines, _):
+    result = convert(sample_of(lines)).result
+    assert (result.verdict, result.low_flops, result.casts <= 3) == ("passed", 1, True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "y = h.relu()",
+        "y = (h - 2).relu()",
+        "y = h + 3",
+        "y = (h + 900) @ w",
+        "y = (h + torch.ones(32, 16).triu(1) * -900).softmax(-1)",
+        "y = torch.cat([ids.remainder(200), h], 1)",
+        "y = (h, torch.full_like(h, 0.1), state)",
+        "y = ids.float() @ w[:1]",
+    ],
+)
+def test_what_is_no_ruin_and_needs_no_repair(line):
+    result = convert(sample_of(line)).result
+    assert (result.verdict, result.repairs) == ("passed", ())
+
+
+def test_a_result_is_cast_back_where_that_loses_nothing():
+    assert convert(sample_of(RUINS["scores beside boxes"][0])).result.float32_outputs == 0
+    assert convert(sample_of(RUINS["confident scores"][0])).result.float32_outputs == 1
+
+
+def test_a_tail_far_above_the_floor_fails_nothing_but_is_worth_a_few_casts():
+    sample = sample_of("y = anchors * 1.5 + h")
+    assert convert(sample, repair=False).result.verdict == "passed"
+    assert "anchors" in wide(convert(sample))
+
+
+def test_a_tail_stops_at_a_large_argument():
+    body = "h = F.embedding(ids, table)\nreturn (h + h @ w + 900,)"
+    repaired = convert(files(body, ids=ARGUMENTS["ids"], table=tensor(100_000, 16), w=W))
+    assert (repaired.result.verdict, repaired.result.float32_outputs, "table" in wide(repaired)) == ("passed", 1, False)
+
+
+def test_without_a_matmul_only_whole_outputs_and_writes_are_judged():
+    assert converted(files("return ((x + 8).sigmoid(),)", x=tensor(32, 16))).result.low_values == 1
+    step = files("state.add_(x, alpha=0.001)\nreturn (x,)", **ARGUMENTS)
+    assert "the change made to it" in convert(step, repair=False).result.message
+
+
+def test_an_index_that_is_rounded_in_the_middle_of_a_graph_is_no_near_tie():
+    places = tensor(32, data=[float(257 + 2 * at) for at in range(32)])
+    sample = files("rows = table[places.long()]\nreturn (rows @ w,)", places=places, table=tensor(400, 16), w=W)
+    rounded = edited(converted(sample).files(), "places.long()", "places.bfloat16().long()")
+    assert validate(rounded, sample).code == "inaccurate"
+
+
+def test_an_output_of_few_elements_gets_several_draws_however_large_the_graph():
+    counts = [
+        len(cases_of(convert(files(body, x=tensor(2048, 2048)), check="static").original, 0))
+        for body in ("return (x @ x,)", "return (x @ x, x[0] @ x[1])")
+    ]
+    assert counts == [1, 5]
