@@ -1,0 +1,5 @@
+version: 1
+extends: default
+keep_upcasts: true
+overrides:
+  - {module: "2", precision: float32}
