@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -17,8 +17,8 @@ from graphnet_cli.sample import call, callables, modules
 from graphnet_cli.sample.constraints import print_constraints
 from graphnet_cli.sample.folder import CONSTRAINTS, INPUTS, VALUES, WEIGHTS, Files
 from graphnet_cli.sample.model_printer import print_model
-from graphnet_cli.sample.records import print_records
-from graphnet_cli.sample.sample import arguments_of, encode_files
+from graphnet_cli.sample.records import Record, print_records
+from graphnet_cli.sample.sample import arguments_of, encode_files, is_weight
 from graphnet_cli.sample.statistics import record_of
 from graphnet_cli.sample.stored import EncodedValues, dtype_code
 
@@ -42,8 +42,10 @@ def record_sample(trace: Trace, name: str, with_values: bool, ties: Mapping[str,
     shapes = {str(node.target): list(map(symbols.spell, _traced_shape(node))) for node in arguments}
     info = {"framework": "torch", "num_devices_required": 1, "num_nodes_required": 1, "model_name": name}
     info |= {"dynamic": bool(symbols.examples), modules.INFO_KEY: modules.nodes_by_module(graph)}
+    values = {node.target: value for node, value in arguments.items()}
+    inputs = set(call.labels_in({"dict": trace.call.inputs}))
     others = {
-        WEIGHTS: print_records(record_of(str(node.target), value) for node, value in arguments.items()),
+        WEIGHTS: print_records(_record(node, values[node.target], inputs) for node in arguments_of(graph)),
         INPUTS: "",
         CONSTRAINTS: print_constraints(symbols.examples, shapes),
     }
@@ -54,6 +56,13 @@ def record_sample(trace: Trace, name: str, with_values: bool, ties: Mapping[str,
         raise UsageError(f"the model has a tensor of {tensor.dtype}, which {VALUES} cannot hold")
     files = encode_files(print_model(graph), info | {call.INFO_KEY: asdict(trace.call)}, others)
     return files | {VALUES: EncodedValues(tensors)}
+
+
+def _record(argument: Node, value: Any, inputs: Container[str]) -> Record:
+    """All that is not plainly the model's own may be a user's input, but for 0-dim settings such as a temperature."""
+    name = str(argument.target)
+    is_own = name not in inputs and (is_weight(argument) or "_buffers_" in name)
+    return record_of(name, value, is_private=not is_own and torch.is_tensor(value) and value.dim() > 0)
 
 
 class _Symbols:

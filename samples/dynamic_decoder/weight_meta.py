@@ -25,7 +25,9 @@ class Program_weight_tensor_meta_L_ids_:
     device = "cpu"
     mean = None
     std = None
-    data = [90, 445, 73, 225, 485, 371, 396, 359, 449, 139, 475, 1, 356, 378, 46, 408, 163, 111, 459, 51, 47, 118, 454, 187, 450, 143, 153, 274, 23, 371]
+    data = None
+    min_val = 1
+    max_val = 485
 
 
 class Program_weight_tensor_meta_L_self_modules_embedding_parameters_weight_:

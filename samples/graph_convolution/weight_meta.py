@@ -5,7 +5,9 @@ class Program_weight_tensor_meta_L_edges_:
     device = "cpu"
     mean = None
     std = None
-    data = [12, 6, 0, 19, 14, 9, 0, 15, 4, 7, 11, 11, 18, 4, 11, 3, 1, 8, 8, 9, 15, 16, 16, 5, 17, 0, 5, 0, 19, 19, 10, 10, 11, 8, 4, 12, 1, 16, 11, 13, 19, 1, 12, 2, 15, 8, 6, 13, 14, 8, 18, 14, 16, 14, 4, 3, 4, 14, 14, 6]
+    data = None
+    min_val = 0
+    max_val = 19
 
 
 class Program_weight_tensor_meta_L_nodes_:

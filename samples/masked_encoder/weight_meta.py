@@ -25,7 +25,9 @@ class Program_weight_tensor_meta_L_ids_:
     device = "cpu"
     mean = None
     std = None
-    data = [450, 282, 1, 181, 70, 103, 384, 424, 110, 149, 69, 330, 270, 294, 451, 438, 464, 438, 100, 121, 331, 230, 378, 415]
+    data = None
+    min_val = 1
+    max_val = 464
 
 
 class Program_weight_tensor_meta_L_self_modules_attention_modules_query_parameters_weight_:
