@@ -1,10 +1,13 @@
 """What the owner of a reduced sample has to know before passing it on."""
 
+from collections.abc import Collection
+
 from graphnet_cli.reduction.case import Case
+from graphnet_cli.reduction.privacy import RealValues, real_arguments, spells_out_content
 from graphnet_cli.reduction.trials import Reduced
 from graphnet_cli.sample.folder import VALUES
 from graphnet_cli.sample.model_printer import variable
-from graphnet_cli.sample.sample import arguments_of, is_size, is_weight
+from graphnet_cli.sample.sample import arguments_of, is_weight
 
 
 def notes_on(best: Reduced, whole: Case, is_finished: bool, is_thorough: bool) -> tuple[tuple[str, ...], str | None]:
@@ -22,19 +25,25 @@ def notes_on(best: Reduced, whole: Case, is_finished: bool, is_thorough: bool) -
         notes.append("no run reached some of the values that were cut off, so their statistics are not measured ones")
     if best.case.samples[0].values and not whole.samples[0].values:
         notes.append(f"statistics alone do not fail, so {VALUES} holds the values of the draw that did")
-    return tuple(notes), _private(best.case, whole)
+    return tuple(notes), _private(best, whole)
 
 
-def _private(case: Case, whole: Case) -> str | None:
-    sample, source = case.samples[0], whole.samples[0]
+def _private(best: Reduced, whole: Case) -> str | None:
+    sample = best.case.samples[0]
+    real = best.real or RealValues(frozenset(map(variable, real_arguments(sample))))
     weights = {variable(node) for node in arguments_of(sample.graph) if is_weight(node)}
-    if any(each.values for each in case.samples) and any(each.values for each in whole.samples):
-        what = "real weights and inputs" if weights else "real inputs, or values computed from them"
-        return f"{VALUES} holds {what}, which may be private"
-    # Small tensors and token ids are spelled out. Without stored values, only those that the whole spells out are real.
-    tensors = [variable(node) for node in arguments_of(sample.graph) if not is_size(node)]
-    spelled = [name for name in tensors if sample.records[name].data is not None]
-    if real := [name for name in spelled if source.values or name in source.records]:
-        what = "inputs" if weights.isdisjoint(real) else "weights"
-        return f"the meta files spell out real {what} ({len(real)} tensor{'s' * (len(real) > 1)}), which may be private"
-    return None
+
+    def kinds(names: Collection[str]) -> str:
+        found = {"weights": not weights.isdisjoint(names), "inputs": not weights.issuperset(names)}
+        return f"real {' and '.join(kind for kind in found if found[kind])}"
+
+    said = []
+    has_values = any(each.values for each in best.case.samples)
+    # A conversion may have stored values though its original has none.
+    if has_values and (stored := sample.records.keys() if whole.sample.values else real.arguments):
+        said.append(f"{VALUES} holds {kinds(stored)}")
+    elif spelled := [name for name in real.arguments if spells_out_content(sample.records[name])]:
+        said.append(f"the meta files spell out {kinds(spelled)} ({len(spelled)} tensor{'s' * (len(spelled) > 1)})")
+    if real.numbers:
+        said.append(f"model.py holds the real value of {', '.join(real.numbers)}")
+    return f"{', and '.join(said)}, which may be private" if said else None

@@ -15,6 +15,7 @@ from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.inputs.typed_sample import TypedSample
 from graphnet_cli.ops.calls import UNKNOWN, TensorType, leaves
 from graphnet_cli.reduction.case import Case
+from graphnet_cli.reduction.privacy import RealValues, computed_from, real_arguments
 from graphnet_cli.reduction.sides import Side, Sides
 from graphnet_cli.reduction.tracing import Tracer
 from graphnet_cli.run.placement import HOST
@@ -25,7 +26,7 @@ from graphnet_cli.sample.infinity import stored_as
 from graphnet_cli.sample.model_printer import print_model, variable
 from graphnet_cli.sample.nodes import append_node
 from graphnet_cli.sample.records import Record, print_records
-from graphnet_cli.sample.sample import Sample, encode_files, is_size, is_weight, parse_sample
+from graphnet_cli.sample.sample import Sample, arguments_of, encode_files, is_size, is_weight, parse_sample
 from graphnet_cli.sample.statistics import record_of
 from graphnet_cli.sample.stored import EncodedValues, Tensors
 
@@ -40,6 +41,7 @@ class Part:
     origins: dict[Node, Node]  # for each of its nodes, the one in the whole
     calls: int
     is_measured: bool  # false if the statistics of some argument are made up, since no run reached it
+    real: RealValues
 
 
 @dataclass
@@ -80,6 +82,9 @@ class Cutter:
         self.sides, self.tracer, self.paths = sides, tracer, paths
         self.leader = sides.leader
         self.of_weights = _computed_from_weights(self.leader.typed)
+        real = real_arguments(self.leader.sample)
+        self.real = computed_from(self.leader.typed, real)
+        self.of_inputs = computed_from(self.leader.typed, (node for node in real if not is_weight(node)))
         devices = (record.fields.get("device") for record in self.leader.inputs.records.values() if record.shape)
         self.device = str(next(filter(None, devices), "cpu"))
         self.records: dict[str, Record] = {}  # measuring a tensor costs more than most trials
@@ -101,7 +106,10 @@ class Cutter:
             samples.append(sample)
             origins |= found
         calls = sum(is_call(sides[-1].source.typed.calls[node]) for node in sides[-1].nodes)
-        return Part(Case(*reversed(samples)), origins, calls, is_measured)
+        real = [read for read in shared if not self.real.isdisjoint(read)]
+        names = {variable(node) for node in arguments_of(samples[0].graph) if origins[node] in dict(real)}
+        numbers = [variable(read.node) for read in real if isinstance(self.tracer.known.get(read), int | float)]
+        return Part(Case(*reversed(samples)), origins, calls, is_measured, RealValues(frozenset(names), tuple(numbers)))
 
     def _in_leader(self, read: Read) -> Read:
         in_leader = self.sides.in_leader
@@ -139,7 +147,7 @@ class Cutter:
                 return tuple(map(stand_in, value, kinds))
             if isinstance(value, torch.Tensor | TensorType):
                 dtype = kind.dtype if source is not self.leader and type(kind) is TensorType else value.dtype
-                record = self._record(next(names), value, dtype)
+                record = self._record(next(names), value, dtype, not self.of_inputs.isdisjoint(read))
                 # A part that has a mere type in place of a value is never given stored values.
                 return signature.add(record, spelling, own, lambda: cast("torch.Tensor", value))
             return self._literal(kind if isinstance(kind, torch.dtype) else value)
@@ -149,9 +157,11 @@ class Cutter:
     def _argument(self, source: TypedSample, name: str) -> torch.Tensor:
         return Arguments(self.leader.program, self.tracer.draw, HOST).tensor(source.program, name)
 
-    def _record(self, name: str, value: torch.Tensor | TensorType, dtype: torch.dtype) -> Record:
+    def _record(self, name: str, value: torch.Tensor | TensorType, dtype: torch.dtype, is_private: bool) -> Record:
         if name not in self.records:
-            self.records[name] = record_of(name, value) if isinstance(value, torch.Tensor) else _guessed(name, value)
+            self.records[name] = (
+                record_of(name, value, is_private) if isinstance(value, torch.Tensor) else _guessed(name, value)
+            )
         record = self.records[name].updated(device=self.device, dtype=str(dtype))
         if dtype != value.dtype and record.data is not None and isinstance(value, torch.Tensor):
             return record.updated(data=stored_as(value, dtype).flatten().tolist())

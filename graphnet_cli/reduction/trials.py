@@ -13,6 +13,7 @@ from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.options import Options
 from graphnet_cli.reduction.case import Case, Judge
 from graphnet_cli.reduction.parts import CannotCut, Cutter, Part
+from graphnet_cli.reduction.privacy import RealValues
 from graphnet_cli.reduction.sides import Sides
 from graphnet_cli.reduction.tracing import Tracer
 from graphnet_cli.results import Result
@@ -32,6 +33,7 @@ class Reduced:
     is_cut: bool = True  # false for the whole sample as it came
     is_measured: bool = True
     is_elsewhere: bool = False  # it lacks the call that the whole sample's row blames
+    real: RealValues | None = None  # None for the whole sample
 
 
 class Trials:
@@ -86,7 +88,7 @@ class Trials:
         if not self._is_the_same(part, row):
             return None
         is_elsewhere = self.sides.anchor not in (None, *units)
-        return Reduced(part.case, row, part.calls, True, part.is_measured, is_elsewhere)
+        return Reduced(part.case, row, part.calls, True, part.is_measured, is_elsewhere, part.real)
 
     def _is_the_same(self, part: Part, row: Result) -> bool:
         if row.code != self.row.code:

@@ -1,0 +1,52 @@
+"""Which values of a graph stem from a user's real tensors, and so may be private."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.graph.flow import sources
+from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.ops.calls import TensorType, leaves
+from graphnet_cli.sample.model_printer import variable
+from graphnet_cli.sample.records import Record
+from graphnet_cli.sample.sample import Sample, arguments_of, is_size
+from graphnet_cli.sample.statistics import has_content
+
+_READS_ELEMENTS = ("item", "tolist")
+
+
+@dataclass(frozen=True)
+class RealValues:
+    """What, in a part, stems from real tensors of the whole."""
+
+    arguments: frozenset[str]
+    numbers: tuple[str, ...] = ()  # the variables that were read out of a tensor, and now stand in model.py as literals
+
+
+def spells_out_content(record: Record) -> bool:
+    """Masks, positions and 0-dim settings have none."""
+    data = record.data
+    return bool(data and record.shape) and has_content(record.name, torch.tensor(data).view(record.shape))
+
+
+def real_arguments(sample: Sample) -> list[Node]:
+    """Those that are not drawn: all if the values are stored, and else those that the meta files spell out."""
+    tensors = (node for node in arguments_of(sample.graph) if not is_size(node))
+    return [node for node in tensors if sample.values or spells_out_content(sample.records[variable(node)])]
+
+
+def computed_from(typed: TypedGraph, arguments: Iterable[Node]) -> set[Node]:
+    """`arguments`, and what holds anything of their elements. A size or a dtype does not."""
+
+    def is_tensor(node: Node) -> bool:
+        return any(type(leaf) is TensorType for leaf in leaves(typed.calls[node].result))
+
+    found = set(arguments)
+    for node, writes in sources(typed).items():
+        call, read = typed.calls[node], found.intersection((*node.all_input_nodes, *writes))
+        reads_elements = is_tensor(node) or call.written or call.name in _READS_ELEMENTS
+        if read and (reads_elements or not all(map(is_tensor, read))):
+            found.add(node)
+    return found
