@@ -17,12 +17,16 @@ UNREADABLE = (ValueError, RecursionError, msgspec.ValidationError)
 def parse_record(content: bytes, kind: type[Record]) -> Record:
     """JSON as one of our dataclasses. Keys added by later releases are ignored. Raises one of `UNREADABLE`."""
 
-    def finite(number: str) -> float:
+    def finite(number: str) -> str:
         if not math.isfinite(float(number)):
-            raise ValueError(f"it holds {number}, which is not a finite number")
-        return float(number)
+            raise ValueError(f"it holds {number[:20]}{'...' * (len(number) > 20)}, which is not a finite number")
+        return number
 
-    return msgspec.convert(json.loads(content, parse_float=finite, parse_constant=finite), kind)
+    def real(number: str) -> float:
+        return float(finite(number))
+
+    parsed = json.loads(content, parse_float=real, parse_constant=real, parse_int=lambda number: int(finite(number)))
+    return msgspec.convert(parsed, kind)
 
 
 class Verdict(StrEnum):
@@ -127,11 +131,6 @@ class Result:
             **figures,
         )
 
-    @classmethod
-    def from_row(cls, row: dict[str, Any]) -> "Result":
-        """The inverse of `dataclasses.asdict`. Keys added by later releases are ignored."""
-        return msgspec.convert(row, cls)
-
     @property
     def share_of_flops(self) -> float | None:
         """`low_flops`, unless there are no FLOPs to have a share of, or no low dtype for them to be in."""
@@ -167,11 +166,12 @@ class Run:
     command: str | None = None
     dtypes: tuple[str, ...] = ()
     shard: Shard | None = None
-    listed: bool = False
+    listed: bool = False  # a list, or git, picked its samples
     rules: str | None = None  # a digest
     options: dict[str, Any] = field(default_factory=dict)
     finished: bool = True
     idle_patterns: tuple[str, ...] = ()  # warnings that hold unless the pattern matched in another shard
+    changed_since: str | None = None
 
 
 @dataclass
@@ -186,3 +186,9 @@ class Report:
     elsewhere: list[str] = field(default_factory=list)  # samples that were found, but left to other shards
     unconverted: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)  # samples that are gone since a run's `changed_since`
+    fail_on: list[str] = field(default_factory=list)  # the codes that fail the run though they are only unverified
+
+    def is_failed_by(self, row: Result) -> bool:
+        """Where there is no baseline to excuse it."""
+        return row.verdict.fails_run(self.strict) or row.code in self.fail_on

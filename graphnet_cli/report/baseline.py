@@ -2,25 +2,31 @@
 
 from dataclasses import dataclass, field
 
+from graphnet_cli.diagnostics import Code
+from graphnet_cli.report import text
 from graphnet_cli.report.merging import differences
 from graphnet_cli.results import Report, Result, Run, Verdict
 
 _RANK = {Verdict.PASSED: 0, Verdict.UNVERIFIED: 1, Verdict.FAILED: 2, Verdict.ERROR: 2}
+_MOST_DRIFT = 0.1  # of the share that is in the low dtype; repairs move it by a few points from one draw to the next
 
 
 @dataclass(frozen=True)
 class Change:
     result: Result
-    before: Verdict | None  # None for a sample that the baseline lacks
+    before: str  # its verdict in the baseline, or what else has changed; "new" if the baseline lacks the row
+    after: str
+    fails: bool = False
 
     def __str__(self) -> str:
-        return f"{self.before or 'new'} -> {self.result.verdict}"
+        return text.printable(f"{self.before} -> {self.after}")
 
 
 @dataclass
 class Changes:
     worse: list[Change] = field(default_factory=list)
     better: list[Change] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)  # the samples that the baseline lacks
     missing: list[Result] = field(default_factory=list)  # rows of the baseline that the run should have had
     of_absent_shards: list[Result] = field(default_factory=list)
     other_dtypes: set[str] = field(default_factory=set)
@@ -28,13 +34,15 @@ class Changes:
 
 
 def compare(report: Report, baseline: Report, stands_for_all_shards: bool) -> Changes:
-    earlier = {result.key: result.verdict for result in baseline.samples}
+    earlier = {result.key: result for result in baseline.samples}
     changes = Changes(other_settings=differences(baseline.runs, report.runs))
-    for result in report.samples:
-        before = earlier.get(result.key)
-        movement = _RANK[result.verdict] - _RANK[before or Verdict.PASSED]
-        if movement:
-            (changes.worse if movement > 0 else changes.better).append(Change(result, before))
+    changes.added = sorted({row.sample for row in report.samples} - {row.sample for row in baseline.samples})
+    for row in report.samples:
+        before = earlier.get(row.key)
+        if change := _worsening(before, row, report):
+            changes.worse.append(change)
+        elif before and (change := _improvement(before, row)):
+            changes.better.append(change)
     _account_for_lacking_rows(report, baseline, changes)
     if not stands_for_all_shards:
         changes.of_absent_shards = []
@@ -43,8 +51,40 @@ def compare(report: Report, baseline: Report, stands_for_all_shards: bool) -> Ch
 
 def failing(report: Report, changes: Changes | None) -> list[Result]:
     """The results that fail the run."""
-    results = report.samples if changes is None else [change.result for change in changes.worse]
-    return [result for result in results if result.verdict.fails_run(report.strict)]
+    if changes is None:
+        return [row for row in report.samples if report.is_failed_by(row)]
+    return [change.result for change in changes.worse if change.fails]
+
+
+def _worsening(before: Result | None, row: Result, report: Report) -> Change | None:
+    is_lower = _RANK[row.verdict] > _RANK[before.verdict if before else Verdict.PASSED]
+    was = before.verdict if before else "new"
+    # An original that no longer runs is only `unverified`, since the conversion is not at fault. The change is.
+    is_broken = row.code == Code.ORIGINAL_CRASHES and not (before and before.code == row.code)
+    is_barred = row.code in report.fail_on and row.verdict is Verdict.UNVERIFIED
+    if is_broken or (is_barred and not (before and (before.code == row.code or not before.verdict.is_written))):
+        return Change(row, was, f"{row.verdict}[{row.code}]", fails=True)
+    if before and (fall := _change_of_share(before, row, sign=-1)):
+        return fall
+    return Change(row, was, row.verdict, report.is_failed_by(row)) if is_lower else None
+
+
+def _improvement(before: Result, row: Result) -> Change | None:
+    if _RANK[row.verdict] < _RANK[before.verdict]:
+        return Change(row, before.verdict, row.verdict)
+    return _change_of_share(before, row, sign=1)
+
+
+def _change_of_share(before: Result, row: Result, sign: int) -> Change | None:
+    """A conversion that keeps everything in float32 is exact, and so passes. Only its share shows that it is idle."""
+    if not all(each.verdict.is_written and each.code != Code.ORIGINAL_CRASHES for each in (before, row)):
+        return None
+    has_flops = 0 not in (before.flops, row.flops)
+    old, new = (each.low_flops if has_flops else each.low_values for each in (before, row))
+    if old is None or new is None or round(sign * (new - old), 9) <= _MOST_DRIFT:
+        return None
+    what = "low FLOPs" if has_flops else "low values"
+    return Change(row, f"{text.share(old)} {what}", text.share(new), fails=sign < 0)
 
 
 def _account_for_lacking_rows(report: Report, baseline: Report, changes: Changes) -> None:
@@ -59,9 +99,9 @@ def _account_for_lacking_rows(report: Report, baseline: Report, changes: Changes
         return run.command == "validate" or dtype in (run.dtypes or dtypes or [dtype])
 
     def selects(run: Run, name: str) -> bool:
-        """A listed sample has a row even if it is gone, so a list selects none that lacks one."""
+        """A listed sample has a row even if it is gone. Only one that git saw deleted has none."""
         is_in_shard = not run.shard or shards_of_baseline == {run.shard} or run.shard.takes(position[name])
-        return is_in_shard and not run.listed and name not in elsewhere
+        return is_in_shard and (not run.listed or name in report.deleted) and name not in elsewhere
 
     for row in baseline.samples:
         runs = [run for run in report.runs if covers(run, row.dtype)]

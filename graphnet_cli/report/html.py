@@ -29,7 +29,11 @@ def to_html(report: Report, changes: Changes | None) -> str:
     results += [result for result in report.samples if result.verdict is Verdict.PASSED]
     moved = {"worse": changes.worse, "better": changes.better} if changes else {}
     movements = {change.result.key: word for word, group in moved.items() for change in group}
-    before = {change.result.key: change.before or "absent" for group in moved.values() for change in group}
+    before = {
+        change.result.key: "absent" if change.before == "new" else change.before
+        for group in moved.values()
+        for change in group
+    }
     return (
         _environment()
         .get_template("page.html")
@@ -39,6 +43,7 @@ def to_html(report: Report, changes: Changes | None) -> str:
             remarks=remarks(report, changes),
             warnings=warnings(report, changes),
             moved=moved,
+            added=changes.added if changes else [],
             settings=Counter(_settings(run) for run in report.runs if run.command),
             position={result.key: at for at, result in enumerate(results)},
             rows=[_row(result, movements.get(result.key)) for result in results],
@@ -89,7 +94,7 @@ def _row(result: Result, movement: str | None) -> list[str]:
 
 
 def _details(result: Result, before: str | None) -> dict[str, Any]:
-    """What an opened row shows. `before` is its verdict in the baseline, if that differs."""
+    """What an opened row shows. `before` is what the baseline has, if that differs."""
     facts = {"baseline": before, **_facts(result)}
     return {
         "headline": text.headline(result) if result.code else None,

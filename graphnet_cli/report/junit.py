@@ -13,6 +13,7 @@ _COUNTED = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "
 def to_junit(report: Report, changes: Changes | None) -> str:
     """What does not fail the run (unverified, or no worse than the baseline) is marked as skipped."""
     fails = {result.key for result in failing(report, changes)}
+    worse = {change.result.key: change for change in changes.worse} if changes else {}
     root = Element("testsuites", name="graphnet")
     for dtype in sorted({result.dtype for result in report.samples}):
         suite = SubElement(root, "testsuite", name=text.printable(dtype))
@@ -23,6 +24,8 @@ def to_junit(report: Report, changes: Changes | None) -> str:
                     "skipped" if result.key not in fails else "error" if result.verdict is Verdict.ERROR else "failure"
                 )
                 SubElement(case, tag, message=text.headline(result)).text = text.diagnosis(result)
+            elif result.key in fails:
+                SubElement(case, "failure", message=f"worse than the baseline: {worse[result.key]}")
     _add_whole_run(root, report, changes)
     for suite in root:
         suite.attrib.update({name: str(len(suite.findall(path))) for name, path in _COUNTED.items()})

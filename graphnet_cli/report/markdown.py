@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from graphnet_cli.report import text
-from graphnet_cli.report.baseline import Changes
+from graphnet_cli.report.baseline import Change, Changes
 from graphnet_cli.report.remarks import remarks, warnings
 from graphnet_cli.results import Report
 
@@ -24,7 +24,10 @@ def to_markdown(report: Report, changes: Changes | None) -> str:
         lines += ["", f"### Warnings: {len(said)}", "", *_bullets([_code(warning) for warning in said])]
     for title, moved in (("Worse", changes.worse), ("Better", changes.better)) if changes else ():
         lines += ["", f"### {title} than the baseline: {len(moved)}", ""]
-        lines += _bullets([f"{_code(text.label(change.result))}: {change}" for change in moved])
+        lines += _bullets([f"{_code(text.label(change.result))}: {_arrow(change)}" for change in moved])
+    if changes:
+        lines += ["", f"### Added since the baseline: {len(changes.added)}", ""]
+        lines += _bullets([_code(name) for name in changes.added])
     groups = text.causes(report.samples)
     for group in groups[:_MOST_CAUSES]:
         first = group[0]
@@ -38,6 +41,10 @@ def to_markdown(report: Report, changes: Changes | None) -> str:
         lines += ["", f"### Repaired: {len(repaired)}", ""]
         lines += _bullets([f"{_code(text.label(result))}: {_escaped(text.repair(result))}" for result in repaired])
     return "\n".join(lines) + "\n"
+
+
+def _arrow(change: Change) -> str:
+    return f"{_escaped(change.before)} -> {_escaped(change.after)}"
 
 
 def _row(cells: Sequence[str]) -> str:

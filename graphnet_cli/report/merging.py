@@ -23,6 +23,8 @@ def merge(parts: Sequence[tuple[Path, Report]]) -> Report:
         runs=[run for report in reports for run in report.runs],
         elsewhere=sorted(set(_union(report.elsewhere for report in reports)) - {name for name, _ in results}),
         unconverted=_union(report.unconverted for report in reports),
+        deleted=_union(report.deleted for report in reports),
+        fail_on=_union(report.fail_on for report in reports),
         warnings=list(dict.fromkeys([*warnings, *_other_settings(parts), *_disagreements(parts)])),
     )
     has_gaps = len(merged.runs) > 1 and (merged.elsewhere or absent_shards(merged))

@@ -32,6 +32,7 @@ def warnings(report: Report, changes: Changes | None) -> list[str]:
 def _of_coverage(report: Report) -> Iterator[Remark]:
     absent, is_merged = absent_shards(report), len(report.runs) > 1
     lacks_shards = is_merged and bool(absent or report.elsewhere)
+    since = all(run.changed_since for run in report.runs) and next((run.changed_since for run in report.runs), None)
     if lacks_shards:
         which = f"Shards are absent ({', '.join(absent)})" if absent else "Some samples are in none of the shards"
         yield Remark(f"{which}, so this report is partial.", [] if absent else report.elsewhere, "partial")
@@ -40,8 +41,12 @@ def _of_coverage(report: Report) -> Iterator[Remark]:
         yield Remark(f"This is shard {report.runs[0].shard} alone; the other shards hold {others}.")
     if not all(run.finished for run in report.runs) or not (report.complete or lacks_shards):
         yield Remark("The run was cut short, so this report is partial. Run it again to resume.", (), "partial")
+    elif not report.samples and not report.elsewhere and since:
+        yield Remark(f"No sample has changed since {since}{', but for those deleted' * bool(report.deleted)}.")
     elif not report.samples and not (report.runs and all(run.shard for run in report.runs)):
         yield Remark("This report has no samples.", (), "empty")
+    if report.deleted:
+        yield Remark(f"Samples that were deleted: {len(report.deleted):,}", report.deleted)
     if report.unconverted:
         yield Remark(f"Originals with no conversion: {len(report.unconverted):,}", report.unconverted)
 

@@ -206,7 +206,8 @@ def _changes(changes: Changes, most: int | None) -> Lines:
         [Text.assemble((f"  {word}: ", colour), f"{text.label(change.result)}: {change}") for change in moved]
         for word, colour, moved in (("worse", "red", changes.worse), ("better", "green", changes.better))
     )
-    title = Text(f"Against the baseline: {len(worse)} worse, {len(better)} better", "bold")
+    added = text.plural(len(changes.added), "sample")
+    title = Text(f"Against the baseline: {len(worse)} worse, {len(better)} better, {added} added", "bold")
     return [_BLANK, title, *worse, *_capped(better, most)]
 
 

@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from statistics import fmean
 from typing import Literal, NamedTuple
 
 from graphnet_cli.results import Report, Result, Verdict
@@ -106,7 +105,7 @@ def totals(results: Iterable[Result]) -> list[tuple[str, ...]]:
         shares = [result.share_of_flops for result in written if result.share_of_flops is not None]
         worst = max((result.error for result in written if result.error is not None), default=None)
         numbers = (str(counts[verdict]) for verdict in Verdict)
-        rows.append((printable(dtype), *numbers, share(fmean(shares) if shares else None), figure(worst)))
+        rows.append((printable(dtype), *numbers, share(sum(shares) / len(shares) if shares else None), figure(worst)))
     return rows
 
 
