@@ -11,6 +11,7 @@ from typing import Literal
 import torch
 
 from graphnet_cli.batch.job import Job, Task
+from graphnet_cli.batch.saving import save_sample
 from graphnet_cli.batch.selection import require_known, symbols_of
 from graphnet_cli.batch.worker import execute, first_device, inference_session
 from graphnet_cli.diagnostics import SampleError, UsageError
@@ -19,10 +20,9 @@ from graphnet_cli.live.module import SampleModule
 from graphnet_cli.options import Options, output_name
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.loader import load_rules
-from graphnet_cli.sample.folder import VALUES, Folder, is_sample, read_folder, write_folder
+from graphnet_cli.sample.folder import VALUES, Folder, read_folder
 from graphnet_cli.sample.large_files import FileOnDisk
 from graphnet_cli.sample.sample import parse_sample
-from graphnet_cli.sample.swap import replace_sample
 
 __all__ = ["Result", "Sample", "SampleError", "UsageError", "Verdict", "convert", "load", "validate"]
 
@@ -35,15 +35,12 @@ class Sample:
         self._folder = folder
 
     def save(self, path: str | PathLike[str], replace: bool = False) -> None:
-        """Write the sample to a new folder, or with `replace` in place of the sample that is there.
+        """Write the sample to a new folder, or with `replace` in place of an unedited one that graphnet wrote.
 
         Raises `FileExistsError` rather than overwrite anything else.
         """
         path = Path(path)
-        if replace and path.is_dir() and (is_sample(path) or not any(path.iterdir())):
-            replace_sample(path, self._folder.files)
-        else:
-            write_folder(path, self._folder.files)
+        save_sample(path, self._folder.files, replace)
         if VALUES in self._folder.files:  # the file that they were read from may just have been replaced
             self._folder = Folder(self._folder.path, self._folder.files | {VALUES: FileOnDisk.at(path / VALUES)})
 

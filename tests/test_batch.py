@@ -161,7 +161,7 @@ def test_resume_redoes_only_what_changed_and_leaves_no_stale_output(tmp_path):
     }
     _, third = run("--force")
     assert third["kept"] != second["kept"]
-    assert set(run("--no-repair")[1]) == {"kept", "tampered"}
+    assert set(run("--no-repair", "--force")[1]) == {"kept", "tampered"}
 
 
 def test_a_converted_sample_is_copied_unchanged_or_retargeted(tmp_path, undisturbed):

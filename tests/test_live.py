@@ -65,7 +65,8 @@ def test_equal_dimensions_get_symbols_of_their_own():
 def test_a_capture_computes_what_the_model_does():
     model, x = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.GELU()), torch.randn(2, 4)
     sample = capture(model, {"input": x}, name="small", dynamic=False)
-    tensors = {name: torch.tensor(record.data).view(record.shape) for name, record in parse(sample).records.items()}
+    records = parse(sample).records
+    tensors = {name: torch.tensor(each.data).view(each.shape) if each.data else x for name, each in records.items()}
     torch.testing.assert_close(run_with_python(sample, tensors)[0], model(x), rtol=0, atol=0)
 
 
@@ -90,7 +91,7 @@ def test_what_cannot_be_captured_is_a_clear_error(source, message, tmp_path):
 
 def test_capture_replaces_nothing_but_a_sample(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(UsageError, match="holds more than a sample"):
+    with pytest.raises(UsageError, match=r"notes\.txt is not as graphnet wrote it"):
         capture_to_folder(f"{MODELS}:fourier_mixer", tmp_path, dynamic=False)
 
 

@@ -43,6 +43,13 @@ def test_a_report_that_holds_no_finite_number_is_bad_usage(number):
     assert (status, f"odd.json is not a graphnet report: it holds {number}" in output) == (2, True)
 
 
+def test_a_number_too_large_for_a_float_is_no_bug():
+    Path("odd.json").write_text(GREEN.read_text().replace('"low_flops": 1.0', f'"flops": {10**400}'))
+    status, output = invoke("report", "odd.json", "--html", "page.html")
+    assert (status, "odd.json is not a graphnet report" in output) == (2, True)
+    assert invoke("validate", save(Path("a"), PLAIN), "--timeout", "1e300", *STATIC)[0] == 0
+
+
 @pytest.mark.parametrize("arguments", [("report", GREEN), ("--help",)])
 def test_standard_output_on_a_full_disk(arguments):
     with Path("/dev/full").open("w") as full:

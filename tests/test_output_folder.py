@@ -134,11 +134,11 @@ def test_after_a_kill_at_any_rename_the_next_run_has_the_users_files(monkeypatch
     rename, moments = Path.rename, count()
     with monkeypatch.context() as patch:
         patch.setattr(
-            Path, "rename", lambda *paths: shutil.copytree("out", f"killed/{next(moments)}") and rename(*paths)
+            Path, "rename", lambda *paths: shutil.copytree("out", f"killed {next(moments)}") and rename(*paths)
         )
         assert convert()[0] == 0
     assert next(moments) == 4
-    for out in Path("killed").iterdir():
+    for out in Path().glob("killed *"):
         assert (convert(out=out)[0], tree(out)) == (0, tree(Path("out")))
 
 
@@ -156,17 +156,3 @@ def test_fp32_copies_the_original_and_skip_unverified_writes_only_what_passed():
         assert (status, sorted(path.name for path in Path("out/bfloat16").iterdir())) == (0, written)
         assert f"{len(written)} converted sample" in output
         assert [row["verdict"] for row in load("report.json")["samples"]] == ["passed", "unverified"]
-
-
-def test_save_replaces_a_sample_only_when_asked_and_nothing_else():
-    from graphnet_cli import api
-
-    sample = api.load(save(Path("new"), PLAIN))
-    save(Path("old"), OTHER | {"notes.txt": b"mine"})
-    save(Path("papers"), {"notes.txt": b"mine"})
-    for path, replace in ("old", False), ("papers", True):
-        with pytest.raises(FileExistsError):
-            sample.save(path, replace=replace)
-    sample.save("old", replace=True)
-    assert tree(Path("old")) == PLAIN | {"notes.txt": b"mine"}
-    assert sorted(map(str, Path().iterdir())) == ["new", "old", "papers"]

@@ -1,11 +1,14 @@
 """`graphnet reduce`: what it writes is small, fails as the whole did, and is a sample like any other."""
 
+import math
 import os
 import runpy
 import shlex
 import shutil
 import signal
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import safetensors.torch
@@ -33,13 +36,13 @@ from builders import (
     tree,
     weight,
 )
-from processes import invoke, invoke_verbatim
+from processes import have_ended, invoke, invoke_verbatim, running, wait_until, workers
 
+from graphnet_cli.batch import reduce_process
 from graphnet_cli.batch.worker import inference_session
 from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.reduction.case import Case
 from graphnet_cli.reduction.parts import Cutter
-from graphnet_cli.reduction.search import Search
 from graphnet_cli.reduction.sides import Sides
 from graphnet_cli.reduction.tracing import Tracer
 from graphnet_cli.report.reduction import ReductionProgress
@@ -157,11 +160,27 @@ def test_values_that_the_meta_files_spell_out_may_be_private_too(kind, what):
     assert f"warning: the meta files spell out real {what} (1 tensor)" in output
 
 
-def test_a_size_is_nothing_private(monkeypatch):
-    monkeypatch.setattr(Search, "run", lambda *_: None)  # only the whole sample still takes its sizes
+def test_a_size_is_nothing_private():
     sample = files("y = x.view(n, 16) @ w\nreturn (y,)", n=size(4), x=tensor(64, std=1e3), w=tensor(16, 16, std=1e3))
     output, _ = reduce(sample, "--dtype", "fp16", code="non-finite")
-    assert ("this is the whole sample" in output, "private" in output) == (True, False)
+    assert "private" not in output
+
+
+IDS = tensor(1, 6, dtype="int64", mean=None, std=None, data=[1, 7, 31337, 27182, 99999, 5])
+
+
+def test_ids_that_were_sliced_from_an_input_are_not_written():
+    sample = files("some = ids[:, 1:]\ny = F.embedding(some, w)\nreturn (y,)", ids=IDS, w=weight(9, 4))
+    output, (call,) = reduce(sample, "--dtype", "fp16", code="original-crashes")
+    assert "embedding(some, w)" in call
+    assert (b"31337" in b"".join(tree(OUT).values()), "private" in output) == (False, False)
+
+
+def test_where_only_the_real_input_fails_that_is_said():
+    data = [0.0] * 4095 + [400.0]  # drawn from its statistics, no element comes near the last
+    sample = files("some = x[1:]\ny = some * some\nreturn (y,)", x=tensor(4096, data=data))
+    output, _ = reduce(sample, "--dtype", "fp16", code="non-finite")
+    assert "values.safetensors holds real inputs, which may be private" in output
 
 
 def test_the_result_carries_the_rules_that_it_needs(tmp_path):
@@ -250,6 +269,34 @@ def test_ctrl_c_keeps_the_best_so_far(monkeypatch):
     status, output = invoke("reduce", LOUD, "--dtype", "fp16", "--out", OUT)
     assert (status, "cut short" in output, len(calls_in(OUT))) == (130, True, 1)
     assert "out-of-range-when-drawn" in invoke("convert", OUT, "--dtype", "fp16", "--no-repair")[1]
+
+
+# One kernel that takes many minutes, in a few megabytes.
+SLOW = files("y = F.max_pool2d(x, 1000, 1)\nreturn (y,)", x=tensor(1, 1, 2000, 2000))
+
+
+def test_a_timeout_ends_a_slow_kernel():
+    status, output = invoke("reduce", save(Path("slow"), SLOW), "--out", OUT, "--device", "cpu", "--timeout", 0.5)
+    assert (status, "was not checked within 0.5 s" in output, list(Path().iterdir())) == (1, True, [Path("slow")])
+
+
+def test_a_timeout_keeps_the_best_so_far(monkeypatch):
+    late = SimpleNamespace(monotonic=lambda: math.inf)
+    monkeypatch.setattr(ReductionProgress, "show", lambda *_: monkeypatch.setattr(reduce_process, "time", late))
+    status, output = invoke("reduce", LOUD, "--dtype", "fp16", "--out", OUT)
+    assert (status, "cut short" in output, tree(OUT)["model.py"]) == (0, True, tree(LOUD)["model.py"])
+
+
+def test_ctrl_c_ends_a_slow_kernel_however_often_it_is_pressed():
+    with running("reduce", save(Path("slow"), SLOW), "--out", OUT, "--device", "cpu") as run:
+        (search,) = wait_until(lambda: workers(run))
+        wait_until(lambda: search.cpu_times().user > 2)
+        while run.poll() is None:
+            run.send_signal(signal.SIGINT)
+            time.sleep(0.005)
+        output, _ = run.communicate()
+    assert (run.returncode, "interrupted" in output, "Traceback" in output) == (130, True, False), output
+    wait_until(have_ended([search]))
 
 
 def test_a_failing_report_leads_to_commands_that_work():

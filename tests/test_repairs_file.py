@@ -9,7 +9,7 @@ from builders import OVERFLOWING, PLAIN, edited, rules_file, save, tree
 from processes import invoke
 
 FILE = Path("out/repairs.yaml")
-NAMES = [" a [1]*", "b: #é"]
+NAMES = [" a [1]*", "b: #é\x85\n."]
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +55,39 @@ def test_it_stays_whole_across_shards_and_resumed_runs_until_a_sample_needs_no_r
     save(Path("in", NAMES[0]), PLAIN)
     convert("--shard", "1/2")
     assert repaired() == 1
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\n"), ("utf-16", "\r\n")])
+def test_a_persons_lines_stay_as_they_are_and_in_order(encoding, newline):
+    convert("--shard", "2/2")
+    *head, ours = FILE.read_text().splitlines()
+    head = ["# first", *(line for line in head if not line.startswith("extends")), "  # ours\u2028"]
+    theirs = [
+        "  - sample: z  # why",
+        "    node:   [h]",
+        "    precision: low",
+        "  - {sample: '[ab]', node: h, precision: fp32}",
+    ]
+    FILE.write_text("\n".join([*head, f"  {ours}", *theirs, "extends: 'default' # last"]), encoding, newline=newline)
+    before = FILE.read_bytes().decode(encoding).split(newline)
+    convert()
+    after = FILE.read_bytes().decode(encoding).split(newline)
+    assert ([line for line in after if line in before], len(after)) == (before, len(before) + 1)
+    shutil.rmtree("in")
+    for name in NAMES:
+        save(Path("in", name), PLAIN)
+    convert()
+    assert FILE.read_bytes().decode(encoding).split(newline) == [line for line in before if line != f"  {ours}"]
+
+
+def test_the_order_of_overrides_is_kept_so_a_command_gives_the_same_again():
+    convert("--shard", "1/2")
+    mine = "- {sample: 'b*', node: '*', precision: low}\n- {sample: '*', node: [loud, y], precision: float32}\n"
+    FILE.write_text(FILE.read_text() + mine)
+    convert("--rules", FILE, "--no-repair")
+    written = tree(Path("out/float16"))
+    convert("--rules", FILE)
+    assert (FILE.read_text().endswith(mine), tree(Path("out/float16"))) == (True, written)
 
 
 def test_a_file_of_the_users_under_that_name_is_kept():

@@ -1,4 +1,4 @@
-"""What release 0.1.0 wrote still opens, and what it offered is still there."""
+"""What earlier releases wrote still opens, and what they offered is still there."""
 
 import inspect
 import shutil
@@ -7,6 +7,7 @@ from operator import attrgetter
 from pathlib import Path
 
 import pytest
+import torch
 from builders import PLAIN, ROOT, SAMPLES, edited, save, tree
 from processes import STATIC, invoke, load, names
 
@@ -20,8 +21,6 @@ NAMES = ["graph_convolution", "loud_feed_forward"]
 @pytest.fixture(autouse=True)
 def stored(tmp_path):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
-    for name in NAMES:
-        shutil.copytree(SAMPLES / name, tmp_path / "samples" / name)
 
 
 def convert(*flags):
@@ -62,9 +61,38 @@ def test_its_outputs_are_replaced_or_removed_and_the_users_files_kept(has_receip
     save(Path("samples", replaced.name), PLAIN)
     save(Path("samples", removed.name), edited(PLAIN, "import torch", "import os"))
     status, output = convert(*STATIC)
-    assert (status, "warning" in output) == (1, False)
+    assert (status, "may have been edited" in output, "was edited" in output) == (1, not has_receipts, False)
     assert b"linear(x, w)" in (replaced / "model.py").read_bytes()
     assert tree(removed) == {"notes.txt": b"mine"}
+
+
+@pytest.fixture
+def last_release(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/41bc858", tmp_path / "last"))
+
+
+def test_the_last_releases_report_samples_values_and_reduction_open_whole(last_release):
+    assert invoke("report", "report.json", "--json", "again.json")[0] == 0
+    for old, new in zip(load("report.json")["samples"], load("again.json")["samples"], strict=True):
+        assert old.items() <= new.items()
+    assert invoke("validate", "out", "--against", "samples", "--strict", "--device", "cpu", "--jobs", 1)[0] == 0
+    x = 100 * torch.randn(8, 8)
+    original, half = (api.load(path).module()(x) for path in ("samples/real", "out/float16/real"))
+    torch.testing.assert_close(half.float(), original, atol=0.02, rtol=0)
+    flags = ("--dtype", "fp16", "--device", "cpu", "--rules")
+    assert "non-finite" in invoke("convert", "small", "--no-repair", *flags, "small/rules.yaml")[1]
+    assert invoke("reduce", "samples/real", "--out", "small", *flags, "rules.yaml")[0] == 0
+
+
+def test_the_last_releases_receipts_and_repairs_still_count(last_release):
+    before, repairs = tree(Path("out")), Path("out/repairs.yaml").read_text()
+    for flags in (STATIC, ("--timeout", 1e-6)):
+        assert "2 outputs of an earlier run left alone" in convert("--rules", "rules.yaml", *flags)[1]
+    assert tree(Path("out")) == before
+    assert convert("--rules", "out/repairs.yaml", "--no-repair", "--strict", "--out", "other")[0] == 0
+    status, output = convert("--rules", "rules.yaml", "--baseline", "report.json")
+    assert (status, "edited" in output) == (0, False)
+    assert set(repairs.splitlines()) <= set(Path("out/repairs.yaml").read_text().splitlines())
 
 
 def test_its_commands_flags_and_python_names_are_all_there():

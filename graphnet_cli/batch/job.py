@@ -25,6 +25,10 @@ class Task:
     rules: RuleSet = field(default_factory=RuleSet)
     skip_unverified: bool = False
 
+    @property
+    def searches_for_repairs(self) -> bool:
+        return self.options.check == "run" and self.options.repair
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -34,7 +38,6 @@ class Batch:
     jobs: int | None = None
     timeout: float | None = None
     ray: str | None = None
-    force: bool = False
     originals: Path | None = None
 
 
@@ -51,6 +54,7 @@ class Outcome:
     result: Result
     files: Files | None = None
     matched: tuple[str, ...] = ()  # the patterns of the rules that matched in this sample
+    is_spared: bool = False  # an earlier run's output was left in place
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,16 @@
-"""`graphnet reduce` in the command's own process, set up as a worker is, so that a verdict is the same as there."""
+"""The search of `graphnet reduce`, in a process set up as a worker is, so that a verdict is the same as there."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from tempfile import mkdtemp
 
 import torch
 
-from graphnet_cli.batch.worker import first_device, inference_session, warm_up
+from graphnet_cli.batch.reduce_process import Draft, ReduceJob, Trial
+from graphnet_cli.batch.worker import first_device, inference_session
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.explanation import Reduction
-from graphnet_cli.options import Options
 from graphnet_cli.pipeline.reduce import judge_of, reduce_case
 from graphnet_cli.reduction import destination
 from graphnet_cli.reduction.case import Case
@@ -17,69 +18,66 @@ from graphnet_cli.reduction.notes import notes_on
 from graphnet_cli.reduction.trials import Reduced
 from graphnet_cli.rules.printer import print_rules
 from graphnet_cli.rules.resolved import check_rules
-from graphnet_cli.rules.ruleset import RuleSet
-from graphnet_cli.sample.folder import is_sample, read_folder
+from graphnet_cli.sample.folder import Files, Folder, read_folder, write_folder
+from graphnet_cli.sample.large_files import FileOnDisk
 from graphnet_cli.sample.sample import parse_sample
 
 
 class Reducer:
-    def __init__(
-        self,
-        sample: Path,
-        original: Path | None,
-        out: Path,
-        dtype: str | None,
-        rules: RuleSet,
-        options: Options,
-        device: str,
-    ) -> None:
-        warm_up()
-        self.out, self.options, self.whole = out, options, _read_case(sample, original)
-        self.device = torch.device(first_device(device, (dtype,) if dtype else (), options))
+    """Hands over each better result at once, since its process may be ended at any moment."""
+
+    def __init__(self, job: ReduceJob, scratch: Path, send: Callable[[Trial], None]) -> None:
+        self.job, self.scratch, self.send = job, scratch, send
+        self.whole = _case_of(read_folder(job.sample), read_folder(job.original) if job.original else None)
+        self.device = torch.device(first_device(job.device, (job.dtype,) if job.dtype else (), job.options))
         # The result has another name, so the overrides for this sample become overrides for any.
-        resolved, target = check_rules(rules), dtype or ""
-        overrides = resolved.for_sample(resolved.name_at(sample, target), target).overrides
-        self.rules = replace(rules, overrides=tuple(replace(rule, sample="*") for rule in overrides))
-        self.judge = judge_of(out.resolve().name, dtype, check_rules(self.rules), options, self.device)
-        self.first: Reduced | None = None
+        target = job.dtype or ""
+        overrides = job.rules.for_sample(check_rules(job.rules).name_at(job.sample, target), target).overrides
+        self.rules = replace(job.rules, overrides=tuple(replace(rule, sample="*") for rule in overrides))
+        self.judge = judge_of(job.out.resolve().name, job.dtype, check_rules(self.rules), job.options, self.device)
         self.best: Reduced | None = None
-        self.is_thorough = True
+        self.draft: Draft | None = None
 
-    def search(self, show: Callable[[str, int], None], is_interrupted: Callable[[], bool]) -> None:
-        """`show` is given the code, and the calls of the best so far."""
-
-        def on_trial(best: Reduced) -> None:
-            if is_interrupted():  # and a library has swallowed the exception, perhaps to give a wrong verdict
-                raise KeyboardInterrupt
-            self.first, self.best = self.first or best, best
-            show(str(best.row.code), best.calls)
-
+    def search(self) -> Draft:
+        """The result, checked as it is to be written."""
+        job = self.job
         with inference_session():
-            self.is_thorough = reduce_case(self.whole, self.judge, self.options, self.device, self.out, on_trial)
+            is_thorough = reduce_case(self.whole, self.judge, job.options, self.device, job.out, self._on_trial)
+            assert self.best and self.draft
+            sample, original = self.draft.sample, self.draft.original
+            against = Folder(str(job.out / destination.ORIGINAL), original) if original else None
+            row = self.judge(_case_of(Folder(str(job.out), sample), against)).row
+        if row.code != self.best.row.code:
+            raise RuntimeError(f"as written, {job.out} gives {row.code or 'a pass'}, not {self.best.row.code}")
+        notes, _ = notes_on(self.best, self.whole, is_finished=True, is_thorough=is_thorough)
+        return replace(self.draft, reduction=replace(self.draft.reduction, result=row, notes=notes))
 
-    def write(self, with_rules: bool, is_finished: bool) -> Reduction | None:
-        """None if the search ended before it had seen the sample fail."""
-        if not self.first or not self.best:
-            return None
-        case, row = self.best.case, self.best.row
-        rules = {destination.RULES: f"{print_rules(self.rules)}\n".encode()} if with_rules else {}
-        destination.require_free(self.out, ())  # again, since the search may have taken minutes
-        out = self.out.resolve()  # "." will name a folder that has been swapped away
-        original = case.against.folder.files if case.against else None
+    def _on_trial(self, best: Reduced) -> None:
+        is_better, self.best = best is not self.best, best
+        if is_better:
+            self.draft = self._draft_of(best)
+        self.send(Trial(str(best.row.code), best.calls, self.draft if is_better else None))
+
+    def _draft_of(self, best: Reduced) -> Draft:
+        calls_before = self.draft.reduction.calls_before if self.draft else best.calls
+        notes = notes_on(best, self.whole, is_finished=False, is_thorough=True)
+        reduction = Reduction(str(self.job.out), best.row, calls_before, best.calls, best.is_cut, *notes)
+        rules: Files = {destination.RULES: f"{print_rules(self.rules)}\n".encode()} if self.rules.files else {}
+        original = self._sendable(best.case.against.folder.files) if best.case.against else None
+        return Draft(reduction, self._sendable(best.case.sample.folder.files) | rules, original)
+
+    def _sendable(self, files: Files) -> Files:
+        """A part's values are computed as they are read, which only this process can do. So they go to a file."""
+        unwritten: Files = {name: file for name, file in files.items() if not isinstance(file, bytes | FileOnDisk)}
+        if not unwritten:
+            return files
         try:
-            destination.write(out, case.sample.folder.files | rules, original)
+            write_folder(folder := Path(mkdtemp(dir=self.scratch), "part"), unwritten)
         except OSError as problem:
-            raise UsageError(f"cannot write {self.out}: {problem.strerror or problem}") from problem
-        if is_finished:
-            out = self.out if is_sample(self.out) else out  # as the user spells it, if that still leads there
-            with inference_session():
-                row = self.judge(_read_case(out, out / destination.ORIGINAL if original else None)).row
-            if row.code != self.first.row.code:
-                raise RuntimeError(f"as written, {self.out} gives {row.code or 'a pass'}, not {self.first.row.code}")
-        notes = notes_on(self.best, self.whole, is_finished, self.is_thorough)
-        return Reduction(str(self.out), row, self.first.calls, self.best.calls, self.best.is_cut, *notes)
+            raise UsageError(f"cannot write beside {self.job.out}: {problem.strerror or problem}") from problem
+        return files | read_folder(folder).files
 
 
-def _read_case(sample: Path, original: Path | None) -> Case:
+def _case_of(sample: Folder, original: Folder | None) -> Case:
     with inference_session():
-        return Case(parse_sample(read_folder(sample)), parse_sample(read_folder(original)) if original else None)
+        return Case(parse_sample(sample), parse_sample(original) if original else None)

@@ -6,81 +6,68 @@ Each run changes only the entries of its own samples, so the file stays whole ac
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from graphnet_cli.batch.receipts import DRAFT
+from graphnet_cli.batch.signed_rules import Entry, SignedRules
 from graphnet_cli.batch.store import Store
-from graphnet_cli.diagnostics import UsageError, first_line
+from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.disk import replace_file
-from graphnet_cli.encoding import decode
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.loader import PRESETS
-from graphnet_cli.rules.ruleset import RuleSet
 
 FILE_NAME = "repairs.yaml"
-_HEADER = "# Written by graphnet convert. With --no-repair, these rules give the repaired samples again.\n"
-
-_Entry = dict[str, Any]
-
-
-def overrides(results: Iterable[Result]) -> str:
-    """The part of a rules file that makes these repairs permanent."""
-    return _dump({"overrides": _entries(results)})
+_HEADER = "# Written by graphnet convert. With --no-repair, these rules give the repaired samples again."
+_NEW_FILE = f"""{_HEADER}
+# Later runs may replace the lines that end in a checksum. A line that you add or change stays as it is.
+version: 1
+"""
 
 
 def is_repairs_file(path: Path) -> bool:
-    return path.is_file() and _HEADER.strip().encode() in path.read_bytes().partition(b"\n")[0]
+    try:
+        file = SignedRules(path.read_bytes(), str(path))
+    except (OSError, UnicodeError):
+        return False
+    return file.has_signed_lines or any(_HEADER in line for line in file.lines)
 
 
-def record_repairs(store: Store, results: Sequence[Result], source: str, rules: RuleSet) -> Path | None:
-    """Bring the file up to date with a run that used `rules`, loaded from `source`. Returns it, if it has entries."""
-    path, entries = store.out / FILE_NAME, _entries(results)
+def record_repairs(store: Store, results: Sequence[Result], source: str) -> Path | None:
+    """Bring the file up to date with a run whose rules came from `source`. Returns it, if it has entries."""
+    path, task = store.out / FILE_NAME, store.task
+    if not (task.searches_for_repairs or store.force):
+        return None
+    found = {row.key: _entry(row) for row in results if row.repairs and row.verdict.is_written}
     with store.locked():
-        if not entries and not is_repairs_file(path):
+        is_ours = is_repairs_file(path) and not path.is_symlink()
+        if not found and not is_ours:
             return None
-        document = _read(path) if os.path.lexists(path) else {"version": 1, "extends": None, "overrides": []}
-        earlier = document["overrides"]
-        if path.resolve() in rules.files:
-            # The run needed no repair where these entries did its work, so they all stay.
-            entries = [entry for entry in entries if entry not in earlier]
+        if os.path.lexists(path) and not is_ours:
+            raise UsageError(f"{path} would be overwritten, and is not graphnet's; move it, or use another --out")
+        before = path.read_bytes() if is_ours else _NEW_FILE.encode()
+        file = SignedRules(before, str(path))
+        if path.resolve() in task.rules.files:
+            # The entries that are there did their work in this run, so they stay. What it had to add overrules them.
+            file.append(list(found.values()))
         else:
             redone = {(_pattern(row.sample), row.dtype) for row in results if row.verdict is not Verdict.ERROR}
-            earlier = [entry for entry in earlier if (entry.get("sample"), entry.get("dtype")) not in redone]
             base = _as_seen_from(store.out, source)
-            if earlier and entries and document.get("extends") != base:
-                store.warn(f"{path} now extends {base}, but some of its entries were found under other rules")
-            if entries or not earlier:
-                document["extends"] = base
-        merged = sorted(earlier + entries, key=lambda entry: (str(entry.get("sample")), str(entry.get("dtype"))))
-        replace_file(path, _HEADER + _dump(document | {"overrides": merged}), store.out / DRAFT)
-    return path if merged else None
+            if found and file.extends != base:
+                if not file.extend(base):
+                    store.warn(f"{path} extends {file.extends}, but this run's repairs were found under {base}")
+                elif any((entry.get("sample"), entry.get("dtype")) not in redone for entry in file.entries):
+                    store.warn(f"{path} now extends {base}, but some of its entries were found under other rules")
+            file.replace(redone, list(found.values()))
+        has_entries = bool(file.entries)  # which also shows that the file still parses
+        if file.encode() != before:
+            replace_file(path, file.encode(), store.out / DRAFT)
+    return path if has_entries else None
 
 
-def _read(path: Path) -> dict[str, Any]:
-    if path.is_symlink() or not is_repairs_file(path):
-        raise UsageError(f"{path} would be overwritten, and is not graphnet's; move it, or use another --out")
-    try:
-        document = dict(yaml.safe_load(decode(path.read_bytes())))
-        return document | {"overrides": [dict(entry) for entry in document.get("overrides") or ()]}
-    except (yaml.YAMLError, ValueError, TypeError) as problem:
-        raise UsageError(f"{path} is damaged ({first_line(problem)}); remove it and run again") from problem
-
-
-def _entries(results: Iterable[Result]) -> list[_Entry]:
-    return [
-        {
-            "sample": _pattern(result.sample),
-            "dtype": result.dtype,
-            "precision": "float32",
-            "node": list(dict.fromkeys(node for repair in result.repairs for node in repair.nodes)),
-        }
-        for result in results
-        if result.repairs and result.verdict.is_written
-    ]
+def _entry(result: Result) -> Entry:
+    nodes = list(dict.fromkeys(node for repair in result.repairs for node in repair.nodes))
+    return {"sample": _pattern(result.sample), "dtype": result.dtype, "precision": "float32", "node": nodes}
 
 
 def _pattern(name: str) -> str:
@@ -94,7 +81,3 @@ def _as_seen_from(out: Path, source: str) -> str:
     file = Path(source)
     relative = os.path.relpath(file.parent.resolve() / file.name, out.resolve())
     return f"./{relative}" if relative in PRESETS else relative
-
-
-def _dump(document: dict[str, Any]) -> str:
-    return yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)

@@ -11,8 +11,10 @@ from typing import Protocol
 
 from graphnet_cli.batch.crew import UnfitWorker, Worker, employed, open_site
 from graphnet_cli.batch.job import Batch, Job, Outcome, Platform, Task, errors_for
+from graphnet_cli.batch.origin import Origin
 from graphnet_cli.batch.store import Store
 from graphnet_cli.diagnostics import Code, SampleError, sample_error
+from graphnet_cli.results import Result, Verdict
 from graphnet_cli.sample.discovery import Entry, original_of
 from graphnet_cli.sample.folder import MODEL, Folder, digest, is_sample, read_folder
 
@@ -34,6 +36,8 @@ class Listener(Protocol):
 
 
 def run_batch(task: Task, entries: Sequence[Entry], batch: Batch, store: Store | None, listener: Listener) -> None:
+    if not entries:
+        return
     with open_site(task, batch, listener.say) as site:
         workers = site.hire(len(entries))
         together = _Round(task, batch, store, listener, in_working_order(entries, len(workers)), is_last=False)
@@ -117,10 +121,10 @@ class _Round:
             return _timed(errors_for(entry.name, self.task, entry.problem), 0.0), False
         try:
             folder, original = read_folder(entry.path), self._original(entry)
-            key = self._key(folder, platform) if self.store else ""
+            origin = self._origin(entry, folder, platform)
         except SampleError as problem:
             return self._published(errors_for(entry.name, self.task, problem.finding), None, 0.0), False
-        recalled = _timed(self._recall(entry, key), perf_counter() - began)
+        recalled = _timed(self._recall(entry, origin), perf_counter() - began)
         left = tuple(dtype for dtype in self.task.dtypes if all(done.result.dtype != dtype for done in recalled))
         if recalled and not left:
             return recalled, True
@@ -129,7 +133,7 @@ class _Round:
             raise CancelledError
         if attempt.lacked_memory and not self.is_last:
             return None
-        return recalled + self._published(attempt.outcomes, key, attempt.seconds), False
+        return recalled + self._published(attempt.outcomes, origin, attempt.seconds), False
 
     def _original(self, entry: Entry) -> Folder | None:
         if self.batch.originals is None:
@@ -139,24 +143,31 @@ class _Round:
             raise sample_error(Code.MISSING_FILE, f"there is no original at {path}", str(path))
         return read_folder(path)
 
-    def _key(self, folder: Folder, platform: Platform) -> str:
-        """Stands for all that decides a sample's outcome in one dtype."""
+    def _origin(self, entry: Entry, folder: Folder, platform: Platform) -> Origin | None:
+        if not self.store:
+            return None
         options = replace(self.task.options, dims=dict(sorted(self.task.options.dims.items())))
         rules = replace(self.task.rules, files=())  # a cached --out may be restored under another path
         kinds = sorted({name.partition(":")[0] for name in platform.devices})
         settings = replace(self.task, dtypes=(), options=options, rules=rules), kinds, platform.torch, platform.graphnet
-        return hashlib.sha256(ascii((settings, folder.path, digest(folder.files))).encode()).hexdigest()
+        sample = digest(folder.files)
+        key = hashlib.sha256(ascii((settings, folder.path, sample)).encode()).hexdigest()
+        return Origin(self.store.source_of(entry), sample, key)
 
-    def _recall(self, entry: Entry, key: str) -> list[Outcome]:
-        if not self.store or self.batch.force:
+    def _recall(self, entry: Entry, origin: Origin | None) -> list[Outcome]:
+        if not self.store or not origin:
             return []
-        return [done for dtype in self.task.dtypes if (done := self.store.recall(entry.name, dtype, key))]
+        return [done for dtype in self.task.dtypes if (done := self.store.recall(entry.name, dtype, origin.key))]
 
-    def _published(self, outcomes: list[Outcome], key: str | None, seconds: float) -> list[Outcome]:
-        if self.store:
-            for outcome in outcomes:
-                self.store.publish(outcome, key)
-        return _timed(outcomes, seconds)
+    def _published(self, outcomes: list[Outcome], origin: Origin | None, seconds: float) -> list[Outcome]:
+        return _timed([_publish(self.store, each, origin) for each in outcomes] if self.store else outcomes, seconds)
+
+
+def _publish(store: Store, outcome: Outcome, origin: Origin | None) -> Outcome:
+    try:
+        return store.publish(outcome, origin)
+    except SampleError as problem:  # stored values are read as they are written, and have changed since the verdict
+        return store.publish(Outcome(Result.of(*outcome.result.key, Verdict.ERROR, problem.finding)), None)
 
 
 def _timed(outcomes: list[Outcome], seconds: float) -> list[Outcome]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from graphnet_cli.diagnostics import SampleError, UsageError, did_you_mean
@@ -11,6 +11,16 @@ from graphnet_cli.options import OUTPUT_NAMES
 from graphnet_cli.sample.constraints import read_constraints
 from graphnet_cli.sample.discovery import Entry, Search, original_of
 from graphnet_cli.sample.folder import CONSTRAINTS, Folder, read_folder
+
+
+@dataclass(frozen=True)
+class Selection:
+    found: list[Entry]
+    chosen: list[Entry]  # to be shared out among the shards
+    is_listed: bool  # some samples below PATH are left out on purpose
+    changed_since: str | None = None
+    deleted: list[str] = field(default_factory=list)
+    news: str | None = None  # why these were chosen, where that may surprise
 
 
 def unconverted(conversions: Sequence[Entry], originals: Path, search: Search) -> list[str]:

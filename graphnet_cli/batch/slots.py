@@ -42,7 +42,7 @@ class Slot(Protocol):
 
 class LocalSlot:
     def __init__(self) -> None:
-        self.context = _fork_server()
+        self.context = fork_server()
         self.pool: ProcessPool | None = None
         self.pending: Future[Any] = Future()
         self.lock = threading.Lock()
@@ -52,7 +52,7 @@ class LocalSlot:
         with self.lock:
             if self.is_closed:
                 raise CancelledError
-            self.pool = self.pool or ProcessPool(1, initializer=_start_worker, context=self.context)
+            self.pool = self.pool or ProcessPool(1, initializer=start_worker, context=self.context)
             try:
                 self.pending = self.pool.schedule(call_worker, [function, *args], timeout=timeout)
             except RuntimeError as problem:
@@ -62,7 +62,7 @@ class LocalSlot:
             return self.pending.result(timeout)
         except ProcessExpired as problem:
             # SIGKILL is how the kernel ends a process for memory, and it tells the parent no more than that.
-            raise WorkerDied(_describe_exit(problem.exitcode), problem.exitcode == -signal.SIGKILL) from problem
+            raise WorkerDied(describe_exit(problem.exitcode), problem.exitcode == -signal.SIGKILL) from problem
         except BrokenExecutor as problem:
             raise WorkerDied("ended as it was handed the sample") from problem
 
@@ -91,7 +91,7 @@ def call_worker(function: str, *args: Any) -> Any:
 
 
 @cache
-def _fork_server() -> Any:
+def fork_server() -> Any:
     """It imports torch once and never touches CUDA, so every worker is a cheap, clean fork of it."""
     # Large tensors are made and freed all the time; on huge pages that costs a fraction of the page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
@@ -107,7 +107,7 @@ def _fork_server() -> Any:
     return context
 
 
-def _start_worker() -> None:
+def start_worker() -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
 
 
@@ -118,7 +118,7 @@ def _die_with_parent() -> None:
         os._exit(1)
 
 
-def _describe_exit(status: int) -> str:
+def describe_exit(status: int) -> str:
     with suppress(ValueError):
         return f"was killed by {signal.Signals(-status).name}"
     return f"exited with status {status}"

@@ -1,39 +1,46 @@
-"""The `--out` folder: publish whole samples, and remember what is done.
+"""The `--out` folder: publish whole samples, lose nothing that is there, and remember what is done.
 
 A sample is written under `.graphnet/`, then renamed into place, all under a lock. Its receipt holds the key of the
 job and a checksum of each file, so a kill between any two steps, or an edit by hand, only makes it be done again.
 """
 
+import filecmp
 import os
+import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock
 
-from graphnet_cli.batch.job import Outcome
-from graphnet_cli.batch.receipts import Output, Receipt, checksums
+from graphnet_cli.batch.job import Outcome, Task
+from graphnet_cli.batch.origin import Origin, error_spares, outweighs, plan_digest
+from graphnet_cli.batch.receipts import DRAFT, Output, Receipt, checksums
 from graphnet_cli.diagnostics import SampleError, UsageError
 from graphnet_cli.results import Verdict
 from graphnet_cli.sample.discovery import Entry
-from graphnet_cli.sample.folder import STATE_FOLDER, Files
+from graphnet_cli.sample.folder import MODEL, STATE_FOLDER, Files, digest, is_sample, read_folder
 from graphnet_cli.sample.swap import FolderSwap
+
+EDITED = "edited"  # the folder below --out for the files that a person changed, and a run then replaced
 
 
 class Store:
-    def __init__(self, out: Path, warn: Callable[[str], None]) -> None:
-        self.out, self.state, self.warn = out, out / STATE_FOLDER, warn
+    def __init__(self, out: Path, task: Task, force: bool, warn: Callable[[str], None]) -> None:
+        self.out, self.task, self.force, self.warn = out, task, force, warn
+        self.state = out / STATE_FOLDER
         self.swap = FolderSwap(out, self.state / "scratch")
 
-    def open(self, entries: Sequence[Entry], dtypes: Sequence[str]) -> None:
+    def open(self, entries: Sequence[Entry]) -> None:
         """Refuse an `--out` that would overwrite an original or lead elsewhere, and make the state folder."""
         out = self.out.resolve()
         originals = {entry.path.resolve() for entry in entries if not entry.problem}
         if inside := next((path for path in (out, *out.parents) if path in originals), None):
             raise UsageError(f"--out {self.out} is inside the sample {inside}, and originals are never written to")
         for original in sorted(originals):
-            if any(original.is_relative_to(out / dtype) for dtype in dtypes):
+            if any(original.is_relative_to(out / dtype) for dtype in self.task.dtypes):
                 raise UsageError(f"--out {self.out} holds the original {original}, which would be overwritten")
         with self._writing():
             self._require_no_link(self.state / "lock")
@@ -42,37 +49,58 @@ class Store:
         with self.locked():
             pass
 
+    def source_of(self, entry: Entry) -> str:
+        """Relative, so that a project can be moved or restored from a cache together with its `--out`."""
+        return os.path.relpath(entry.path.resolve(), self.out.resolve())
+
+    def require_no_namesake(self, entry: Entry) -> None:
+        """`a/model` and `b/model` are both named `model`, so one would take the place of the other's conversion."""
+        for output in (Output(self.out, dtype, entry.name) for dtype in self.task.dtypes if not entry.problem):
+            receipt = output.read_receipt()
+            if not receipt or receipt.source in (None, self.source_of(entry)) or not is_sample(output.folder):
+                continue
+            with suppress(SampleError):
+                if digest(read_folder(entry.path).files) == receipt.sample:
+                    continue
+            other = Path(os.path.relpath(self.out.resolve() / str(receipt.source)))
+            clash = f"{output.folder} is the conversion of {other}, not of {entry.path}"
+            if is_sample(other) and not self.force:
+                raise UsageError(f"{clash}; convert a folder above both, use another --out, or replace it with --force")
+            self.warn(f"{clash}, which now takes its place")
+
     def recall(self, name: str, dtype: str, key: str) -> Outcome | None:
         """The earlier outcome of this very job, if its output is still as it was written."""
         output = Output(self.out, dtype, name)
         receipt = output.read_receipt()
         if receipt is None and output.receipt_file.exists():
             self.warn(f"the receipt {output.receipt_file} is damaged, so {name} ({dtype}) is done again")
-        if receipt and receipt.result and receipt.key == key:
+        if receipt and receipt.result and receipt.key == key and not self.force:
             files = output.own_files()
             if checksums(files) == receipt.written:
                 return Outcome(receipt.result, files or None, receipt.matched)
         return None
 
-    def publish(self, outcome: Outcome, key: str | None) -> None:
-        """Put a sample in place, or take away the earlier output of one that is now not written."""
-        result, files = outcome.result, outcome.files or {}
-        output = Output(self.out, result.dtype, result.sample)
+    def publish(self, outcome: Outcome, origin: Origin | None) -> Outcome:
+        """Put a sample in place, take away the output of one that now fails, or leave that alone and note so.
+
+        Raises a `SampleError`, with the output as it was, if the stored values change while they are copied.
+        """
+        output = Output(self.out, outcome.result.dtype, outcome.result.sample)
         with self.locked():
             self._require_no_link(output.folder.parent)
             self._require_no_link(output.receipt_file)
-            own = output.own_files()
-            self._require_room(output, files, own)
-            if files or own:
-                # Whichever of the two a kill leaves in the folder, the next run knows it for ours.
-                output.write_receipt(Receipt(None, None, checksums(own) + checksums(files)))
-                self.swap.replace(f"{output.dtype}/{output.name}", files, discard=own)
+            earlier, own = output.read_receipt(), output.own_files()
+            if MODEL in own and (reason := self._reason_to_spare(outcome, origin, earlier, own)):
+                note = f"{output.folder} is an earlier run's, and is left as it was: {reason}"
+                row = replace(outcome.result, notes=(*outcome.result.notes, note))
+                return replace(outcome, result=row, files=None, is_spared=True)
+            self._replace(output, outcome.files or {}, earlier, own)
             # An error may be the machine's and not the sample's, so it is always tried again.
-            if key and result.verdict is not Verdict.ERROR:
-                untimed = replace(result, seconds=None)  # so that the same run gives the same bytes
-                output.write_receipt(Receipt(key, untimed, checksums(files), outcome.matched))
+            if origin and outcome.result.verdict is not Verdict.ERROR:
+                output.write_receipt(self._receipt(outcome, origin, earlier))
             else:
                 output.receipt_file.unlink(missing_ok=True)
+        return outcome
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -80,6 +108,66 @@ class Store:
         with self._writing(), FileLock(self.state / "lock"):
             self.swap.settle()
             yield
+
+    def _reason_to_spare(
+        self, outcome: Outcome, origin: Origin | None, earlier: Receipt | None, own: Files
+    ) -> str | None:
+        row = outcome.result
+        if row.verdict is Verdict.ERROR:
+            return "an error says nothing against it" if error_spares(earlier, row, origin) else None
+        if self.force or not (earlier and earlier.result and origin and outweighs(earlier, row, origin, self.task)):
+            return None
+        is_whole = own.keys() >= {name for name, _ in earlier.written}
+        is_repeated = row.evidence != "static" and checksums(outcome.files or {}) == earlier.written
+        had = "repaired" if earlier.result.repairs else "rerun"
+        return f"it was {had}, and only a full run or --force replaces it" if is_whole and not is_repeated else None
+
+    def _replace(self, output: Output, files: Files, earlier: Receipt | None, own: Files) -> None:
+        self._require_room(output, files, own)
+        if not files and not own:
+            return
+        new = checksums(files)
+        for name in output.edited_files(own, new):
+            self._set_aside(output, name, is_certain=bool(earlier and earlier.written))
+        # Whichever of the two a kill leaves in the folder, the next run knows it for ours.
+        output.write_receipt(Receipt(None, None, checksums(own) + new, source=earlier.source if earlier else None))
+        try:
+            self.swap.replace(f"{output.dtype}/{output.name}", files, discard=own)
+        except (OSError, SampleError):
+            if earlier:  # the swap is undone
+                output.write_receipt(earlier)
+            raise
+
+    def _set_aside(self, output: Output, name: str, is_certain: bool) -> None:
+        """Each version gets a number. That also keeps a copy of model.py from being taken for a sample."""
+        file, folder = output.folder / name, self.out / EDITED / output.dtype / output.name
+        self._require_no_link(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        for copy in (folder / f"{name}.{number}" for number in count(1)):
+            if not os.path.lexists(copy):
+                (self.out / DRAFT).unlink(missing_ok=True)
+                shutil.copy2(file, self.out / DRAFT)
+                (self.out / DRAFT).replace(copy)
+            if copy.is_file() and filecmp.cmp(file, copy, shallow=False):
+                what = "was edited" if is_certain else "has no receipt, and may have been edited"
+                self.warn(f"{file} {what}; that version is now {copy}")
+                return
+
+    def _receipt(self, outcome: Outcome, origin: Origin, earlier: Receipt | None) -> Receipt:
+        row, written = outcome.result, checksums(outcome.files or {})
+        plans = {plan_digest(self.task, *row.key)} if written and row.evidence != "static" else set()
+        # `--no-repair --rules repairs.yaml` gives the same bytes under other rules. They hold for the first ones too.
+        if earlier and (earlier.sample, earlier.written) == (origin.sample, written):
+            plans.update(earlier.rerun_under)
+        return Receipt(
+            origin.key,
+            replace(row, seconds=None),  # so that the same run gives the same bytes
+            written,
+            outcome.matched,
+            source=origin.source,
+            sample=origin.sample,
+            rerun_under=tuple(sorted(plans)),
+        )
 
     def _require_room(self, output: Output, files: Files, own: Files) -> None:
         if not files or output.folder.is_symlink():  # a link is replaced, and what it led to is left alone
@@ -102,5 +190,3 @@ class Store:
         except OSError as problem:
             place = problem.filename or f"to --out {self.out}"
             raise UsageError(f"cannot write {place}: {problem.strerror or problem}") from problem
-        except SampleError as problem:  # stored values are read as they are written
-            raise UsageError(f"cannot write to --out {self.out}: {problem}") from problem

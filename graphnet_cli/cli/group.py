@@ -16,7 +16,7 @@ from graphnet_cli.cli.explain import explain
 from graphnet_cli.cli.reduce import reduce
 from graphnet_cli.cli.report import report
 from graphnet_cli.cli.rules import rules
-from graphnet_cli.cli.signals import exit_on_signal
+from graphnet_cli.cli.signals import exit_on_signal, exit_on_signal_to_the_end
 from graphnet_cli.cli.status import Status
 from graphnet_cli.cli.streams import LogStream
 from graphnet_cli.cli.validate import validate
@@ -25,6 +25,11 @@ from graphnet_cli.report.text import printable
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """How the `graphnet` script starts. The process is then all ours."""
+        with exit_on_signal_to_the_end():
+            return self.main(*args, **kwargs)
+
     def main(self, *args: Any, **kwargs: Any) -> Any:
         with exit_on_signal(), _log_streams():
             return super().main(*args, **kwargs)

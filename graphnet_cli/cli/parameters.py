@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 from click.shell_completion import CompletionItem
 
-from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.diagnostics import Code, UsageError, did_you_mean
 from graphnet_cli.options import Options, device_names, half_name, output_name
 from graphnet_cli.results import Shard
 from graphnet_cli.rules.loader import PRESETS
@@ -18,6 +18,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+_LONGEST_WAIT = 2e6  # seconds, which is 23 days: the system's timers count milliseconds in 31 bits
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]  # generic only in later clicks
@@ -55,12 +56,23 @@ def _positive(text: str) -> float:
     return float(text)
 
 
+def _seconds(text: str) -> float:
+    return min(_positive(text), _LONGEST_WAIT)
+
+
+def _code(text: str) -> str:
+    if text not in list(Code):
+        raise ValueError(f"{text!r} is not a code, such as original-crashes{did_you_mean(text, map(str, Code))}")
+    return text
+
+
 def _device(text: str) -> str:
     return ",".join(device_names(text))
 
 
 DTYPE = Parsed("bf16|fp16", half_name, ("bf16", "fp16"))
 OUTPUT_DTYPE = Parsed("bf16|fp16|fp32", output_name, ("bf16", "fp16", "fp32"))
+SECONDS = Parsed("SECONDS", _seconds)
 RULES = Parsed("FILE|PRESET", str, PRESETS)
 
 
@@ -103,11 +115,12 @@ check_options = _together(
     ),
 )
 batch_options = _together(
-    click.option("--list", "list_file", type=FILE, help="Only these samples: a path below PATH per line."),
+    click.option("--list", "list_file", type=FILE, help="Only these samples: a line names one, or a file of it."),
+    click.option("--changed-since", metavar="REF", help="Only the samples that git sees changed since the merge base."),
     click.option(
         "--jobs", type=click.IntRange(1), metavar="N", help="Workers.  [default: from cores, memory and GPUs]"
     ),
-    click.option("--timeout", type=Parsed("SECONDS", _positive), default=1800, help="Time limit for one sample."),
+    click.option("--timeout", type=SECONDS, default=1800, help="Time limit for one sample."),
     click.option("--shard", type=Parsed("I/N", _shard), help="Only the I-th of N parts, counting from 1."),
     click.option("--ray", metavar="ADDRESS", help="Run the workers on this Ray cluster."),
 )
@@ -117,6 +130,12 @@ report_options = _together(
     click.option("--markdown", type=NEW_FILE, help="Write the report as Markdown, fit for a job summary."),
     click.option("--html", type=NEW_FILE, help="Write the report as one page to search, with plots. Needs no network."),
     click.option("--baseline", type=FILE, help="An earlier JSON report: fail only on what got worse since."),
+    click.option(
+        "--fail-on",
+        type=Parsed("CODE", _code, tuple(Code)),
+        multiple=True,
+        help="Fail on this unverified code too. Repeats.",
+    ),
 )
 
 

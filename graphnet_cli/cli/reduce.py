@@ -4,11 +4,12 @@ from typing import Any
 import click
 from rich.console import Console
 
+from graphnet_cli.batch.reduce_process import ReduceJob, ReduceProcess, scratch_beside
 from graphnet_cli.batch.selection import require_symbols
 from graphnet_cli.cli import parameters
 from graphnet_cli.cli.hints import failing_command
 from graphnet_cli.cli.signals import Interruption
-from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.diagnostics import Code, Finding, SampleError, UsageError
 from graphnet_cli.reduction import destination
 from graphnet_cli.report.reduction import ReductionProgress, print_reduction
 from graphnet_cli.rules.loader import PRESETS, load_rules
@@ -23,13 +24,14 @@ from graphnet_cli.sample.folder import is_sample
 @click.option(
     "--against", type=parameters.FOLDER, metavar="ORIGINAL", help="Keep a failure of `validate --against` this."
 )
+@click.option("--timeout", type=parameters.SECONDS, default=1800, help="Time limit for the search.")
 @parameters.pass_options
 @parameters.check_options
 def reduce(sample: Path, out: Path, dtype: str | None, against: Path | None, **flags: Any) -> None:
     """Write the smallest part of SAMPLE that fails with the same code, as a sample of its own.
 
     With --dtype, the failure is that of `convert --no-repair`; without, that of `validate`.
-    Ctrl-C keeps the best result so far.
+    Ctrl-C and --timeout keep the best result so far.
     """
     if dtype and against:
         raise UsageError("--dtype converts SAMPLE, and --against checks it as it is; give one of the two")
@@ -44,23 +46,27 @@ def reduce(sample: Path, out: Path, dtype: str | None, against: Path | None, **f
     options, rules = parameters.options_from(flags | {"no_repair": True}), load_rules(flags["rules"])
     require_symbols([Entry(sample.name, sources[-1])], options.dims)
 
-    from graphnet_cli.batch.reducing import Reducer
-
-    reducer = Reducer(sample, original, out, dtype, rules, options, flags["device"])
-    interruption, progress, stop = Interruption(), ReductionProgress(sample), None
-    with interruption.raised_once():
-        try:
-            with progress:
-                reducer.search(progress.show, lambda: interruption.has_come)
-        except (KeyboardInterrupt, Exception) as problem:
-            # A library may turn the KeyboardInterrupt that passes through it into an error of its own.
-            stop = KeyboardInterrupt() if interruption.has_come else problem
-        interruption.is_armed = False
-        reduction = reducer.write(with_rules=flags["rules"] not in PRESETS, is_finished=not stop)
-    if reduction:
-        flags["rules"] = flags["rules"] if flags["rules"] in PRESETS else out / destination.RULES
-        flags["dim"] = () if reduction.is_cut else flags["dim"]
-        command = failing_command(out, dtype, original and out / destination.ORIGINAL, flags)
-        print_reduction(Console(highlight=False), reduction, command)
+    job, interruption = ReduceJob(sample, original, out, dtype, rules, options, flags["device"]), Interruption()
+    with interruption.raised_once(), scratch_beside(out) as scratch:
+        process = ReduceProcess(job, scratch)
+        stop = _search_until_stopped(process, flags["timeout"], interruption)
+        if reduction := process.write():
+            flags["rules"] = flags["rules"] if flags["rules"] in PRESETS else out / destination.RULES
+            flags["dim"] = () if reduction.is_cut else flags["dim"]
+            command = failing_command(out, dtype, original and out / destination.ORIGINAL, flags)
+            print_reduction(Console(highlight=False), reduction, command)
     if stop:
         raise stop
+
+
+def _search_until_stopped(process: ReduceProcess, timeout: float, interruption: Interruption) -> BaseException | None:
+    """Returns what is to be raised once the best result so far is written."""
+    try:
+        with interruption.armed(), ReductionProgress(process.job.sample) as progress:
+            process.search(progress.show, timeout)
+    except TimeoutError:
+        message = f"{process.job.sample} was not checked within {timeout:g} s; raise --timeout, or use --check static"
+        return None if process.best else SampleError(Finding(Code.TIMEOUT, message))
+    except (KeyboardInterrupt, Exception) as problem:
+        return KeyboardInterrupt() if interruption.has_come else problem
+    return None

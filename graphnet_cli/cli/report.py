@@ -19,4 +19,4 @@ def report(reports: tuple[Path, ...], everything: bool, strict: bool, **flags: A
     """Merge the JSON reports of shards or runs, print the result, and write it in other formats."""
     merged = merge([(path, read_report(path)) for path in reports])
     merged.strict |= strict
-    return Reporter(flags).deliver(merged, everything, stands_for_all_shards=True)
+    return Reporter(flags, {}).deliver(merged, everything, stands_for_all_shards=True)

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from graphnet_cli.batch.changes import select_changed
 from graphnet_cli.batch.job import Batch, Task
 from graphnet_cli.batch.receipts import is_output
 from graphnet_cli.batch.repairs import record_repairs
 from graphnet_cli.batch.runner import run_batch
-from graphnet_cli.batch.selection import require_symbols, unconverted
+from graphnet_cli.batch.selection import Selection, require_symbols, unconverted
 from graphnet_cli.batch.store import Store
 from graphnet_cli.cli.hints import print_next_steps
 from graphnet_cli.cli.reporting import Reporter
@@ -18,28 +19,36 @@ from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.report.terminal import print_wrapped
 from graphnet_cli.report.text import plural
 from graphnet_cli.sample.discovery import Search
-from graphnet_cli.sample.folder import is_sample
+from graphnet_cli.sample.folder import MODEL, is_sample
 
 
 def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Status:
     out, originals, list_file = flags.get("out"), flags.get("against"), flags["list_file"]
-    batch = Batch(flags["device"], flags["jobs"], flags["timeout"], flags["ray"], flags.get("force", False), originals)
+    batch = Batch(flags["device"], flags["jobs"], flags["timeout"], flags["ray"], originals)
     search = Search(out, is_output)
     found = search.discover(paths, list_file)
     require_symbols(found, task.options.dims)
-    reporter, tally = Reporter(flags), Tally(task, found, flags["shard"], bool(list_file))
-    if originals and not list_file and not all(map(is_sample, paths)):
+    selection = Selection(found, found, is_listed=bool(list_file))
+    if flags["changed_since"] is not None:
+        selection = select_changed(selection, flags["changed_since"], paths, originals, task.rules.files)
+    reporter = Reporter(flags, {entry.name: entry.path / MODEL for entry in found if not entry.problem})
+    tally = Tally(task, selection, flags["shard"])
+    if selection.news:
+        tally.say(selection.news)
+    if originals and not selection.is_listed and not all(map(is_sample, paths)):
         tally.report.unconverted = unconverted(found, originals, search)
     tally.report.warnings += search.warnings
-    store = Store(out, tally.warn) if out else None
+    store = Store(out, task, flags["force"], tally.warn) if out else None
     if store:
-        store.open(found, task.dtypes)
+        store.open(found)
+        for entry in tally.mine:
+            store.require_no_namesake(entry)
 
     interruption, repairs = Interruption(), None
     with interruption.raised_once():
         stop = _run_until_stopped(batch, store, tally, interruption)
         try:
-            repairs = store and record_repairs(store, tally.report.samples, flags["rules"], task.rules)
+            repairs = store and record_repairs(store, tally.report.samples, flags["rules"])
         except UsageError as problem:
             stop = stop or problem
         status = reporter.deliver(tally.close())
@@ -47,7 +56,8 @@ def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Stat
         raise stop
     if out:
         resumed = f"; {plural(tally.recalled, 'sample')} already done (--force redoes them)" if tally.recalled else ""
-        print_wrapped(reporter.console, "", f"{plural(tally.written, 'converted sample')} in {out}{resumed}.")
+        spared = f"; {plural(tally.spared, 'output')} of an earlier run left alone" if tally.spared else ""
+        print_wrapped(reporter.console, "", f"{plural(tally.written, 'converted sample')} in {out}{resumed}{spared}.")
     if repairs:
         print_wrapped(reporter.console, "", f"To repeat the repairs: --no-repair --rules {repairs}")
     print_next_steps(reporter.console, tally.report.samples, found, flags, converts=task.command == "convert")
@@ -59,11 +69,9 @@ def _run_until_stopped(
 ) -> BaseException | None:
     """Returns what cut the run short, to be raised after the partial report. With nothing to report, raises it."""
     try:
-        with tally.tracker:
+        with interruption.armed(), tally.tracker:
             run_batch(tally.task, tally.mine, batch, store, tally)
-        interruption.is_armed = False
     except (KeyboardInterrupt, Exception) as problem:
-        interruption.is_armed = False
         # A library may turn the KeyboardInterrupt that passes through it into an error of its own.
         if interruption.has_come or isinstance(problem, KeyboardInterrupt):
             return KeyboardInterrupt()

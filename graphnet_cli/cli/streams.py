@@ -34,11 +34,15 @@ class LogStream(io.TextIOBase):
         return self.stream.fileno()
 
     def write(self, text: str) -> int:
+        self.write_command(_BEFORE_A_COMMAND.sub(r"\g<0>\\", text))
+        return len(text)
+
+    def write_command(self, text: str) -> None:
+        """For the runner to obey, so whatever it quotes must be escaped already."""
         try:
-            self.stream.write(_BEFORE_A_COMMAND.sub(r"\g<0>\\", text))
+            self.stream.write(text)
             self.stream.flush()
         except OSError as problem:
             self.failure = problem
             # Python flushes the stream again as it exits, and would change the status if that failed too.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
-        return len(text)

@@ -12,37 +12,34 @@ from typing import Any
 import torch
 import torch._dynamo
 import torch.fx.experimental._config
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_map_only
 
+from graphnet_cli.batch.saving import replaceable_files, save_sample
 from graphnet_cli.batch.worker import inference_session
 from graphnet_cli.diagnostics import SampleError, UsageError, did_you_mean, first_line
+from graphnet_cli.live.layout import require_no_shared_writes, require_no_strides
 from graphnet_cli.live.recording import Trace, record_sample
 from graphnet_cli.live.symbols import tied_symbols
 from graphnet_cli.live.traced import concrete
 from graphnet_cli.sample.call import ModelCall, outline_of
-from graphnet_cli.sample.folder import INFO, Files, Folder
+from graphnet_cli.sample.folder import Files, Folder
 from graphnet_cli.sample.sample import arguments_of, parse_sample
-from graphnet_cli.sample.swap import BYTECODE, replace_sample
 
 
 def capture_to_folder(reference: str, out: Path, dynamic: bool, with_values: bool = False) -> None:
     file, _, function = reference.rpartition(":")
     if not file or not Path(file).is_file():
         raise UsageError(f"{reference}: expected FILE.py:FUNCTION, with a file that exists")
-    if out.exists() and any(out.iterdir()):
-        holds_more = any(path.is_dir() and path.name != BYTECODE for path in out.iterdir())
-        if holds_more or not (out / INFO).is_file() or Path(file).resolve().parent == out.resolve():
-            raise UsageError(f"--out {out} would be replaced, but holds more than a sample; name a new folder")
-    files = capture(*_build(Path(file), function), function, dynamic, with_values)
     try:
-        replace_sample(out, files)
+        replaceable_files(out, {})  # now as well, since the model may take minutes to load
+        save_sample(out, capture(*_build(Path(file), function), function, dynamic, with_values), replace=True)
     except OSError as problem:
         raise UsageError(f"cannot write {out}: {problem.strerror or problem}") from problem
 
 
 def capture(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool, with_values: bool = False) -> Files:
-    trace = _trace(module, inputs, name, dynamic)
+    trace = _trace(module, inputs, name, dynamic, with_values)
     files = record_sample(trace, name, with_values, {})
     try:
         with inference_session():
@@ -52,18 +49,27 @@ def capture(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool, w
     return record_sample(trace, name, with_values, ties) if ties else files
 
 
-def _trace(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool) -> Trace:
+def _trace(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool, with_values: bool) -> Trace:
     args = () if isinstance(inputs, Mapping) else inputs if isinstance(inputs, list | tuple) else (inputs,)
-    # One tensor that is given twice would be traced as one argument.
-    args, kwargs = tree_map_only(torch.Tensor, torch.clone, (args, dict(inputs) if isinstance(inputs, Mapping) else {}))
-    traces: list[tuple[Graph, dict[Node, Any]]] = []
+    given_for: dict[int, torch.Tensor] = {}
+
+    def clone(tensor: torch.Tensor) -> torch.Tensor:
+        """One tensor that is given twice would be traced as one argument."""
+        given_for[id(copy := tensor.clone())] = tensor
+        return copy
+
+    args, kwargs = tree_map_only(torch.Tensor, clone, (args, dict(inputs) if isinstance(inputs, Mapping) else {}))
+    traces: list[tuple[GraphModule, dict[Node, Any]]] = []
     names: dict[int, Any] = {}
+    tensors: dict[str, torch.Tensor] = {}  # as the user made them
     outputs: list[Any] = []
 
     def record(traced: GraphModule, values: Sequence[Any]) -> Callable[..., Any]:
         arguments = dict(zip(arguments_of(traced.graph), map(concrete, values), strict=True))
-        names.update({id(value): node.target for node, value in arguments.items() if torch.is_tensor(value)})
-        traces.append((traced.graph, {node: _snapshot(value) for node, value in arguments.items()}))
+        for node, value in arguments.items():
+            if torch.is_tensor(value):
+                names[id(value)], tensors[str(node.target)] = node.target, given_for.get(id(value), value)
+        traces.append((traced, {node: _snapshot(node, value) for node, value in arguments.items()}))
 
         def run(*values: Any) -> Any:
             outputs[:] = traced.forward(*values)
@@ -78,16 +84,32 @@ def _trace(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool) ->
         result = torch.compile(module, backend=record, fullgraph=True, dynamic=dynamic)(*args, **kwargs)
     if len(traces) != 1:
         raise UsageError(f"{name}'s model gave {len(traces)} graphs of tensor operations, and a sample is one")
+    ((traced, arguments),) = traces
+    written = [str(node.target) for node in arguments if _is_written(node)]
+    if with_values:
+        require_no_shared_writes(tensors, written)
+    as_made = {name: tensor for name, tensor in tensors.items() if name not in written}  # a clone may lose strides
+    require_no_strides(
+        traced.forward, {str(node.target): value for node, value in arguments.items()} | as_made, written
+    )
     positional = _positional_parameters(module, len(args))
     given = dict(zip(positional, args, strict=False)) | kwargs
     places = {id(output): place for place, output in enumerate(outputs)}
     outlines = {parameter: outline_of(value, names) for parameter, value in given.items()}
-    return Trace(*traces[0], ModelCall(positional, outlines, outline_of(result, places)))
+    return Trace(traced.graph, arguments, ModelCall(positional, outlines, outline_of(result, places)))
 
 
-def _snapshot(value: Any) -> Any:
-    """The graph may write to an input or a buffer. Parameters are most of the memory, and are left alone."""
-    return value.clone() if torch.is_tensor(value) and not isinstance(value, torch.nn.Parameter) else value
+def _is_written(argument: Node) -> bool:
+    """Dynamo has run the graph on stand-ins for its arguments, which count their writes as tensors do."""
+    example = argument.meta.get("example_value")
+    return torch.is_tensor(example) and not example.is_inference() and example._version > 0
+
+
+def _snapshot(argument: Node, value: Any) -> Any:
+    """As it is before the graph runs. Parameters are most of the memory, so only those that it writes are copied."""
+    if isinstance(value, torch.nn.Parameter):
+        return torch.nn.Parameter(value.detach().clone(), requires_grad=False) if _is_written(argument) else value
+    return value.detach().clone() if torch.is_tensor(value) else value
 
 
 def _positional_parameters(module: Callable[..., Any], at_least: int) -> list[str]:

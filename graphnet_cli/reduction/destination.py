@@ -8,12 +8,12 @@ from pathlib import Path
 
 from graphnet_cli.diagnostics import SampleError, UsageError
 from graphnet_cli.results import UNREADABLE
-from graphnet_cli.sample.folder import FORMAT_FILES, INFO, STATE_FOLDER, Files, digest, read_folder
+from graphnet_cli.sample.folder import FORMAT_FILES, INFO, Files, digest, read_folder
 from graphnet_cli.sample.swap import FolderSwap
 
 ORIGINAL = "original"  # the folder of the reduced original, within the reduced sample's
 RULES = "rules.yaml"
-_MARK = "graphnet_reduced"  # a key of graph_net.json, with the digest of all that was written
+MARK = "graphnet_reduced"  # a key of graph_net.json, with the digest of all that was written
 _OUR_FILES = (*FORMAT_FILES, RULES)
 
 
@@ -23,14 +23,14 @@ def require_free(out: Path, sources: Iterable[Path]) -> None:
             raise UsageError(f"--out {out} overlaps {source}, and originals are never written to; name a new folder")
     for folder in (out, out / ORIGINAL):
         is_vacant = not os.path.lexists(folder) or (folder.is_dir() and not any(folder.iterdir()))
-        if not is_vacant and (not _is_ours(folder) or (folder != out and folder.is_symlink())):
+        if not is_vacant and (not is_unedited(folder) or (folder != out and folder.is_symlink())):
             raise UsageError(f"{folder} holds something other than an unedited result of reduce; name a new --out")
 
 
 def write(out: Path, sample: Files, original: Files | None) -> None:
     """Files that the user has added to an earlier result stay."""
     out = out.resolve()
-    swap = FolderSwap(out.parent, out.with_name(f"{STATE_FOLDER}-{out.name}"))
+    swap = FolderSwap.beside(out)
     swap.replace(out.name, _marked(sample), _OUR_FILES)
     if original or (out / ORIGINAL).exists():
         swap.replace(f"{out.name}/{ORIGINAL}", _marked(original) if original else {}, _OUR_FILES)
@@ -38,18 +38,18 @@ def write(out: Path, sample: Files, original: Files | None) -> None:
 
 def _marked(files: Files) -> Files:
     files = {name: content for name, content in files.items() if name in _OUR_FILES}
-    return files | {INFO: _printed(_info(files) | {_MARK: _digest(files)})}
+    return files | {INFO: _printed(_info(files) | {MARK: _digest(files)})}
 
 
-def _is_ours(folder: Path) -> bool:
+def is_unedited(folder: Path) -> bool:
     with suppress(SampleError, KeyError, TypeError, *UNREADABLE):
         files = {name: content for name, content in read_folder(folder).files.items() if name in _OUR_FILES}
-        return bool(_info(files)[_MARK] == _digest(files))
+        return bool(_info(files)[MARK] == _digest(files))
     return False
 
 
 def _digest(files: Files) -> str:
-    return digest(files | {INFO: _printed({key: value for key, value in _info(files).items() if key != _MARK})})
+    return digest(files | {INFO: _printed({key: value for key, value in _info(files).items() if key != MARK})})
 
 
 def _info(files: Files) -> dict[str, object]:

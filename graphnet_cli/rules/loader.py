@@ -18,7 +18,7 @@ from graphnet_cli.rules.ruleset import (
 
 PRESETS = ("default", "conservative", "autocast", "subgraphs")
 _FUNCTION_LISTS = {"low_precision_functions": False, "fp32_only_functions": True}
-_KEYS = ("version", "extends", "keep_upcasts", *_FUNCTION_LISTS, "preserved_parameters", "overrides")
+KEYS = ("version", "extends", "keep_upcasts", *_FUNCTION_LISTS, "preserved_parameters", "overrides")
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the presets inside the package; a checkout has them beside it.
 _PRESET_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -44,7 +44,7 @@ def _load(name: str, folder: Path, asked_by: Value | None, chain: tuple[Path, ..
     except UnicodeError as problem:
         raise rules_error(Location(label), "the file is not UTF-8 text") from problem
 
-    keys = parse_document(text, label).mapping(_KEYS)
+    keys = parse_document(text, label).mapping(KEYS)
     if "version" in keys and keys["version"].text() not in ("1", "1.0"):
         raise keys["version"].error(f"version {keys['version'].text()} is unknown; this release reads version 1")
     base = RuleSet()

@@ -26,7 +26,7 @@ def print_rules(rules: RuleSet) -> str:
         lines.append(f"keep_upcasts: true  # {rules.keep_upcasts}")
     for key, entries in sections.items():
         lines.append(f"{key}:" if entries else f"{key}: []")
-        lines += [f"  - {_inline(entry)}  # {origin}" for entry, origin in entries]
+        lines += [f"  - {inline(entry)}  # {origin}" for entry, origin in entries]
     return "\n".join(lines)
 
 
@@ -37,5 +37,13 @@ def _override(rule: Override) -> dict[str, Any]:
     return {"sample": rule.sample, **dtype, **nodes, **modules, "precision": "float32" if rule.wide else "low"}
 
 
-def _inline(entry: Any) -> str:
-    return yaml.safe_dump([entry], default_flow_style=True, sort_keys=False, width=sys.maxsize).strip()[1:-1]
+def inline(entry: Any) -> str:
+    """On one line, and such that it reads back the same."""
+    style: dict[str, Any] = {"default_flow_style": True, "sort_keys": False, "allow_unicode": True}
+    return str(yaml.dump([entry], Dumper=_Dumper, width=sys.maxsize, **style)).strip()[1:-1]
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        """Only double quotes have escapes. In others, a line break such as U+0085 reads back as a space."""
+        return super().represent_scalar(tag, value, style if value.isprintable() else '"')

@@ -1,7 +1,6 @@
 """A rule set checked against torch, with each function under its one name."""
 
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +27,7 @@ class ResolvedRules:
 
     def for_sample(self, sample: str, dtype: str) -> "ResolvedRules":
         """Without the overrides that are meant for other samples or dtypes."""
-        mine = [rule for rule in self.overrides if rule.dtype in (None, dtype) and fnmatchcase(sample, rule.sample)]
-        return replace(self, overrides=tuple(mine))
+        return replace(self, overrides=tuple(rule for rule in self.overrides if rule.applies_to(sample, dtype)))
 
     def name_at(self, sample: Path, dtype: str) -> str:
         """A sample given by its own path has no name below a PATH, so overrides may match any ending of that path."""

@@ -1,7 +1,10 @@
 """A rule set as plain data. Each rule knows where it was written."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, is_dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from graphnet_cli.diagnostics import Location, UsageError
 
@@ -43,6 +46,9 @@ class Override:
     origin: Location
     modules: tuple[str, ...] = ()
 
+    def applies_to(self, sample: str, dtype: str) -> bool:
+        return self.dtype in (None, dtype) and fnmatchcase(sample, self.sample)
+
 
 @dataclass(frozen=True)
 class RuleSet:
@@ -54,3 +60,18 @@ class RuleSet:
     overrides: tuple[Override, ...] = ()
     keep_upcasts: Location | None = None  # where it was switched on
     files: tuple[Path, ...] = ()  # the user's own that it was read from, resolved; no presets
+
+    def for_sample(self, sample: str, dtype: str) -> "RuleSet":
+        return replace(self, overrides=tuple(rule for rule in self.overrides if rule.applies_to(sample, dtype)))
+
+    def digest(self) -> str:
+        """Of what the rules say, and not of where they stand, so that it is the same on every machine."""
+        return hashlib.sha256(ascii(_said(replace(self, files=()))).encode()).hexdigest()[:16]
+
+
+def _said(value: Any) -> Any:
+    if isinstance(value, Location):
+        return "somewhere"
+    if is_dataclass(value):
+        return {key: _said(part) for key, part in vars(value).items() if part}
+    return [_said(part) for part in value] if isinstance(value, tuple) else value

@@ -1,15 +1,14 @@
 """Find the samples below some paths, or the ones that a list names."""
 
-import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from graphnet_cli.diagnostics import Code, Finding, Location, UsageError
-from graphnet_cli.encoding import decode
+from graphnet_cli.diagnostics import Finding, UsageError
 from graphnet_cli.options import OUTPUT_NAMES
 from graphnet_cli.sample.folder import STATE_FOLDER, is_sample
+from graphnet_cli.sample.lists import read_list
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Search:
     warnings: list[str] = field(default_factory=list)
 
     def discover(self, paths: Sequence[Path], list_file: Path | None = None) -> list[Entry]:
-        found = _listed(paths, list_file) if list_file else (entry for path in paths for entry in self.walk(path))
+        found = self._listed(paths, list_file) if list_file else (entry for path in paths for entry in self.walk(path))
         entries: dict[str, Entry] = {}
         for entry in found:
             first = entries.setdefault(entry.name, entry)
@@ -48,11 +47,20 @@ class Search:
 
     def walk(self, root: Path) -> Iterator[Entry]:
         if is_sample(root):
-            yield Entry(_own_name(root), root)
+            yield Entry(own_name(root), root)
             return
         for path in self._folders_below(root):
             if is_sample(path) and not self._was_written_by_us(path, root):
                 yield Entry(path.relative_to(root).as_posix(), path)
+
+    def _listed(self, roots: Sequence[Path], list_file: Path) -> Iterator[Entry]:
+        for line in read_list(list_file, roots):
+            if line.root:
+                yield Entry(line.name or own_name(line.root), line.root / line.name)
+            elif line.problem:
+                yield Entry(line.name, Path(), line.problem)
+            else:
+                self.warnings.append(f"{line.name} is listed, but is a file of no sample")
 
     def _folders_below(self, root: Path) -> Iterator[Path]:
         """Each real folder is searched once. Links wait until last, so that a sample goes by its own name if it can."""
@@ -107,27 +115,5 @@ def original_of(entry: Entry, originals: Path) -> Path:
     return next((originals / name for name in names if is_sample(originals / name)), originals / entry.name)
 
 
-def _own_name(path: Path) -> str:
+def own_name(path: Path) -> str:
     return path.name if path.name not in ("", "..") else path.resolve().name
-
-
-def _listed(roots: Sequence[Path], list_file: Path) -> Iterator[Entry]:
-    try:
-        lines = decode(list_file.read_bytes()).split("\n")
-    except (OSError, UnicodeError) as problem:
-        raise UsageError(f"cannot read {list_file}: {problem}") from problem
-    for number, line in enumerate(lines, 1):
-        if text := re.sub(r"(^|\s)#.*", "", line).strip().strip("\"'").replace("\\", "/"):
-            yield _find(PurePosixPath(text), roots, Location(str(list_file), number))
-
-
-def _find(listed: PurePosixPath, roots: Sequence[Path], where: Location) -> Entry:
-    if listed.is_absolute() or ".." in listed.parts or "\0" in str(listed):
-        return Entry(str(listed), Path(), Finding(Code.REFUSED, f"{listed} is not a path below PATH", where))
-    for root in roots:
-        # GraphNet's own lists start at its checkout, with `samples/`.
-        prefixed = listed.parts[:1] in (("samples",), (_own_name(root),))
-        for parts in (listed.parts, listed.parts[1:]) if prefixed else (listed.parts,):
-            if is_sample(root.joinpath(*parts)):
-                return Entry("/".join(parts) or _own_name(root), root.joinpath(*parts))
-    return Entry(str(listed), Path(), Finding(Code.MISSING_FILE, f"{listed} is listed, but is no sample", where))

@@ -21,6 +21,7 @@ VALUES = "values.safetensors"
 REQUIRED = (MODEL, WEIGHTS, INFO)
 FORMAT_FILES = (*REQUIRED, INPUTS, CONSTRAINTS, HASH, VALUES)
 STATE_FOLDER = ".graphnet"  # below --out; the names of scratch folders start with it too
+WRITTEN = f"{STATE_FOLDER}-written.json"  # the checksums of a saved sample's files; no part of the sample
 
 Files = dict[str, bytes | LargeFile]
 
@@ -54,7 +55,7 @@ def read_folder(path: Path) -> Folder:
     files, total = Files(), 0
     try:
         for entry in sorted(path.iterdir()):
-            if entry.is_dir():
+            if entry.is_dir() or entry.name == WRITTEN:
                 continue
             # Other files are copied unread, so a link could carry any file of this machine into the output.
             if entry.is_symlink() and entry.name not in FORMAT_FILES:

@@ -30,12 +30,12 @@ class FileOnDisk(LargeFile):
 
     path: Path
     size: int
-    modified: int
+    times: tuple[int, int]  # a program can set the first back, as `cp -p` does, but not the second
 
     @classmethod
     def at(cls, path: Path) -> "FileOnDisk":
         status = path.stat()
-        return cls(path.absolute(), status.st_size, status.st_mtime_ns)
+        return cls(path.absolute(), status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
 
     def require_unchanged(self) -> None:
         if not self.path.is_file():
@@ -50,6 +50,7 @@ class FileOnDisk(LargeFile):
         with self.path.open("rb") as file:
             while chunk := file.read(_CHUNK_BYTES):
                 yield chunk
+        self.require_unchanged()
 
 
 def checksum_of(content: bytes | LargeFile) -> str:

@@ -33,6 +33,7 @@ class StoredValues(Tensors):
     def __getitem__(self, name: str) -> torch.Tensor:
         self.file.require_unchanged()
         tensor: torch.Tensor = self._reader.get_tensor(self.records[name].name)
+        self.file.require_unchanged()
         return tensor
 
     def __iter__(self) -> Iterator[str]:

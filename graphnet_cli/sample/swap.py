@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graphnet_cli.disk import replace_file
-from graphnet_cli.sample.folder import FORMAT_FILES, STATE_FOLDER, Files, write_folder
+from graphnet_cli.sample.folder import STATE_FOLDER, Files, write_folder
 
 BYTECODE = "__pycache__"  # left by GraphNet's loader, and stale once the sample changes
 
@@ -23,6 +23,11 @@ class FolderSwap:
 
     root: Path
     scratch: Path
+
+    @classmethod
+    def beside(cls, path: Path) -> "FolderSwap":
+        """For one folder, given by its resolved path."""
+        return cls(path.parent, path.parent / f"{STATE_FOLDER}-{path.name}")
 
     def replace(self, name: str, files: Files, discard: Collection[str]) -> None:
         """Make `root/name` hold `files`, and all that it holds now but `discard`. An empty folder is removed."""
@@ -62,9 +67,3 @@ class FolderSwap:
             for entry in [entry for entry in old.iterdir() if entry.name in kept]:
                 path.mkdir(parents=True, exist_ok=True)
                 entry.rename(path / entry.name)
-
-
-def replace_sample(path: Path, files: Files) -> None:
-    """Write a sample to `path`, in place of the one that may be there."""
-    path = path.resolve()
-    FolderSwap(path.parent, path.with_name(f"{STATE_FOLDER}-{path.name}")).replace(path.name, files, FORMAT_FILES)

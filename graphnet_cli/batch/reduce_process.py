@@ -1,0 +1,135 @@
+"""The parent's side of `graphnet reduce`. The search has a process of its own, since no signal can stop a kernel."""
+
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from graphnet_cli.batch.slots import call_worker, describe_exit, fork_server, start_worker
+from graphnet_cli.diagnostics import Code, Finding, SampleError, UsageError
+from graphnet_cli.explanation import Reduction
+from graphnet_cli.options import Options
+from graphnet_cli.reduction import destination
+from graphnet_cli.rules.ruleset import RuleSet
+from graphnet_cli.sample.folder import STATE_FOLDER, Files
+from graphnet_cli.sample.large_files import FileOnDisk
+
+
+@dataclass(frozen=True)
+class ReduceJob:
+    sample: Path
+    original: Path | None
+    out: Path
+    dtype: str | None
+    rules: RuleSet
+    options: Options
+    device: str
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A result that can be written without torch."""
+
+    reduction: Reduction
+    sample: Files
+    original: Files | None
+
+    @property
+    def files_on_disk(self) -> set[Path]:
+        files = (*self.sample.values(), *(self.original or {}).values())
+        return {file.path for file in files if isinstance(file, FileOnDisk)}
+
+
+@dataclass(frozen=True)
+class Trial:
+    code: str
+    calls: int  # of the best so far
+    better: Draft | None
+
+
+class ReduceProcess:
+    def __init__(self, job: ReduceJob, scratch: Path) -> None:
+        self.job, self.scratch = job, scratch
+        self.best: Draft | None = None
+
+    def search(self, show: Callable[[str, int], None], timeout: float) -> None:
+        """However this ends, the process is gone and `best` can be written. Raises `TimeoutError` if time runs out."""
+        context = fork_server()
+        ours, theirs = context.Pipe(duplex=False)
+        process = context.Process(target=_search, args=(self.job, self.scratch, theirs), daemon=True)
+        try:
+            process.start()
+            theirs.close()
+            ours.recv()  # it has warmed up, and those seconds are not the search's
+            self._follow(ours, show, time.monotonic() + timeout)
+        except EOFError as problem:
+            process.join()
+            raise SampleError(Finding(Code.WORKER_DIED, f"the search {describe_exit(process.exitcode)}")) from problem
+        finally:
+            if process.pid:
+                process.kill()
+                process.join()
+            ours.close()
+
+    def write(self) -> Reduction | None:
+        """None if the search ended before it had seen the sample fail."""
+        if not self.best:
+            return None
+        destination.require_free(self.job.out, ())  # again, since the search may have taken minutes
+        with _writing(self.job.out):
+            destination.write(self.job.out, self.best.sample, self.best.original)
+        return self.best.reduction
+
+    def _follow(self, pipe: Connection, show: Callable[[str, int], None], deadline: float) -> None:
+        while (left := deadline - time.monotonic()) > 0 and pipe.poll(left):
+            match pipe.recv():
+                case Trial(code, calls, better):
+                    self._keep(better or self.best)
+                    show(code, calls)
+                case Draft() as last:
+                    return self._keep(last)
+                case problem:
+                    raise problem
+        raise TimeoutError
+
+    def _keep(self, draft: Draft | None) -> None:
+        earlier, self.best = self.best, draft
+        for file in earlier.files_on_disk - draft.files_on_disk if earlier and draft else ():
+            if file.is_relative_to(self.scratch):
+                file.unlink()
+
+
+@contextmanager
+def scratch_beside(out: Path) -> Iterator[Path]:
+    """For stored values, which may be too large and too private for the system's temporary folder."""
+    parent = next((folder for folder in out.resolve().parents if folder.exists()), out.resolve())
+    with _writing(out):
+        scratch = TemporaryDirectory(prefix=f"{STATE_FOLDER}-", dir=parent)
+    with scratch as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def _writing(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as problem:
+        raise UsageError(f"cannot write {out}: {problem.strerror or problem}") from problem
+
+
+def _search(job: ReduceJob, scratch: Path, pipe: Connection) -> None:
+    from graphnet_cli.batch.reducing import Reducer  # here, since it imports torch
+
+    start_worker()
+    with suppress(BrokenPipeError):  # the parent has gone
+        try:
+            pipe.send(call_worker("warm_up"))
+            pipe.send(Reducer(job, scratch, pipe.send).search())
+        except (UsageError, SampleError) as problem:
+            pipe.send(problem)
+        except Exception:
+            pipe.send(RuntimeError(f"in the search:\n{traceback.format_exc()}"))
