@@ -183,6 +183,12 @@ def test_where_only_the_real_input_fails_that_is_said():
     assert "values.safetensors holds real inputs, which may be private" in output
 
 
+def test_a_number_that_was_read_from_an_input_is_said_too():
+    sample = files("first = ids[0, 2]\nn = first.item()\ny = x.view(n) @ w\nreturn (y,)", ids=IDS, x=X, w=W)
+    output, (call,) = reduce(sample, "--dtype", "fp16", code="original-crashes")
+    assert ("31337" in call, "model.py holds the real value of n, which may be private" in output) == (True, True)
+
+
 def test_the_result_carries_the_rules_that_it_needs(tmp_path):
     rules = rules_file(tmp_path, "overrides:\n  - {sample: whole, node: g, precision: fp32}\n")
     output, _ = reduce(OVERFLOWING, "--dtype", "fp16", "--rules", rules, code="non-finite")

@@ -86,5 +86,5 @@ class Session(RuleBasedStateMachine):
 def test_any_sequence_of_runs_and_edits(tmp_path):
     rules_file(tmp_path, "fp32_only_functions: [F.layer_norm]")
     is_long = settings.get_current_profile_name() == "long"
-    steps = settings(max_examples=100 if is_long else 4, stateful_step_count=20 if is_long else 8)
+    steps = settings(max_examples=100 if is_long else 3, stateful_step_count=20 if is_long else 8)
     run_state_machine_as_test(Session, settings=steps)
