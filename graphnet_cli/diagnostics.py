@@ -77,7 +77,7 @@ CURES = {
     Code.UNKNOWN_FUNCTION: "check the spelling, or install the torch that the sample was captured with",
     Code.UNSUPPORTED_FRAMEWORK: "leave the sample out with --list; only torch samples are converted",
     Code.LIMIT_EXCEEDED: "cut the graph into smaller samples",
-    Code.OUT_OF_MEMORY: "lower --jobs, use a larger device, or use --check static",
+    Code.OUT_OF_MEMORY: "lower --jobs or --dim, use a larger device, or use --check static",
     Code.DEVICE_ERROR: "rerun this sample with --device cpu, whose errors say more",
     Code.TIMEOUT: "raise --timeout, or use --check static",
     Code.WORKER_DIED: "run again, which retries it; if it was killed for memory, lower --jobs",

@@ -51,6 +51,10 @@ class Repair:
     nodes: tuple[str, ...]
     precision: str = "float32"  # as an override spells it
 
+    @property
+    def widened(self) -> tuple[str, ...]:
+        return self.nodes if self.precision == "float32" else ()
+
 
 @dataclass(frozen=True)
 class Profile:

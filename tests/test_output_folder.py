@@ -150,9 +150,10 @@ def test_fp32_copies_the_original_and_skip_unverified_writes_only_what_passed():
     assert [row["dtype"] for row in load("report.json")["samples"]] == ["bfloat16", "float16", "float32"]
     assert invoke("validate", "out", "--against", "in", *STATIC)[0] == 0
 
+    save(Path("in/silent"), files("return (x @ w * 0,)"))
     save(Path("in/unrunnable"), files("return ((x @ w).view(7),)"))
-    for flags, written in ([], ["good", "unrunnable"]), (["--skip-unverified"], ["good"]):
-        status, output = convert("in", *flags)
+    for flags, written in ([], ["good", "silent"]), (["--skip-unverified"], ["good"]):
+        status, output = convert("in", "--check", "run", "--device", "cpu", *flags)
         assert (status, sorted(path.name for path in Path("out/bfloat16").iterdir())) == (0, written)
         assert f"{len(written)} converted sample" in output
-        assert [row["verdict"] for row in load("report.json")["samples"]] == ["passed", "unverified"]
+        assert [row["verdict"] for row in load("report.json")["samples"]] == ["passed", "unverified", "unverified"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from builders import OVERFLOWING, PLAIN, edited, rules_file, save, tree
+from builders import OVERFLOWING, PLAIN, W, edited, files, rules_file, save, tensor, tree
 from processes import invoke
 
 FILE = Path("out/repairs.yaml")
@@ -94,3 +94,14 @@ def test_a_file_of_the_users_under_that_name_is_kept():
     save(Path("out"), {FILE.name: b"mine: 1"})
     status, output = invoke("convert", "in", "--dtype", "fp16", "--device", "cpu", "--jobs", 1, "--out", "out")
     assert (status, f"{FILE} would be overwritten" in output, FILE.read_bytes()) == (2, True, b"mine: 1")
+
+
+def test_outputs_that_were_cast_back_are_cast_back_again():
+    body = "h = x @ w\nreturn (torch.cat([h[:, 1:] * 640, 1 - (h[:, :1] * 0.3 + 7).sigmoid()], 1),)"
+    save(Path("in/scores"), files(body, x=tensor(32, 16), w=W))
+    convert()
+    assert {"sample": "scores", "dtype": "float16", "precision": "low", "node": ["output"]} in yaml.safe_load(
+        FILE.read_bytes()
+    )["overrides"]
+    convert("--rules", FILE, "--no-repair", out="again")
+    assert tree(Path("again/float16")) == tree(Path("out/float16"))

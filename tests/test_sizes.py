@@ -3,6 +3,7 @@
 import pytest
 from builders import FIRST_LINE, FP16, W, constraints, convert, converted, files, parse, size, tensor
 
+from graphnet_cli.diagnostics import SampleError
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded, resize
 
 IMAGE = files(
@@ -93,3 +94,15 @@ def test_a_broken_relation_is_located_below_rows_of_fixed_shapes():
     text = f"dynamic_dim_constraint_{shapes}" + constraints({"S0": 4}, "Eq(S0 % 2, 0)", x="S0, 16")
     result = convert(files("return (x @ w,)", text), dims={"S0": 3}).result
     assert "Eq(S0 % 2, 0)" in text.splitlines()[result.line - 1]
+
+
+def test_a_size_that_cannot_fit_is_refused_with_what_it_would_need_before_any_data_is_extended():
+    sample = files(
+        "return (x @ w * keep,)",
+        constraints({"S0": 4}, x="S0, 16", keep="S0, 1"),
+        x=tensor(4, 16),
+        w=W,
+        keep=tensor(4, 1, data=[1.0, 1.0, 0.0, 1.0]),
+    )
+    with pytest.raises(SampleError, match=r"needs about [\d,]+\.\d GB"):
+        convert(sample, dims={"S0": 10**13})

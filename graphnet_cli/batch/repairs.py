@@ -6,6 +6,7 @@ Each run changes only the entries of its own samples, so the file stays whole ac
 import glob
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def record_repairs(store: Store, results: Sequence[Result], source: str) -> Path
     path, task = store.out / FILE_NAME, store.task
     if not (task.searches_for_repairs or store.force):
         return None
-    found = {row.key: _entry(row) for row in results if row.repairs and row.verdict.is_written}
+    found = [entry for row in results if row.verdict.is_written for entry in _entries(row)]
     with store.locked():
         is_ours = is_repairs_file(path) and not path.is_symlink()
         if not found and not is_ours:
@@ -49,7 +50,7 @@ def record_repairs(store: Store, results: Sequence[Result], source: str) -> Path
         file = SignedRules(before, str(path))
         if path.resolve() in task.rules.files:
             # The entries that are there did their work in this run, so they stay. What it had to add overrules them.
-            file.append(list(found.values()))
+            file.append(found)
         else:
             redone = {(_pattern(row.sample), row.dtype) for row in results if row.verdict is not Verdict.ERROR}
             base = _as_seen_from(store.out, source)
@@ -58,16 +59,19 @@ def record_repairs(store: Store, results: Sequence[Result], source: str) -> Path
                     store.warn(f"{path} extends {file.extends}, but this run's repairs were found under {base}")
                 elif any((entry.get("sample"), entry.get("dtype")) not in redone for entry in file.entries):
                     store.warn(f"{path} now extends {base}, but some of its entries were found under other rules")
-            file.replace(redone, list(found.values()))
+            file.replace(redone, found)
         has_entries = bool(file.entries)  # which also shows that the file still parses
         if file.encode() != before:
             replace_file(path, file.encode(), store.out / DRAFT)
     return path if has_entries else None
 
 
-def _entry(result: Result) -> Entry:
-    nodes = list(dict.fromkeys(node for repair in result.repairs for node in repair.nodes))
-    return {"sample": _pattern(result.sample), "dtype": result.dtype, "precision": "float32", "node": nodes}
+def _entries(result: Result) -> list[Entry]:
+    nodes: dict[str, list[str]] = defaultdict(list)
+    for repair in result.repairs:
+        nodes[repair.precision] += repair.nodes
+    scope = {"sample": _pattern(result.sample), "dtype": result.dtype}
+    return [scope | {"precision": precision, "node": names} for precision, names in nodes.items()]
 
 
 def _pattern(name: str) -> str:

@@ -85,7 +85,7 @@ class SignedRules:
             self._merge(ours, end - len(ours), indent, entries)
 
     def _merge(self, ours: Sequence[int], start: int, indent: int, entries: Sequence[Entry]) -> None:
-        """All of ours say float32, so neighbours may be sorted. Then the order of shards makes no difference."""
+        """None of ours overrules another, so neighbours may be sorted. Then the order of shards makes no difference."""
         texts = {_signed_text(self.lines[at]) for at in ours} | set(map(_item, entries))
         del self.lines[start : start + len(ours)]
         self._insert(start, [" " * indent + self._signed(text) for text in sorted(texts)])

@@ -93,9 +93,9 @@ class TypedGraph:
         return low / total if total else None
 
 
-def infer(graph: Graph, inputs: Mapping[str, Any]) -> TypedGraph:
+def infer(graph: Graph, inputs: Mapping[str, Any], is_limited: bool = True) -> TypedGraph:
     """`inputs` has, for each argument's name, a `TensorType`, a real tensor or a Python number."""
-    inference = _Inference(TypedGraph(graph))
+    inference = _Inference(TypedGraph(graph), is_limited)
     with warnings.catch_warnings(action="ignore"), torch.inference_mode(False), torch.no_grad():
         for node in graph.nodes:
             is_argument = node.op == "placeholder"
@@ -104,8 +104,8 @@ def infer(graph: Graph, inputs: Mapping[str, Any]) -> TypedGraph:
 
 
 class _Inference:
-    def __init__(self, typed: TypedGraph) -> None:
-        self.typed = typed
+    def __init__(self, typed: TypedGraph, is_limited: bool) -> None:
+        self.typed, self.is_limited = typed, is_limited
         self.types: dict[Node, Any] = {}  # as they are now: `unsqueeze_` and its kin change a shape
         self.unknown: set[Node] = set()
         self.first_pick: dict[tuple[Node, str], Node] = {}
@@ -185,7 +185,7 @@ class _Inference:
         elif written := (0,) if node.target is operator.setitem else effect.written:
             call.writes, call.written = operands[written[0]], tuple([operands[at] for at in written])
         largest = effect.largest
-        if largest > limits.TENSOR_ELEMENTS and "location" in node.meta:
+        if largest > limits.TENSOR_ELEMENTS and self.is_limited and "location" in node.meta:
             limits.enforce(largest, limits.TENSOR_ELEMENTS, "elements in a tensor", *node.meta["location"])
         was_computed = largest <= SMALL and self._compute(call, operands)
         for operand in () if was_computed else call.written:

@@ -7,7 +7,7 @@ from typing import Any
 
 from graphnet_cli.diagnostics import Code, Finding, SampleError
 from graphnet_cli.graph.findings import failure_of
-from graphnet_cli.graph.infer import SMALL, TypedGraph
+from graphnet_cli.graph.infer import SMALL, TypedGraph, infer
 from graphnet_cli.graph.program import Program
 from graphnet_cli.graph.sizes import Binding, size_groups, suspects
 from graphnet_cli.inputs.drawn import Drawn
@@ -49,7 +49,8 @@ def prepare(sample: Sample, binding: Binding, dims: Mapping[str, int]) -> TypedS
         shape = inputs.shapes[name]
         may_steer = (not shape or not record.dtype.is_floating_point or name in literals) and math.prod(shape) <= SMALL
         arguments[name] = case.tensor(name, HOST).to(record.dtype) if may_steer else TensorType(shape, record.dtype)
-    return TypedSample(sample, binding, dims, inputs, Program.of(sample.graph, arguments, literals))
+    typed = infer(sample.graph, arguments, is_limited=not dims)  # a size that is too large is told what it would need
+    return TypedSample(sample, binding, dims, inputs, Program(typed, arguments, literals))
 
 
 def prepare_as_recorded(sample: Sample) -> TypedSample:

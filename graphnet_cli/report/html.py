@@ -99,7 +99,7 @@ def _details(result: Result, before: str | None) -> dict[str, Any]:
     return {
         "headline": text.headline(result) if result.code else None,
         "lines": [(line.kind, line.body) for line in text.details(result) if result.code or line.kind == "note"],
-        "repairs": [[text.printable(part) for part in (step.reason, *step.nodes)] for step in result.repairs],
+        "repairs": [[text.printable(part) for part in (step.reason, *step.widened)] for step in result.repairs],
         "facts": {name: text.printable(fact) for name, fact in facts.items() if fact},
         "profile": result.profile and vars(result.profile) | {"lines": _steps(result.profile.lines)},
     }

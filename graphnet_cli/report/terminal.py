@@ -73,7 +73,8 @@ def print_repairs(console: Console, result: Result) -> None:
     for repair in result.repairs:
         console.print()
         print_wrapped(console, "repaired: ", repair.reason, "cyan")
-        print_wrapped(console, "  in float32: ", text.shorten_names(", ".join(repair.nodes)), hanging=4)
+        if repair.widened:
+            print_wrapped(console, "  in float32: ", text.shorten_names(", ".join(repair.nodes)), hanging=4)
 
 
 def print_wrapped(console: Console, prefix: str, body: str, style: str = "", hanging: int | None = None) -> None:

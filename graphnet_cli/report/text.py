@@ -80,7 +80,7 @@ def diagnosis(result: Result) -> str:
 
 def repair(result: Result) -> str:
     """What a repair did and cost, in one line."""
-    nodes = {node for step in result.repairs for node in step.nodes}
+    nodes = {node for step in result.repairs for node in step.widened}
     figures = [f"{plural(len(nodes), 'node')} widened"]
     if result.share_of_flops is not None:
         figures.append(f"{share(result.share_of_flops)} of FLOPs low")

@@ -12,7 +12,7 @@ function wordsOf({ headline, lines, repairs }) {
 
 function repairOf([reason, ...nodes]) {
   const widened = html("p", { class: "nodes", tabindex: 0 }, `${nodes.length} in float32: ${nodes.join(", ")}`);
-  return [html("p", { class: "repaired" }, reason), widened];
+  return [html("p", { class: "repaired" }, reason), ...(nodes.length ? [widened] : [])];
 }
 
 function withLines(profile) {
