@@ -21,7 +21,7 @@ LARGER_SCALES = (2.0, 4.0)  # for a signal that fades below the range
 _MOST_DRAWS = 5
 _ELEMENTS_OF_ALL_DRAWS = 2**22
 # An error over many elements is much the same at every draw. One similarity, a sum that cancels, varies tenfold.
-_FEW_ELEMENTS = 8
+FEW_ELEMENTS = 8
 
 
 def cases_of(sample: TypedSample, seed: int, converted_values: Tensors | None = None) -> list[Case]:
@@ -65,4 +65,4 @@ def elements_of(typed: TypedGraph) -> int:
 def _has_a_small_output(typed: TypedGraph) -> bool:
     outputs = (node for node in typed.graph.output_node().all_input_nodes if node not in typed.known)
     tensors = (leaf for node in outputs for leaf in leaves(typed.calls[node].result) if type(leaf) is TensorType)
-    return any(leaf.dtype.is_floating_point and 0 < leaf.numel < _FEW_ELEMENTS for leaf in tensors)
+    return any(leaf.dtype.is_floating_point and 0 < leaf.numel < FEW_ELEMENTS for leaf in tensors)

@@ -1,6 +1,7 @@
 """The cures that a rerun names outright, so that they need no search: a constant, a range, a crash, a ruined part."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import torch
 from torch.fx import Node
@@ -13,6 +14,7 @@ from graphnet_cli.repair.candidate import Cure
 from graphnet_cli.repair.regions import Regions
 from graphnet_cli.verify.check import Check
 from graphnet_cli.verify.rerun.outputs import result_nodes
+from graphnet_cli.verify.rerun.parts import OVER_FLOOR
 from graphnet_cli.verify.rerun.record import Rerun
 from graphnet_cli.verify.rerun.shares import carried
 from graphnet_cli.verify.verdict import NEAR_MISS
@@ -28,8 +30,12 @@ def is_near_miss(rerun: Rerun) -> bool:
 
 def troubled_tails(rerun: Rerun) -> list[Node]:
     """The ends of the tails that lose what the matmuls have computed: results, writes to them, and choices."""
-    typed, parts = rerun.pair.original.typed, (output.part for output in rerun.evidence.outputs)
-    results = [node for node, part in zip(result_nodes(typed), parts, strict=False) if node and part.is_near_ruin]
+    typed, parts = rerun.pair.original.typed, [output.part for output in rerun.evidence.outputs]
+    # Where one result is in trouble, those that are well above their floors are likely to be so on other values.
+    suspects = (part.is_near_ruin or part.over_floor > OVER_FLOOR for part in parts)
+    results = list(
+        filter(None, compress(result_nodes(typed), suspects if any(part.is_near_ruin for part in parts) else ()))
+    )
     writes = (write for node in results for write in typed.writers.get(typed.root[node], ()))
     return [*results, *writes, *(rerun.ruined_choices if rerun.code else ())]
 
@@ -57,11 +63,10 @@ def tail_cures(found: Check, regions: Regions) -> Iterator[Cure]:
 
     GraphNet holds a float32 output to float32's tolerance, so results are cast back unless that loses the part again.
     """
-    if ends := [node for rerun in found.reruns for node in troubled_tails(rerun)]:
-        tail = tail_of(regions.typed, ends)
-        casts_back = not any(item.cast_back.is_near_ruin for rerun in found.reruns for item in rerun.evidence.outputs)
-        for part in (tail - (regions.before_matmuls & regions.derived), tail):
-            yield Cure("the calls after the last matmuls round away a faint part", frozenset(part), casts_back)
+    tail = tail_of(regions.typed, [node for rerun in found.reruns for node in troubled_tails(rerun)])
+    casts_back = not any(item.cast_back.is_near_ruin for rerun in found.reruns for item in rerun.evidence.outputs)
+    for part in (tail - (regions.before_matmuls & regions.derived), tail):
+        yield Cure("the calls after the last matmuls round away a faint part", frozenset(part), casts_back)
 
 
 def underflow_cures(rerun: Rerun) -> Iterator[Cure]:

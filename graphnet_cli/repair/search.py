@@ -21,12 +21,11 @@ _WORTH_CASTS, _WORTH_FLOPS = 0.8, 0.5
 
 def repair(build: Build, check: Checker, cases: Sequence[Case], plain: Trial) -> Trial:
     """The conversion to write, with its final verdict. `plain` has no cures, and is checked without `explains`."""
-    trials, finite, best = Trials(plain, build, check), None, plain
+    trials, steps, best = Trials(plain, build, check), [plain], plain
     for _ in range(_MOST_ROUNDS if plain.check.reruns and plain.check.code is not Code.ORIGINAL_CRASHES else 0):
         trials.cases, earlier = _cases_to_search_on(best, cases, trials), best
-        best = _follow_names(best, trials)
-        finite = finite or best
-        best = _cure_drift(_cure_tail(_cure_underflow(best, trials), trials), trials)
+        for cure in (_follow_names, _cure_underflow, _cure_tail, _cure_drift):
+            steps.append(best := cure(best, trials))
         if best.has_missed or best.candidate is earlier.candidate:
             break
         cases = with_a_fresh_draw(cases)
@@ -35,13 +34,13 @@ def repair(build: Build, check: Checker, cases: Sequence[Case], plain: Trial) ->
             break
     if best.check.verdict is Verdict.PASSED:
         return Trial(best.candidate, check(best.candidate, cases, True))
-    return _short_of_a_cure([plain, finite or plain, best], cases, trials)
+    return _short_of_a_cure(steps, cases, trials)
 
 
-def _short_of_a_cure(found: list[Trial], cases: Sequence[Case], trials: Trials) -> Trial:
+def _short_of_a_cure(steps: list[Trial], cases: Sequence[Case], trials: Trials) -> Trial:
     """The plainest that is finite and does not fail: a benchmark would time the casts of a useless repair."""
     judged = []
-    for candidate in {trial.candidate.program: trial.candidate for trial in found}.values():
+    for candidate in {trial.candidate.program: trial.candidate for trial in steps}.values():
         judged.append(Trial(candidate, trials.check(candidate, cases, True)))
         if not judged[-1].has_missed:
             return judged[-1]
@@ -85,8 +84,13 @@ def _cure_underflow(latest: Trial, trials: Trials) -> Trial:
 
 
 def _cure_tail(base: Trial, trials: Trials) -> Trial:
-    most_casts, best = None if base.has_missed else base.candidate.casts + _CASTS_FOR_A_TAIL_THAT_PASSES, base
-    for cure in tail_cures(base.check, trials.regions) if base.has_a_troubled_tail else ():
+    if not base.has_a_troubled_tail:
+        return base
+    (short, long), best = tail_cures(base.check, trials.regions), base
+    few = base.candidate.casts + _CASTS_FOR_A_TAIL_THAT_PASSES
+    for cure, most_casts in (
+        ((long, few), (short, None), (long, None)) if base.has_missed else ((long, few), (short, few))
+    ):
         if (found := trials.adding(base, cure, most_casts)) and (base.has_missed or not found.has_missed):
             if not found.has_a_troubled_tail:
                 return found

@@ -94,8 +94,11 @@ class Trials:
     def overrides(self, nodes: Iterable[Node]) -> frozenset[Node]:
         """Those that widen `nodes`. A mask that they read gets its constant back, or wide scores could outgrow it."""
         calls = (self.typed.calls[node] for node in upstream(self.regions.edges, nodes, self.masked))
-        # A view follows its users, and pinning one could widen a weight for nothing.
-        pinned = (call.node for call in calls if not call.is_view and call.node.op != "output")
+        # A view follows its users, and pinning one could widen a weight for nothing. But the return is no user.
+        returned = set(self.typed.graph.output_node().all_input_nodes)
+        pinned = (
+            call.node for call in calls if (not call.is_view or call.node in returned) and call.node.op != "output"
+        )
         return frozenset(node for node in pinned if node in self.plain.plan)
 
     def _stays_low(self, candidate: Candidate) -> bool:

@@ -37,8 +37,6 @@ class Constraints:
             if size < 0 or size != int(size):
                 raise syntax.refuse(axis, f"a size of {tensor} would be {size:g}", self.file, Code.SIZE_FIXED)
             shape.append(int(size))
-        elements = math.prod(shape)
-        limits.enforce(elements, limits.TENSOR_ELEMENTS, f"elements in {tensor}", self.file)
         return shape
 
     def check_relations(self, sizes: Mapping[str, int]) -> None:

@@ -9,10 +9,11 @@ from graphnet_cli.diagnostics import UNVERIFIED, Code, Finding
 from graphnet_cli.graph.program import Program
 from graphnet_cli.inputs.benchmark import Benchmark
 from graphnet_cli.inputs.case import Case
-from graphnet_cli.inputs.cases import LARGER_SCALES, SMALLER_SCALES, at_another_scale, with_a_fresh_draw
+from graphnet_cli.inputs.cases import FEW_ELEMENTS, LARGER_SCALES, SMALLER_SCALES, at_another_scale, with_a_fresh_draw
 from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.results import Verdict
 from graphnet_cli.verify.metric import Metric
+from graphnet_cli.verify.rerun.expected import Expected
 from graphnet_cli.verify.rerun.fitness import Fitness
 from graphnet_cli.verify.rerun.record import Rerun
 from graphnet_cli.verify.rerun.runner import Runner
@@ -96,7 +97,11 @@ def _rerun(found: Check, cases: Sequence[Case], runner: Runner, explains: bool) 
 def _at_a_calmer_scale(full: Check, runner: Runner, explains: bool) -> Check:
     """Smaller weights count only while the outputs that need them still depend on the input."""
     troubled = {at for rerun in full.reruns for at, code in enumerate(rerun.output_codes) if code}
-    is_chaotic = full.code is Code.CHAOTIC
+    is_chaotic, results = full.code is Code.CHAOTIC, full.reruns[0].reference.results
+    if is_chaotic and any(
+        isinstance(results[at], Expected) and results[at].values.numel() < FEW_ELEMENTS for at in troubled
+    ):
+        return full  # one sum that cancels does so at any scale, and a pass would only be other luck
 
     def attempt(cases: list[Case]) -> Check | None:
         found = _rerun(full, cases, runner, explains=False)

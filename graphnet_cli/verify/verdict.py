@@ -13,7 +13,7 @@ _EXPLAINED_UP_TO = 5
 _NOISE_FROM = 0.5
 # Other values give other errors, so repair also acts on one above this share of what is allowed.
 NEAR_MISS = 0.7
-_FAR_ABOVE_THE_FLOOR = 10
+_FAR_ABOVE_THE_FLOOR = 15
 
 GRAVEST_FIRST = (
     *(Code.CRASH, Code.ORIGINAL_CRASHES, Code.GRAPH_CHANGED, Code.HALF_ACCUMULATION, Code.NON_FINITE, Code.INACCURATE),

@@ -19,7 +19,7 @@ OVER_FLOOR = 5  # an error of up to this many times the floor's is what half mat
 _FEWEST = 8  # elements that are not zero; the error of fewer is luck
 _NOISE = 2**-21  # a spread below this share of the values is float32's own rounding, so the part is a constant
 _ALL_WHOLE = 2**24  # from here on float32 has no fractions, so being whole means nothing
-_CHUNK = 2**18  # elements that are held in float64 at once
+_CHUNK = 2**15  # elements; their sums' terms fit a core's cache
 
 
 def worst_part(
@@ -39,7 +39,7 @@ def changed_part(
 ) -> Later[Part]:
     """All three are changes that were made to an argument. However few its elements, it is state for the next call."""
     rows, _ = _sums(*(tensor.flatten() for tensor in (exact, actual, floor)))
-    count, _, squares, errors, floors, _ = rows.sum(1)
+    count, _, squares, _, errors, _, floors, _ = rows.sum(1)
     ruinous = torch.maximum(tolerance**2 * squares, OVER_FLOOR**2 * floors)
     figures = (errors / ruinous).where(count > 0, 0).sqrt(), (errors / squares).sqrt()
     return readings.later(partial(Part, name), *figures)
@@ -52,21 +52,20 @@ def worst_of(parts: list[Later[Part]]) -> Part:
 
 
 def _sums(exact: torch.Tensor, actual: torch.Tensor, floor: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """For each row and each column: how many elements count, their sum, three sums of squares, and their fractions.
+    """For each row and each column: a count, the sums and sums of squares of values and errors, and the fractions.
 
     Zeros do not count: where a ReLU lets one element of a row through, that is one element, and no row.
     """
     width = exact.shape[-1] if exact.dim() > 1 else 1
-    rows, columns = [], torch.zeros(6, width, dtype=torch.float64, device=exact.device)
-    chunks = (tensor.reshape(-1, width).split(max(_CHUNK // width, 1)) for tensor in (exact, actual, floor))
+    rows, columns = [], torch.zeros(8, width, dtype=torch.float64, device=exact.device)
+    size = _CHUNK if exact.is_cpu else 2**8 * _CHUNK  # a GPU pays for each kernel that is launched
+    chunks = (tensor.reshape(-1, width).split(max(size // width, 1)) for tensor in (exact, actual, floor))
     for want, got, least in zip(*chunks, strict=True):
-        is_number = want.abs() < INFINITE
-        want, errors, floors = (
-            values.where(is_number, 0).nan_to_num_(0.0, 0.0, 0.0).double()
-            for values in (want, got - want, least - want)
-        )
-        fractions = want.frac().abs_() + (want.abs() > _ALL_WHOLE)
-        terms = torch.stack([want != 0, want, want.square(), errors.square_(), floors.square_(), fractions])
+        terms = columns.new_empty(8, *want.shape)
+        terms[0] = (want != 0) & (want.abs() < INFINITE)
+        terms[1], terms[3], terms[5] = want, got - want, least - want
+        torch.square(terms[1:7:2].nan_to_num_(0.0, 0.0, 0.0).mul_(terms[0]), out=terms[2:8:2])
+        terms[7] = terms[1].frac().abs_() + (terms[1].abs() > _ALL_WHOLE)
         rows.append(terms.sum(2) if width > 1 else terms.sum(1))
         columns += terms.sum(1)
     return torch.cat(rows, 1), columns
@@ -78,16 +77,20 @@ def _parts(rows: torch.Tensor, columns: torch.Tensor, shape: torch.Size) -> Iter
         yield "column {}", columns
         yield "row {}", rows
     for axis, size in enumerate(shape[:-1]) if len(shape) > 2 else ():
-        yield "slice {}", rows.view(6, math.prod(shape[:axis]), size, -1).sum((1, 3))
+        yield "slice {}", rows.view(8, math.prod(shape[:axis]), size, -1).sum((1, 3))
 
 
 def _worst(name: str, sums: torch.Tensor, tolerance: float, readings: Readings) -> Later[Part]:
-    count, total, squares, errors, floors, fractions = sums
+    count, total, squares, error_total, errors, floor_total, floors, fractions = sums
+    is_exactly_whole = (count > 0) & (fractions + floors == 0)  # as ids are. An error there is no luck, however few
     spread = squares - total.square() / count
-    spread = spread.where(spread > _NOISE**2 * squares, squares)
-    spread = spread.where(fractions > 0, spread.minimum(count))  # ids lie 1 apart, however large they are
-    counts = (count >= _FEWEST) | ((count > 0) & (fractions + floors == 0))  # and however few: that is no luck
-    shares = (errors / torch.maximum(tolerance**2 * spread, OVER_FLOOR**2 * floors)).where(counts, 0)
+    # The spread is what tells elements apart, so an error that they all share takes nothing from it.
+    varies = (spread > _NOISE**2 * squares) & ~is_exactly_whole
+    errors = (errors - error_total.square() / count).clamp_(min=0).where(varies, errors)
+    floors = (floors - floor_total.square() / count).clamp_(min=0).where(varies, floors)
+    spread = spread.where(varies, squares.minimum(count).where(is_exactly_whole, squares))  # ids lie 1 apart
+    is_judged = (count >= _FEWEST) | is_exactly_whole
+    shares = (errors / torch.maximum(tolerance**2 * spread, OVER_FLOOR**2 * floors)).where(is_judged, 0)
     ratios = (errors / floors).where((count >= _FEWEST) & (floors > 0), 0)
     share, at = shares.max(0)
     figures = share.sqrt(), (errors / spread).gather(0, at[None]).sum().sqrt(), ratios.max().sqrt()
