@@ -48,18 +48,22 @@ def test_our_samples_are_captures_of_our_models(path, tmp_path):
     ]
 
 
+def sizes_of(conversion):
+    return list(conversion.check.reruns[-1].case.sizes.values())
+
+
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_a_dynamic_capture_passes_at_other_sizes(dtype):
     sample = capture(*models["dynamic_decoder"](), name="decoder", dynamic=True)
     assert parse(sample).constraints.examples == {"S0": 3, "S1": 10}
     assert [record.data for record in parse(sample).records.values()][:2] == [[3], [10]]
     assert b"1e-12" in sample["model.py"]
-    assert list(converted(sample, dtype, dims={"S0": 5, "S1": 37}).original.inputs.sizes.values()) == [5, 37]
+    assert sizes_of(converted(sample, dtype, dims={"S0": 5, "S1": 37})) == [5, 37]
 
 
 def test_equal_dimensions_get_symbols_of_their_own():
     sample = capture(lambda x: x.reshape(x.shape[0] * x.shape[1]) * 2, torch.randn(6, 6), name="flat", dynamic=True)
-    assert list(converted(sample, dims={"S0": 2, "S1": 9}).original.inputs.sizes.values()) == [2, 9]
+    assert sizes_of(converted(sample, dims={"S0": 2, "S1": 9})) == [2, 9]
 
 
 def test_a_capture_computes_what_the_model_does():

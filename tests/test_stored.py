@@ -27,13 +27,22 @@ def convert(*flags):
     return invoke("convert", "samples", "--dtype", "fp16", "--out", "out", "--device", "cpu", "--jobs", 1, *flags)
 
 
+def is_within(old, new):
+    """Later releases may add keys, at any depth."""
+    if isinstance(old, dict):
+        return all(is_within(value, new[key]) for key, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(is_within, old, new))
+    return old == new
+
+
 def test_its_shards_merge_with_every_field_as_it_was():
     assert (
         invoke("report", "shard-2.json", "shard-1.json", "--json", "merged.json", "--baseline", "report.json")[0] == 0
     )
     old, new = load("report.json"), load("merged.json")
     assert all(new[key] == old[key] for key in old.keys() - {"version", "samples"})
-    assert all(row.items() <= again.items() for row, again in zip(old["samples"], new["samples"], strict=True))
+    assert is_within(old["samples"], new["samples"])
     assert invoke("report", "merged.json")[0] == 0
 
 
@@ -73,8 +82,7 @@ def last_release(tmp_path, monkeypatch):
 
 def test_the_last_releases_report_samples_values_and_reduction_open_whole(last_release):
     assert invoke("report", "report.json", "--json", "again.json")[0] == 0
-    for old, new in zip(load("report.json")["samples"], load("again.json")["samples"], strict=True):
-        assert old.items() <= new.items()
+    assert is_within(load("report.json")["samples"], load("again.json")["samples"])
     assert invoke("validate", "out", "--against", "samples", "--strict", "--device", "cpu", "--jobs", 1)[0] == 0
     x = 100 * torch.randn(8, 8)
     original, half = (api.load(path).module()(x) for path in ("samples/real", "out/float16/real"))

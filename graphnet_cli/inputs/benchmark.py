@@ -16,7 +16,7 @@ from graphnet_cli.graph.program import Program
 from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.drawn import FARTHEST_DRAW, extent_of_literal
 from graphnet_cli.inputs.normal_stream import NormalStream, seeded_stream
-from graphnet_cli.inputs.sized import literal
+from graphnet_cli.inputs.sized import literal, making
 from graphnet_cli.run.placement import HOST, upload
 from graphnet_cli.sample.folder import INPUTS, WEIGHTS
 from graphnet_cli.sample.records import Record
@@ -46,11 +46,13 @@ class Benchmark(Case):
         return case
 
     def tensor(self, name: str, device: torch.device) -> torch.Tensor:
-        return upload(self._made(self.records[name], None), device)
+        with making(self.records[name]):
+            return upload(self._made(self.records[name], None), device)
 
     def own_tensor(self, converted: Program, name: str, device: torch.device) -> torch.Tensor:
         record = converted.literals.get(name) or self.records[name].updated(dtype=str(converted.dtype_of(name)))
-        return upload(self._made(record, converted), device)
+        with making(record):
+            return upload(self._made(record, converted), device)
 
     def extent(self, name: str) -> tuple[float, float]:
         record = self.records[name]
@@ -67,11 +69,8 @@ class Benchmark(Case):
         stream, place = self._places[record.name]
         if record.dtype == torch.bool:
             return torch.tensor(stream.generator_at(place).random_sample(record.shape) > 0.5)
-        tensor, std, mean = (
-            torch.empty(record.shape, dtype=record.dtype),
-            _std(record),
-            record.fields.get("mean") or 0.0,
-        )
+        std, mean = _std(record), record.fields.get("mean") or 0.0
+        tensor = torch.empty(record.shape, dtype=record.dtype)
         flat, done = tensor.view(-1), 0
         for block in stream.read(place, len(flat)) if std else [np.zeros(len(flat))]:
             flat[done : done + len(block)] = torch.from_numpy(block).mul_(std).mul_(_SCALE).add_(mean)
@@ -99,14 +98,12 @@ class Benchmark(Case):
     @cached_property
     def _integers(self) -> tuple[dict[str, torch.Tensor], NormalStream]:
         """With the stream as they leave it."""
-        generator, drawn = np.random.RandomState(_SEED), {}
+        generator, drawn, has_drawn = np.random.RandomState(_SEED), {}, False
         for record in filter(_is_bounded_integer, self.records.values()):
-            numbers = generator.randint(record.fields["min_val"], record.fields["max_val"] + 1, record.shape)
-            drawn[record.name] = torch.tensor(numbers).to(record.dtype)
-        is_untouched = all(
-            self.records[name].fields["min_val"] == self.records[name].fields["max_val"] for name in drawn
-        )
-        return drawn, seeded_stream(_SEED) if is_untouched else NormalStream(generator.get_state())
+            low, high = record.fields["min_val"], record.fields["max_val"]
+            drawn[record.name] = torch.tensor(generator.randint(low, high + 1, record.shape)).to(record.dtype)
+            has_drawn |= low != high
+        return drawn, NormalStream(generator.get_state()) if has_drawn else seeded_stream(_SEED)
 
     @cached_property
     def _places(self) -> dict[str, tuple[NormalStream, int]]:

@@ -8,13 +8,11 @@ from functools import lru_cache
 import torch
 from torch.fx import Node
 
-from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.graph.program import Program
 from graphnet_cli.inputs.case import Case
-from graphnet_cli.inputs.sized import Inputs, extended, literal
+from graphnet_cli.inputs.sized import Inputs, extended, literal, making
 from graphnet_cli.ops.calls import Call
-from graphnet_cli.run.faults import fault_of
 from graphnet_cli.run.placement import upload
 from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.records import Record
@@ -60,7 +58,7 @@ class Drawn(Case):
 
     def _made(self, record: Record, device: torch.device) -> torch.Tensor:
         name = record.name
-        try:
+        with making(record):
             if record.data is not None:
                 return upload(extended(literal(record), self.inputs.shapes[name]), device)
             if _is_mask(record):
@@ -70,9 +68,6 @@ class Drawn(Case):
             if record.dtype.is_floating_point or record.dtype.is_complex:
                 return self._normal(record, stream, device).to(record.dtype)
             return upload(_integers(record, torch.Generator().manual_seed(stream.getrandbits(63))), device)
-        except (RuntimeError, OverflowError, TypeError, ValueError) as problem:
-            code = fault.code if (fault := fault_of(problem)) else Code.MALFORMED
-            raise SampleError(Finding(code, f"cannot make {name}: {first_line(problem)}", record.location)) from problem
 
     def _statistics(self, record: Record) -> tuple[float, float]:
         mean, spread = record.number("mean") or 0.0, min(abs(record.number("std") or 0.0), INFINITE)

@@ -1,13 +1,16 @@
 """A sample's arguments at the sizes asked for."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 
+from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
 from graphnet_cli.graph.sizes import Binding
+from graphnet_cli.run.faults import fault_of
 from graphnet_cli.sample.records import Record
 from graphnet_cli.sample.sample import Sample, arguments_of, is_size
 
@@ -71,6 +74,17 @@ def extended(data: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
     return data
 
 
+@contextmanager
+def making(record: Record) -> Iterator[None]:
+    """A record may ask for what no tensor can hold, such as an integer that is NaN."""
+    try:
+        yield
+    except (RuntimeError, OverflowError, TypeError, ValueError) as problem:
+        code = fault.code if (fault := fault_of(problem)) else Code.MALFORMED
+        message = f"cannot make {record.name}: {first_line(problem)}"
+        raise SampleError(Finding(code, message, record.location)) from problem
+
+
 def _recorded_size(record: Record) -> int:
-    size = (record.data or [record.number("min_val") or 0])[0]
-    return int(size) if math.isfinite(size) else 0
+    with making(record):
+        return int(literal(record)) if record.data else math.ceil(record.number("min_val") or 0)

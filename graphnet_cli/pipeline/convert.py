@@ -45,11 +45,10 @@ class ConvertedSample:
         if not self.result.verdict.is_written or self.original.typed.failure:
             return None
         sample, program = self.original.sample, self.candidate.program
-        retyped = {
-            name: sample.records[name].updated(dtype=str(program.dtype_of(name)))
-            for name in self.original.inputs.records
+        records, model = sample.records | dict(program.literals), print_model(self.candidate.rewritten.graph)
+        records |= {
+            name: records[name].updated(dtype=str(program.dtype_of(name))) for name in self.original.inputs.records
         }
-        records, model = sample.records | retyped | dict(program.literals), print_model(self.candidate.rewritten.graph)
         return converted_files(sample, model, records, self.check.metric.dtype, self.result.code, self.result.scale)
 
 
@@ -57,37 +56,40 @@ def convert_sample(
     name: str, sample: Sample, dtypes: Sequence[str], rules: ResolvedRules, options: Options, device: torch.device
 ) -> list[ConvertedSample]:
     recorded, runner = prepare_as_recorded(sample), Runner(device)
-    original, (cases, size_finding, notes) = recorded.program, cases_for(recorded, options, device)
+    cases, size_finding, notes = cases_for(recorded, options, device)
+    as_written = partial(_as_written, sample) if cases else lambda graph: graph
+    build = partial(build_candidate, recorded.program, as_written=as_written)
     inputs = frozenset(node for node in arguments_of(sample.graph) if options.keep_io_types and not is_weight(node))
-    build = partial(
-        build_candidate, original, as_written=partial(_as_written, sample) if cases else lambda graph: graph
-    )
-    plains, metrics = dict[str, Candidate](), dict[str, Metric]()
+    plains: dict[Metric, Candidate] = {}
     for dtype in dtypes:
-        target = getattr(torch, dtype)
-        plains[dtype] = build(PlanConstraints(target, rules.for_sample(name, dtype), inputs, options.keep_io_types))
-        metrics[dtype] = Metric(target, options.tolerance_for(dtype), _is_wide_by_the_rules(plains[dtype], recorded))
-    if cases and len(dtypes) > 1:  # so that they share one run of the original
-        pairs = {metrics[dtype]: pair_up(original, plains[dtype].program, metrics[dtype], True) for dtype in dtypes}
-        if sound := {pair: metric for metric, (pair, finding) in pairs.items() if not finding}:
-            runner.rerun(sound, cases)
+        plain = build(
+            PlanConstraints(getattr(torch, dtype), rules.for_sample(name, dtype), inputs, options.keep_io_types)
+        )
+        plains[Metric(getattr(torch, dtype), options.tolerance_for(dtype), _may_stay_wide(plain, recorded))] = plain
+    if cases and len(dtypes) > 1:
+        _rerun_together(recorded, plains, cases, runner)
 
     def judge(metric: Metric, candidate: Candidate, cases: Sequence[Case], explains: bool) -> Check:
-        return check(original, candidate.program, cases, metric, runner, explains)
+        return check(recorded.program, candidate.program, cases, metric, runner, explains)
 
     conversions = []
-    for dtype, plain in plains.items():
+    for dtype, (metric, plain) in zip(dtypes, plains.items(), strict=True):
         own_cases, benchmark_notes = with_the_benchmark(cases, sample, dtype, options)
-        best = first = Trial(plain, judge(metrics[dtype], plain, own_cases, not options.repair))
+        best = first = Trial(plain, judge(metric, plain, own_cases, explains=not options.repair))
         if options.repair and first.check.reruns:
-            best = repair(partial(build, plain.constraints), partial(judge, metrics[dtype]), own_cases, first)
+            best = repair(partial(build, plain.constraints), partial(judge, metric), own_cases, first)
         found = best.check.doubted(size_finding).doubted(not_compared(sample, options))
         row = row_of(name, dtype, found, device, (*notes, *benchmark_notes, *_notes(best.candidate, found)))
-        row = replace(row, casts=best.candidate.casts, repairs=_repairs(best.candidate, recorded))
-        conversions.append(
-            ConvertedSample(with_fitting_help(row, options.repair), recorded, best.candidate, found, first.check)
-        )
+        row = replace(with_fitting_help(row, options.repair), casts=best.candidate.casts, repairs=_repairs(best))
+        conversions.append(ConvertedSample(row, recorded, best.candidate, found, first.check))
     return conversions
+
+
+def _rerun_together(original: TypedSample, plains: dict[Metric, Candidate], cases: list[Case], runner: Runner) -> None:
+    """Several dtypes share one run of the original, which `check` then recalls."""
+    pairs = {metric: pair_up(original.program, plain.program, metric, True) for metric, plain in plains.items()}
+    if sound := {pair: metric for metric, (pair, finding) in pairs.items() if not finding}:
+        runner.rerun(sound, cases)
 
 
 def not_compared(sample: Sample, options: Options) -> Finding | None:
@@ -106,15 +108,17 @@ def _as_written(sample: Sample, rewritten: Graph) -> Graph:
     return graph
 
 
-def _is_wide_by_the_rules(candidate: Candidate, original: TypedSample) -> bool:
+def _may_stay_wide(candidate: Candidate, original: TypedSample) -> bool:
+    """True of a graph with no FLOPs, and of one that only the user's own rules keep wide."""
     if candidate.low_flops >= LEAST_LOW_FLOPS:
         return not candidate.typed.flops
     without_rules = replace(candidate.constraints, rules=check_rules(RuleSet()))
     return build_candidate(original.program, without_rules).low_flops >= LEAST_LOW_FLOPS
 
 
-def _repairs(candidate: Candidate, original: TypedSample) -> tuple[Repair, ...]:
-    order, output = original.typed.index.__getitem__, original.typed.graph.output_node()
+def _repairs(trial: Trial) -> tuple[Repair, ...]:
+    candidate, typed = trial.candidate, trial.check.pair.original.typed
+    order, output = typed.index.__getitem__, typed.graph.output_node()
     repairs = [Repair(cure.reason, tuple(map(variable, sorted(cure.nodes, key=order)))) for cure in candidate.cures]
     if candidate.constraints.casts_back and candidate.plan[output].casts:
         repairs.append(Repair("the outputs are cast back", (variable(output),), "low"))

@@ -32,10 +32,8 @@ from graphnet_cli.verify.verdict import Evidence, OutputEvidence, Part
 
 def measure(arguments: Arguments, pairs: Mapping[PairedGraph, Metric], readings: Readings) -> Later[list[Rerun]]:
     typed, reference = arguments.original.typed, Reference(arguments.case)
-    leader, choices = (
-        arguments.interpreter(arguments.original),
-        [call.node for call in filter(is_choice, typed.float_operations)],
-    )
+    leader = arguments.interpreter(arguments.original)
+    choices = [call.node for call in typed.float_operations if is_choice(call)]
     tail = tail_of(typed) | tail_of(typed, choices) if typed.flops else None
     followers = [_Follower(pair, metric, arguments, tail, readings) for pair, metric in pairs.items()]
     extents: dict[Node, Later[Extent]] = {}
@@ -92,19 +90,14 @@ class _Follower:
         twin = self.pair.partners.get(call.node)
         if twin and (found := overlong_sum(self.pair.twin(call.node), call, value_of, self.metric.tolerance)):
             self.long_sums[call.node] = found
-        if not (twin and self.interpreter and self.floor and call.node in self.floor.tail and is_choice(call)):
+        interpreter, floor, tolerance = self.interpreter, self.floor, self.metric.ruin_tolerance
+        if not (twin and interpreter and floor and call.node in floor.tail and is_choice(call)):
             return
-        if not self.crash and self._unless_it_raises(partial(self.interpreter.stop_before, twin)):
+        if not self.crash and self._unless_it_raises(partial(interpreter.stop_before, twin)):
             self.choices[call.node] = [
-                worst_part(
-                    value_of(ours),
-                    self.interpreter.value_of(theirs),
-                    self.floor.value_of(ours),
-                    self.metric.ruin_tolerance,
-                    self.readings,
-                )
+                worst_part(value_of(ours), interpreter.value_of(theirs), floor.value_of(ours), tolerance, self.readings)
                 for ours, theirs in self.pair.operands(call)
-                if is_continuous(value_of(ours)) and ours in call.floats and ours not in self.pair.incomparable
+                if ours in call.floats and ours not in self.pair.incomparable and is_continuous(value_of(ours))
             ]
 
     def compare(self, node: Node, exact: Any, expected: Expected | None) -> None:
@@ -134,9 +127,7 @@ class _Follower:
 
     def rerun(self, reference: Reference) -> Rerun:
         errors, outputs = {node: error() for node, error in self.errors.items()}, tuple(item() for item in self.outputs)
-        overflowed = any(
-            map(math.isinf, (*errors.values(), *(item.deviation.error for item in outputs if item.deviation)))
-        )
+        overflowed = math.inf in (*errors.values(), *(item.deviation.error for item in outputs if item.deviation))
         evidence = Evidence(
             outputs,
             crashed=bool(self.crash) and not overflowed,  # an index made of NaN, say, is the overflow's doing
