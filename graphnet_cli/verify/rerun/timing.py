@@ -64,23 +64,23 @@ def time_both(arguments: Arguments, converted: Program, partners: Mapping[Node, 
         last, deadline = call.node, math.inf
     calls = [node for node, call in original.typed.calls.items() if is_call(call)]
     return Timing(
-        device=_describe(device),
+        device=describe_device(device),
         original=sum(ours.values()),
         converted=sum(theirs.values()),
         calls=sum(node in ours for node in calls),
         all_calls=len(calls),
-        has_half_arithmetic=_has_arithmetic(device, dtype),
+        has_half_arithmetic=has_arithmetic(device, dtype),
     )
 
 
-def _describe(device: torch.device) -> str:
+def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{device} ({torch.cuda.get_device_name(device)})"
     threads = torch.get_num_threads()
     return f"the CPU ({threads} thread{'s' * (threads > 1)})"
 
 
-def _has_arithmetic(device: torch.device, dtype: torch.dtype) -> bool:
+def has_arithmetic(device: torch.device, dtype: torch.dtype) -> bool:
     if device.type == "cuda":
         first = _FIRST_FLOAT16_CAPABILITY if dtype == torch.float16 else _FIRST_BFLOAT16_CAPABILITY
         return torch.cuda.get_device_capability(device) >= first
