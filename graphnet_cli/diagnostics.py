@@ -21,6 +21,8 @@ class Code(StrEnum):
     CRASH = "crash"
     NON_FINITE = "non-finite"
     INACCURATE = "inaccurate"
+    COMPILER_CRASH = "compiler-crash"
+    COMPILER_INACCURATE = "compiler-inaccurate"
 
     ORIGINAL_CRASHES = "original-crashes"
     ORIGINAL_NON_FINITE = "original-non-finite"
@@ -50,6 +52,7 @@ UNVERIFIED = (
     *(Code.OUT_OF_RANGE_WHEN_DRAWN, Code.NOT_COMPARED),
 )
 _RECONVERT = "or let `graphnet convert` convert the original"
+_REPORT_IT = "`graphnet reduce --compiler` finds the calls that show it, and writes a script for a bug report"
 CURES = {
     Code.ATTENTION_BIAS_DTYPE: f"make the mask in the query's dtype, or as bool; {_RECONVERT}",
     Code.NORM_PARAMETER_DTYPE: f"store the parameters in the input's dtype, or cast the input to theirs; {_RECONVERT}",
@@ -62,6 +65,8 @@ CURES = {
     Code.CRASH: "keep this function in float32 by listing it under fp32_only_functions in a --rules file",
     Code.NON_FINITE: "keep this node and its users in float32",
     Code.INACCURATE: "keep in float32 the nodes where `graphnet explain` shows the error growing; or raise --tolerance",
+    Code.COMPILER_CRASH: f"{_REPORT_IT}; if it ran out of time, raise --timeout",
+    Code.COMPILER_INACCURATE: _REPORT_IT,
     Code.CHAOTIC: "check it on its trained weights, which are seldom this sensitive; or raise --tolerance",
     Code.NEAR_TIES: "use it where either of two near ties will do; else keep all that leads to this line in float32",
     Code.OUT_OF_RANGE_WHEN_DRAWN: "check it on its trained weights, which may stay in range",

@@ -76,3 +76,4 @@ class Reduction:
     is_cut: bool  # false if the whole sample was written
     notes: tuple[str, ...]
     warning: str | None
+    script: str | None = None  # the path of one that shows a compiler's failure

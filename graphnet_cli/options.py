@@ -53,6 +53,7 @@ class Options:
     dims: Mapping[str, int] = field(default_factory=dict)
     strict: bool = False
     benchmark: bool = False  # compare both sides on the values of GraphNet's benchmark, in every dtype
+    compiler: str | None = None  # a `torch.compile` backend to judge: its name, or FILE.py:FUNCTION
 
     def tolerance_for(self, dtype: str) -> float:
         if self.tolerance is not None:

@@ -75,6 +75,20 @@ class Profile:
 
 
 @dataclass(frozen=True)
+class Compilation:
+    """What a compiler made of a conversion. The row's `error` is then the compiled graph's."""
+
+    name: str
+    eager_error: float | None = None
+    speedup: float | None = field(default=None, compare=False)
+    compile_seconds: float | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.speedup is not None and self.speedup <= 0:
+            raise ValueError("a speedup is a ratio of two times, and so above 0")
+
+
+@dataclass(frozen=True)
 class Result:
     """The verdict on one sample in one dtype."""
 
@@ -104,6 +118,7 @@ class Result:
     original_bytes: int | None = None
     float32_outputs: int | None = None
     benchmark: str | None = None
+    compiler: Compilation | None = None
     seconds: float | None = field(default=None, compare=False)
     profile: Profile | None = field(default=None, repr=False)
 
@@ -139,6 +154,10 @@ class Result:
     def share_of_flops(self) -> float | None:
         """`low_flops`, unless there are no FLOPs to have a share of, or no low dtype for them to be in."""
         return None if self.flops == 0 or self.dtype == "float32" else self.low_flops
+
+    @property
+    def is_fit_to_benchmark(self) -> bool:
+        return self.verdict is Verdict.PASSED and self.benchmark == "fit"
 
     @property
     def key(self) -> tuple[str, str]:

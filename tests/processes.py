@@ -21,7 +21,7 @@ ENDLESS = files("x = (x @ x).tanh()\n" * 3000 + "return (x,)", x=tensor(1500, 15
 
 
 @cache
-def _start_fork_server():
+def start_fork_server():
     """With Dynamo, which each worker would otherwise take seconds to import as it warms up."""
     forkserver.set_forkserver_preload(["graphnet_cli.batch.worker", "torch._dynamo"])
     forkserver.ensure_running()
@@ -34,7 +34,7 @@ def invoke(*arguments):
 
 
 def invoke_verbatim(*arguments):
-    _start_fork_server()
+    start_fork_server()
     done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
     return done.exit_code, done.output
 

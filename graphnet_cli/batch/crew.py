@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 from time import perf_counter
 
+from graphnet_cli.batch.compiling import try_compiler
 from graphnet_cli.batch.job import Batch, Job, Outcome, Platform, Task, errors_for
 from graphnet_cli.batch.slots import LocalSlot, Slot, WorkerDied, default_jobs
+from graphnet_cli.batch.turns import Turns
 from graphnet_cli.diagnostics import Code, Finding, UsageError
 from graphnet_cli.results import Verdict
 
@@ -27,15 +29,20 @@ class Attempt:
 
 
 class Worker:
-    def __init__(self, slot: Slot, device: str) -> None:
-        self.slot, self.device = slot, device
+    def __init__(self, slot: Slot, device: str, turns: Turns | None = None) -> None:
+        self.slot, self.device, self.turns = slot, device, turns or Turns()
+        self.seat = ""  # its host and device, once it has started
         self.platform: Platform | None = None
         self.is_warm = False
 
     def start(self, task: Task) -> Platform:
         """Wait until it runs. Each process is asked anew what it has, since it may be on another node."""
         try:
-            self.platform = self.platform or self._probe(task)
+            if not self.platform:
+                # Importing a compiler keeps a core busy. A Ray actor may wait for room, and must hold up nobody.
+                with self.turns.take(self.seat if isinstance(self.slot, LocalSlot) else ""):
+                    self.platform = self._probe(task)
+                self.seat = f"{self.platform.host} {self.device}"
         except UsageError as problem:
             raise UnfitWorker(str(problem)) from problem
         except WorkerDied as problem:
@@ -44,6 +51,8 @@ class Worker:
 
     def run(self, job: Job, timeout: float | None) -> Attempt:
         """A GPU reports a fault late, and is then of no use to that process. A fresh one looks for the line."""
+        if job.task.options.compiler:
+            return self._run_with_compiler(job, timeout)
         first = self._attempt("run_job", job, timeout)
         fault = first.outcomes[0].result
         if fault.code != Code.DEVICE_ERROR:
@@ -64,6 +73,20 @@ class Worker:
             replace(each, result=replace(each.result, notes=(*each.result.notes, note))) for each in second.outcomes
         ]
         return replace(second, outcomes=noted, seconds=seconds)
+
+    def _run_with_compiler(self, job: Job, timeout: float | None) -> Attempt:
+        attempts = []
+
+        def step(function: str, alone: bool = False) -> Outcome:
+            with self.turns.take(self.seat, alone):
+                attempts.append(self._attempt(function, job, timeout))
+            return attempts[-1].outcomes[0]
+
+        outcome = try_compiler(job, step)
+        # An exception in the middle of a graph leaves its vmap or autocast open, and a compiler in any state.
+        if outcome.result.code in (Code.COMPILER_CRASH, Code.NOT_COMPARED):
+            self._replace_process()
+        return Attempt([outcome], sum(each.seconds for each in attempts), attempts[-1].lacked_memory)
 
     def _attempt(self, function: str, job: Job, timeout: float | None) -> Attempt:
         began, was_killed = perf_counter(), False
@@ -104,9 +127,11 @@ class Site:
     make_slot: Callable[[], Slot]
     devices: Sequence[str]
     jobs: int
+    turns: Turns = field(default_factory=Turns)
 
     def hire(self, most: int) -> list[Worker]:
-        return [Worker(self.make_slot(), device) for device in islice(cycle(self.devices), min(self.jobs, most))]
+        devices = islice(cycle(self.devices), min(self.jobs, most))
+        return [Worker(self.make_slot(), device, self.turns) for device in devices]
 
 
 @contextmanager

@@ -47,6 +47,7 @@ class Job:
     name: str
     folder: Folder
     original: Folder | None = None
+    is_timed: bool = True  # with a compiler
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Outcome:
     files: Files | None = None
     matched: tuple[str, ...] = ()  # the patterns of the rules that matched in this sample
     is_spared: bool = False  # an earlier run's output was left in place
+    warning: str | None = None  # that concerns the whole run
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Platform:
     torch: str
     graphnet: str
     devices: dict[str, str]
+    host: str = field(default="", compare=False)  # two workers with the same host and device share that device
 
 
 def errors_for(name: str, task: Task, finding: Finding) -> list[Outcome]:

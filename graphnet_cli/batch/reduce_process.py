@@ -1,4 +1,7 @@
-"""The parent's side of `graphnet reduce`. The search has a process of its own, since no signal can stop a kernel."""
+"""The parent's side of `graphnet reduce`. The search has a process of its own, since no signal can stop a kernel.
+
+A compiler may end its process, so under `--compiler` the search sends each part here, and a worker judges it.
+"""
 
 import time
 import traceback
@@ -9,11 +12,14 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from graphnet_cli.batch.slots import call_worker, describe_exit, fork_server, start_worker
+from graphnet_cli.batch.crew import Worker, employed
+from graphnet_cli.batch.job import Job
+from graphnet_cli.batch.slots import LocalSlot, call_worker, describe_exit, fork_server, start_worker
 from graphnet_cli.diagnostics import Code, Finding, SampleError, UsageError
 from graphnet_cli.explanation import Reduction
 from graphnet_cli.options import Options
 from graphnet_cli.reduction import destination
+from graphnet_cli.results import Result
 from graphnet_cli.rules.ruleset import RuleSet
 from graphnet_cli.sample.folder import STATE_FOLDER, Files
 from graphnet_cli.sample.large_files import FileOnDisk
@@ -59,7 +65,7 @@ class ReduceProcess:
     def search(self, show: Callable[[str, int], None], timeout: float) -> None:
         """However this ends, the process is gone and `best` can be written. Raises `TimeoutError` if time runs out."""
         context = fork_server()
-        ours, theirs = context.Pipe(duplex=False)
+        ours, theirs = context.Pipe()
         process = context.Process(target=_search, args=(self.job, self.scratch, theirs), daemon=True)
         try:
             process.start()
@@ -85,15 +91,19 @@ class ReduceProcess:
         return self.best.reduction
 
     def _follow(self, pipe: Connection, show: Callable[[str, int], None], deadline: float) -> None:
-        while (left := deadline - time.monotonic()) > 0 and pipe.poll(left):
-            match pipe.recv():
-                case Trial(code, calls, better):
-                    self._keep(better or self.best)
-                    show(code, calls)
-                case Draft() as last:
-                    return self._keep(last)
-                case problem:
-                    raise problem
+        worker = Worker(LocalSlot(), self.job.device)  # it has no process until it is given a job
+        with employed([worker]) as threads:
+            while (left := deadline - time.monotonic()) > 0 and pipe.poll(left):
+                match pipe.recv():
+                    case Trial(code, calls, better):
+                        self._keep(better or self.best)
+                        show(code, calls)
+                    case Job() as job:
+                        pipe.send(threads.submit(_judged, worker, job).result(deadline - time.monotonic()))
+                    case Draft() as last:
+                        return self._keep(last)
+                    case problem:
+                        raise problem
         raise TimeoutError
 
     def _keep(self, draft: Draft | None) -> None:
@@ -101,6 +111,11 @@ class ReduceProcess:
         for file in earlier.files_on_disk - draft.files_on_disk if earlier and draft else ():
             if file.is_relative_to(self.scratch):
                 file.unlink()
+
+
+def _judged(worker: Worker, job: Job) -> Result:
+    worker.start(job.task)
+    return worker.run(job, None).outcomes[0].result
 
 
 @contextmanager
@@ -125,10 +140,10 @@ def _search(job: ReduceJob, scratch: Path, pipe: Connection) -> None:
     from graphnet_cli.batch.reducing import Reducer  # here, since it imports torch
 
     start_worker()
-    with suppress(BrokenPipeError):  # the parent has gone
+    with suppress(ConnectionError, EOFError):  # the parent has gone
         try:
             pipe.send(call_worker("warm_up"))
-            pipe.send(Reducer(job, scratch, pipe.send).search())
+            pipe.send(Reducer(job, scratch, pipe).search())
         except (UsageError, SampleError) as problem:
             pipe.send(problem)
         except Exception:

@@ -3,9 +3,10 @@
 import gc
 import math
 import os
+import socket
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,9 @@ import torch
 
 from graphnet_cli.batch import patterns
 from graphnet_cli.batch.job import Job, Outcome, Platform, Task, errors_for, source_digest
+from graphnet_cli.compilers.backends import load_backend
+from graphnet_cli.compilers.process import allow_helpers
+from graphnet_cli.compilers.steps import CompiledSample
 from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
 from graphnet_cli.explanation import Explanation
 from graphnet_cli.options import HALF_NAMES, Options
@@ -30,6 +34,8 @@ from graphnet_cli.sample.folder import Folder
 from graphnet_cli.sample.modules import enclosing_modules
 from graphnet_cli.sample.sample import Sample, arguments_of, marked_files, names_of, parse_sample
 
+_on_trial: list[CompiledSample] = []  # the one whose compiler the parent is leading this worker through
+
 
 def warm_up() -> None:
     """Set up a process that does nothing but jobs."""
@@ -43,20 +49,19 @@ def warm_up() -> None:
 
 
 def probe(task: Task, device: str) -> Platform:
-    """Raises `UsageError` for rules or a device that this machine cannot serve."""
+    """Raises `UsageError` for rules, a device or a compiler that this machine cannot serve."""
     check_rules(task.rules)
     is_static = task.options.check == "static"
     devices = {} if is_static else resolve_devices(device, task.dtypes)
-    return Platform(str(torch.__version__), source_digest(), devices)
+    if task.options.compiler:
+        allow_helpers()
+        load_backend(task.options.compiler)
+    host = f"{socket.gethostname()} {os.environ.get('CUDA_VISIBLE_DEVICES')}"  # under Ray, every GPU is cuda:0
+    return Platform(str(torch.__version__), source_digest(), devices, host)
 
 
 def run_job(job: Job, device: str) -> list[Outcome]:
-    try:
-        return [replace(outcome, result=_without_non_finite(outcome.result)) for outcome in execute(job, device)]
-    except SampleError as problem:
-        return errors_for(job.name, job.task, problem.finding)
-    except Exception as problem:
-        return errors_for(job.name, job.task, _unexpected(problem))
+    return _guarded(_as_the_task_says, job, device)
 
 
 def run_job_blocking(job: Job, device: str) -> list[Outcome]:
@@ -65,13 +70,46 @@ def run_job_blocking(job: Job, device: str) -> list[Outcome]:
     return run_job(job, device)
 
 
-def execute(job: Job, device_name: str) -> list[Outcome]:
+def execute(job: Job, device: str) -> list[Outcome]:
+    """Raises where `run_job` gives an `error`."""
+    return _on_device(_as_the_task_says, job, device)
+
+
+def prepare_trial(job: Job, device: str) -> list[Outcome]:
+    """The first step of `--compiler`. The other three go on with the same sample, as `try_compiler` orders them."""
+    _on_trial.clear()
+    return _guarded(_prepare_trial, job, device)
+
+
+def compile_trial(job: Job, device: str) -> list[Outcome]:
+    return _guarded(lambda *_: [Outcome(_on_trial[0].compile())], job, device)
+
+
+def confirm_trial(job: Job, device: str) -> list[Outcome]:
+    return _guarded(lambda *_: [Outcome(_on_trial[0].confirm())], job, device)
+
+
+def time_trial(job: Job, device: str) -> list[Outcome]:
+    sample = _on_trial.pop()
+    return _guarded(lambda *_: [Outcome(sample.time(), warning=sample.caveat_on_times)], job, device)
+
+
+def _guarded(work: Callable[[Job, torch.device], list[Outcome]], job: Job, device: str) -> list[Outcome]:
+    try:
+        return [replace(each, result=_without_non_finite(each.result)) for each in _on_device(work, job, device)]
+    except SampleError as problem:
+        return errors_for(job.name, job.task, problem.finding)
+    except Exception as problem:
+        return errors_for(job.name, job.task, _unexpected(problem))
+
+
+def _on_device(work: Callable[[Job, torch.device], list[Outcome]], job: Job, device_name: str) -> list[Outcome]:
     task, device = job.task, torch.device(device_name)
     on_cuda = device.type == "cuda" and task.options.check == "run"
     with inference_session(), torch.cuda.device(device) if on_cuda else nullcontext():
         if on_cuda:
             torch.cuda.reset_peak_memory_stats()
-        outcomes = _validate(job, device) if task.command == "validate" else _convert(job, device)
+        outcomes = work(job, device)
         if on_cuda:
             peak = torch.cuda.max_memory_allocated()
             outcomes = [
@@ -118,9 +156,20 @@ def inference_session() -> Iterator[None]:
             gc.enable()
 
 
+def _as_the_task_says(job: Job, device: torch.device) -> list[Outcome]:
+    return _validate(job, device) if job.task.command == "validate" else _convert(job, device)
+
+
 def _validate(job: Job, device: torch.device) -> list[Outcome]:
     original = parse_sample(job.original) if job.original else None
     return [Outcome(validate_sample(job.name, parse_sample(job.folder), original, job.task.options, device)[0])]
+
+
+def _prepare_trial(job: Job, device: torch.device) -> list[Outcome]:
+    assert job.original
+    sample, original = parse_sample(job.folder), parse_sample(job.original)
+    _on_trial.append(CompiledSample(job.name, sample, original, job.task.options, device))
+    return [Outcome(_on_trial[0].prepare())]
 
 
 def _convert(job: Job, device: torch.device) -> list[Outcome]:

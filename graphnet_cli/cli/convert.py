@@ -7,6 +7,8 @@ from graphnet_cli.batch.job import Task
 from graphnet_cli.cli import parameters
 from graphnet_cli.cli.running import run_task
 from graphnet_cli.cli.status import Status
+from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.options import HALF_NAMES
 from graphnet_cli.rules.loader import load_rules
 
 
@@ -27,6 +29,11 @@ from graphnet_cli.rules.loader import load_rules
 )
 @click.option("--force", is_flag=True, help="Also redo what an earlier run has done.")
 @click.option("--skip-unverified", is_flag=True, help="Write only the samples that passed.")
+@click.option(
+    "--benchmark-list",
+    type=parameters.NEW_FILE,
+    help="Check each result on the values of GraphNet's benchmark, and list those that are fit for it.",
+)
 @parameters.pass_options
 @parameters.check_options
 @parameters.batch_options
@@ -34,5 +41,7 @@ from graphnet_cli.rules.loader import load_rules
 def convert(paths: tuple[Path, ...], dtype: tuple[str, ...], skip_unverified: bool, **flags: Any) -> Status:
     """Convert the samples below each PATH, rerun them beside their originals, and report."""
     options, rules = parameters.options_from(flags), load_rules(flags["rules"])
+    if options.benchmark and set(dtype).isdisjoint(HALF_NAMES):
+        raise UsageError("--benchmark-list lists conversions, so it needs --dtype bf16 or fp16")
     task = Task("convert", tuple(sorted(set(dtype))), options, rules, skip_unverified)
     return run_task(task, paths, flags)

@@ -14,7 +14,7 @@ from graphnet_cli.report.terminal import print_commands
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.sample.discovery import Entry, original_of
 
-_DEFAULTS = {"rules": "default", "check": "run", "device": "auto", "tolerance": None, "seed": 0}
+_DEFAULTS = {"rules": "default", "check": "run", "device": "auto", "tolerance": None, "seed": 0, "compiler": None}
 
 
 def print_next_steps(
@@ -26,6 +26,8 @@ def print_next_steps(
         entry = next(entry for entry in entries if entry.name == row.sample)
         dtype, against = row.dtype if converts else None, flags.get("against") and original_of(entry, flags["against"])
         repair = ["--no-repair"] * bool(flags.get("no_repair"))
+        # Those two commands have no --benchmark-list, but try the benchmark's values in bfloat16 under --strict.
+        flags = flags | {"strict": True} if flags.get("benchmark_list") and row.benchmark == "non-finite" else flags
         commands = [_command("explain", entry.path, dtype, None, flags, *repair)] if dtype in HALF_NAMES else []
         commands.append(_command("reduce", entry.path, dtype, against, flags, "--out", "reduced"))
         print_commands(console, f"To find the cause in {text.label(row)}", commands)

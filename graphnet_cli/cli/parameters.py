@@ -66,6 +66,12 @@ def _code(text: str) -> str:
     return text
 
 
+def _compiler(text: str) -> str:
+    if not text.strip():  # as an unset variable gives it, which must not pass for a run without a compiler
+        raise ValueError("give a backend's name, such as inductor, or FILE.py:FUNCTION")
+    return text
+
+
 def _device(text: str) -> str:
     return ",".join(device_names(text))
 
@@ -111,8 +117,13 @@ check_options = _together(
     click.option("--seed", type=click.IntRange(0, 2**62), metavar="N", default=0, help="Seed of the rerun's values."),
     click.option("--dim", type=Parsed("S0=4", _dim), multiple=True, help="Rerun with a symbol at this size. Repeats."),
     click.option(
-        "--strict", is_flag=True, help="Fail on unverified too, and require finite results on GraphNet's replay values."
+        "--strict", is_flag=True, help="Fail on unverified too, and try the benchmark's values in bf16 as in fp16."
     ),
+)
+compiler_option = click.option(
+    "--compiler",
+    type=Parsed("NAME|FILE.py:FUNCTION", _compiler, ("inductor",)),
+    help="Judge this torch.compile backend against the originals. FILE.py is run as Python.",
 )
 batch_options = _together(
     click.option("--list", "list_file", type=FILE, help="Only these samples: a line names one, or a file of it."),
@@ -140,6 +151,11 @@ report_options = _together(
 
 
 def options_from(flags: dict[str, Any]) -> Options:
+    if flags.get("compiler") and not flags["against"]:
+        raise UsageError("--compiler is judged against the float32 originals, so it needs --against")
+    for flag in ("compiler", "benchmark_list"):
+        if flags.get(flag) and flags["check"] == "static":
+            raise UsageError(f"--{flag.replace('_', '-')} compares values, and --check static makes none")
     return Options(
         check=flags["check"],
         repair=not flags.get("no_repair"),
@@ -148,4 +164,6 @@ def options_from(flags: dict[str, Any]) -> Options:
         seed=flags["seed"],
         dims=dict(flags["dim"]),
         strict=flags["strict"],
+        benchmark=bool(flags.get("benchmark_list")),
+        compiler=flags.get("compiler"),
     )

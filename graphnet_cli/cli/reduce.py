@@ -25,12 +25,14 @@ from graphnet_cli.sample.folder import is_sample
     "--against", type=parameters.FOLDER, metavar="ORIGINAL", help="Keep a failure of `validate --against` this."
 )
 @click.option("--timeout", type=parameters.SECONDS, default=1800, help="Time limit for the search.")
+@parameters.compiler_option
 @parameters.pass_options
 @parameters.check_options
 def reduce(sample: Path, out: Path, dtype: str | None, against: Path | None, **flags: Any) -> None:
     """Write the smallest part of SAMPLE that fails with the same code, as a sample of its own.
 
     With --dtype, the failure is that of `convert --no-repair`; without, that of `validate`.
+    With --compiler, repro.py beside the result shows the failure with nothing but torch.
     Ctrl-C and --timeout keep the best result so far.
     """
     if dtype and against:
@@ -43,7 +45,8 @@ def reduce(sample: Path, out: Path, dtype: str | None, against: Path | None, **f
         if not is_sample(source):
             raise UsageError(f"{source} is not a sample; give the folder that holds its model.py")
     destination.require_free(out, sources)
-    options, rules = parameters.options_from(flags | {"no_repair": True}), load_rules(flags["rules"])
+    options = parameters.options_from(flags | {"no_repair": True, "against": against})
+    rules = load_rules(flags["rules"])
     require_symbols([Entry(sample.name, sources[-1])], options.dims)
 
     job, interruption = ReduceJob(sample, original, out, dtype, rules, options, flags["device"]), Interruption()

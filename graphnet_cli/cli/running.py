@@ -1,8 +1,10 @@
 """What `convert` and `validate` share: from paths and flags to a delivered report."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
+from graphnet_cli.batch import benchmark_list
 from graphnet_cli.batch.changes import select_changed
 from graphnet_cli.batch.job import Batch, Task
 from graphnet_cli.batch.receipts import is_output
@@ -16,7 +18,7 @@ from graphnet_cli.cli.signals import Interruption
 from graphnet_cli.cli.status import Status
 from graphnet_cli.cli.tally import Tally
 from graphnet_cli.diagnostics import UsageError
-from graphnet_cli.report.terminal import print_wrapped
+from graphnet_cli.report.terminal import print_commands, print_wrapped
 from graphnet_cli.report.text import plural
 from graphnet_cli.sample.discovery import Search
 from graphnet_cli.sample.folder import MODEL, is_sample
@@ -32,6 +34,10 @@ def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Stat
     if flags["changed_since"] is not None:
         selection = select_changed(selection, flags["changed_since"], paths, originals, task.rules.files)
     reporter = Reporter(flags, {entry.name: entry.path / MODEL for entry in found if not entry.problem})
+    if fit_list := flags.get("benchmark_list"):
+        if fit_list.resolve() in {path.resolve() for path in (*reporter.paths.values(), *filter(None, [list_file]))}:
+            raise UsageError(f"--benchmark-list {fit_list} is given to another flag too; name another file")
+        benchmark_list.require_free(fit_list)
     tally = Tally(task, selection, flags["shard"])
     if selection.news:
         tally.say(selection.news)
@@ -44,11 +50,15 @@ def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Stat
         for entry in tally.mine:
             store.require_no_namesake(entry)
 
-    interruption, repairs = Interruption(), None
+    interruption, repairs, listed = Interruption(), None, 0
     with interruption.raised_once():
         stop = _run_until_stopped(batch, store, tally, interruption)
         try:
             repairs = store and record_repairs(store, tally.report.samples, flags["rules"])
+        except UsageError as problem:
+            stop = stop or problem
+        try:
+            listed = benchmark_list.write_list(fit_list, store, tally.report.samples) if store and fit_list else 0
         except UsageError as problem:
             stop = stop or problem
         status = reporter.deliver(tally.close())
@@ -58,6 +68,10 @@ def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Stat
         resumed = f"; {plural(tally.recalled, 'sample')} already done (--force redoes them)" if tally.recalled else ""
         spared = f"; {plural(tally.spared, 'output')} of an earlier run left alone" if tally.spared else ""
         print_wrapped(reporter.console, "", f"{plural(tally.written, 'converted sample')} in {out}{resumed}{spared}.")
+    if fit_list:
+        purpose = f"{fit_list} lists {plural(listed, 'conversion')}. To give them to GraphNet's test_compiler"
+        words = ["--model-path-prefix", str(out), "--allow-list", str(fit_list)]
+        print_commands(reporter.console, purpose, [shlex.join(words)])
     if repairs:
         print_wrapped(reporter.console, "", f"To repeat the repairs: --no-repair --rules {repairs}")
     print_next_steps(reporter.console, tally.report.samples, found, flags, converts=task.command == "convert")

@@ -33,6 +33,8 @@ class Tally:
         self.written += sum(bool(outcome.files) for outcome in outcomes)
         self.spared += sum(outcome.is_spared for outcome in outcomes)
         self.matched.update(*(outcome.matched for outcome in outcomes))
+        for warning in filter(None, (outcome.warning for outcome in outcomes)):
+            self.warn(warning)
         self.tracker.advance(results)
 
     def say(self, news: str) -> None:

@@ -14,6 +14,7 @@ from graphnet_cli.cli.status import Status
 @click.option(
     "--against", type=parameters.FOLDER, metavar="ORIGINALS", help="Also compare graphs and values with these."
 )
+@parameters.compiler_option
 @parameters.check_options
 @parameters.batch_options
 @parameters.report_options

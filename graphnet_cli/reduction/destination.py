@@ -13,8 +13,9 @@ from graphnet_cli.sample.swap import FolderSwap
 
 ORIGINAL = "original"  # the folder of the reduced original, within the reduced sample's
 RULES = "rules.yaml"
+SCRIPT = "repro.py"  # for a compiler's maintainers
 MARK = "graphnet_reduced"  # a key of graph_net.json, with the digest of all that was written
-_OUR_FILES = (*FORMAT_FILES, RULES)
+_OUR_FILES = (*FORMAT_FILES, RULES, SCRIPT)
 
 
 def require_free(out: Path, sources: Iterable[Path]) -> None:

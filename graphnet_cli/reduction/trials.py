@@ -93,6 +93,8 @@ class Trials:
     def _is_the_same(self, part: Part, row: Result) -> bool:
         if row.code != self.row.code:
             return False
+        if row.code == Code.COMPILER_CRASH:  # a part of mere views, say, has the same code for another reason
+            return str(row.message).partition(": ")[0] == str(self.row.message).partition(": ")[0]
         if row.code in _OF_AN_OUTPUT or self.sides.difference or not self.sides.blamed:
             return True
         blamed = part.case.blamed_by(row)

@@ -18,10 +18,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from graphnet_cli import __version__
 from graphnet_cli.options import Options
-from graphnet_cli.report import text
+from graphnet_cli.report import census, speedups, text
 from graphnet_cli.report.baseline import Changes, failing
-from graphnet_cli.report.remarks import remarks, warnings
-from graphnet_cli.results import Report, Result, Run, Verdict
+from graphnet_cli.report.remarks import figures, remarks, warnings
+from graphnet_cli.results import Compilation, Report, Result, Run, Verdict
 
 
 def to_html(report: Report, changes: Changes | None) -> str:
@@ -42,6 +42,9 @@ def to_html(report: Report, changes: Changes | None) -> str:
             failing=failing(report, changes),
             remarks=remarks(report, changes),
             warnings=warnings(report, changes),
+            figures=figures(report),
+            has_a_compiler=speedups.has_a_compiler(report),
+            plot=speedups.plot_of(results),
             moved=moved,
             added=changes.added if changes else [],
             settings=Counter(_settings(run) for run in report.runs if run.command),
@@ -82,9 +85,12 @@ def _settings(run: Run) -> str:
 def _row(result: Result, movement: str | None) -> list[str]:
     """In the order of `FIELDS` in `table.js`."""
     marks = [movement, "repaired" if result.repairs else "", "noted" if result.notes and not result.code else ""]
+    marks += ["float32-output"] * census.has_a_float32_output(result)
     cells = (
         *(result.sample, result.dtype, result.verdict, result.code or "", result.op or ""),
+        result.benchmark or "",
         text.figure(result.error),
+        *text.compiler_figures(result),
         text.share(result.share_of_flops),
         "-" if result.casts is None else str(result.casts),
         "-" if result.seconds is None else f"{result.seconds:.1f}",
@@ -100,7 +106,7 @@ def _details(result: Result, before: str | None) -> dict[str, Any]:
         "headline": text.headline(result) if result.code else None,
         "lines": [(line.kind, line.body) for line in text.details(result) if result.code or line.kind == "note"],
         "repairs": [[text.printable(part) for part in (step.reason, *step.widened)] for step in result.repairs],
-        "facts": {name: text.printable(fact) for name, fact in facts.items() if fact},
+        "facts": {name: text.printable(fact) for name, fact in facts.items() if fact and fact != "-"},
         "profile": result.profile and vars(result.profile) | {"lines": _steps(result.profile.lines)},
     }
 
@@ -108,7 +114,13 @@ def _details(result: Result, before: str | None) -> dict[str, Any]:
 def _facts(result: Result) -> dict[str, str | None]:
     scale = f", weights scaled to {result.scale:g}" if result.scale not in (None, 1) else ""
     before = f", from {_size(result.original_bytes)}" if result.original_bytes else ""
+    compiler, (eager_error, speedup) = result.compiler or Compilation(""), text.compiler_figures(result)
     return {
+        "compiler": compiler.name,
+        "eager's error": eager_error,
+        "speedup": speedup,
+        "compiled in": f"{compiler.compile_seconds:.1f} s" if compiler.compile_seconds else None,
+        "benchmark": result.benchmark,
         "rerun": "none: static checks only" if result.evidence == "static" else result.device or result.evidence,
         "values": result.values and result.values + scale,
         "arguments": _size(result.bytes) + before if result.bytes else None,

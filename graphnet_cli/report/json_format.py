@@ -8,6 +8,8 @@ from typing import Any
 
 from graphnet_cli import __version__
 from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.report.census import censuses
+from graphnet_cli.report.speedups import summaries
 from graphnet_cli.results import UNREADABLE, Report, Run, parse_record
 
 SCHEMA = 1
@@ -22,7 +24,9 @@ class _RequiredKeys:
 
 def to_json(report: Report) -> str:
     """Indented, but with each list of numbers on one line: spread out, they would be most of the file."""
-    indented = json.dumps({"schema": SCHEMA, "version": __version__, **asdict(report)}, indent=1, allow_nan=False)
+    derived = {"census": list(map(asdict, censuses(report))), "compilers": list(map(asdict, summaries(report)))}
+    content = {"schema": SCHEMA, "version": __version__, **derived, **asdict(report)}
+    indented = json.dumps(content, indent=1, allow_nan=False)
     return _LIST_OF_NUMBERS.sub(lambda numbers: "".join(numbers[0].split()), indented) + "\n"
 
 

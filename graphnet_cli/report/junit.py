@@ -2,9 +2,9 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from graphnet_cli.report import text
+from graphnet_cli.report import speedups, text
 from graphnet_cli.report.baseline import Changes, failing
-from graphnet_cli.report.remarks import remarks, warnings
+from graphnet_cli.report.remarks import figures, remarks, warnings
 from graphnet_cli.results import Report, Verdict
 
 _COUNTED = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
@@ -41,6 +41,8 @@ def _add_whole_run(root: Element, report: Report, changes: Changes | None) -> No
             failure.text = "\n".join(map(text.printable, remark.items))
         else:
             said += [remark.message, *remark.items]
+    if summary := [*figures(report), *speedups.plain_plot(report.samples)]:
+        SubElement(suite, "system-out").text = "\n".join(summary)
     if said:
         SubElement(suite, "system-err").text = "\n".join(map(text.printable, said))
     if len(suite):

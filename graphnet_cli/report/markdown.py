@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from graphnet_cli.report import text
+from graphnet_cli.report import census, speedups, text
 from graphnet_cli.report.baseline import Change, Changes
-from graphnet_cli.report.remarks import remarks, warnings
+from graphnet_cli.report.remarks import figures, remarks, warnings
 from graphnet_cli.results import Report
 
 _MOST_ITEMS = 20
@@ -16,7 +16,10 @@ def to_markdown(report: Report, changes: Changes | None) -> str:
     header = text.TOTALS_HEADER
     lines = ["## graphnet", "", _row(header), _row(["---", *["---:"] * (len(header) - 1)])]
     lines += [_row([_escaped(cell) for cell in row]) for row in text.totals(report.samples)]
-    lines += ["", _escaped(text.evidence(report))]
+    for sentence in (text.evidence(report), *figures(report)):
+        lines += ["", _escaped(sentence)]
+    if plot := speedups.plain_plot(report.samples):
+        lines += ["", *_block("\n".join(plot), "text")]
     for remark in remarks(report, changes):
         lines += ["", f"**{_escaped(remark.message)}**"]
         lines += ["", *_bullets([_code(item) for item in remark.items])] if remark.items else []
@@ -40,6 +43,8 @@ def to_markdown(report: Report, changes: Changes | None) -> str:
     if repaired := [result for result in report.samples if result.repairs]:
         lines += ["", f"### Repaired: {len(repaired)}", ""]
         lines += _bullets([f"{_code(text.label(result))}: {_escaped(text.repair(result))}" for result in repaired])
+    for title, labels in census.named(report).items():
+        lines += ["", f"### {title} ({len(labels)})", "", *_bullets(list(map(_code, labels)))]
     return "\n".join(lines) + "\n"
 
 

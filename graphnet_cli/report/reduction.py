@@ -1,5 +1,6 @@
 """`graphnet reduce` in a terminal: its progress, and its result."""
 
+import shlex
 from pathlib import Path
 from types import TracebackType
 
@@ -47,4 +48,6 @@ def print_reduction(console: Console, reduction: Reduction, command: str) -> Non
         print_wrapped(console, "note: ", note)
     if reduction.warning:
         print_wrapped(console, "warning: ", reduction.warning, "yellow")
+    if reduction.script:
+        print_commands(console, "For a bug report, with nothing but torch", [shlex.join(["python", reduction.script])])
     print_commands(console, "To see the failure", [command])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from graphnet_cli.report import text
+from graphnet_cli.report import census, speedups, text
 from graphnet_cli.report.baseline import Changes
 from graphnet_cli.report.merging import absent_shards
 from graphnet_cli.results import Report
@@ -18,6 +18,11 @@ class Remark:
 
 def remarks(report: Report, changes: Changes | None) -> list[Remark]:
     return [*_of_coverage(report), *(_of_baseline(report, changes) if changes else ())]
+
+
+def figures(report: Report) -> list[str]:
+    """The census on the benchmark's values, and how a compiler did."""
+    return [*census.sentences(report), *speedups.sentences(report)]
 
 
 def warnings(report: Report, changes: Changes | None) -> list[str]:

@@ -14,9 +14,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from graphnet_cli.report import text
+from graphnet_cli.report import census, speedups, text
 from graphnet_cli.report.baseline import Changes
-from graphnet_cli.report.remarks import remarks, warnings
+from graphnet_cli.report.remarks import figures, remarks, warnings
 from graphnet_cli.results import Report, Result, Verdict
 
 COLOURS = {Verdict.PASSED: "green", Verdict.UNVERIFIED: "yellow", Verdict.FAILED: "red", Verdict.ERROR: "magenta"}
@@ -48,15 +48,20 @@ def print_report(console: Console, report: Report, changes: Changes | None, ever
     results, most = report.samples, None if everything else _MOST_LISTED
     if everything or len(results) <= _MOST_ROWS:
         if results:
-            console.print(_sample_table(results, console.width))
+            console.print(_sample_table(results, console.width, speedups.has_a_compiler(report)))
         detail, causes = _Detail() if everything else _SHORT_RUN, text.causes(results)
         _print(console, _findings(console, results, detail, [_cause(console, group, detail) for group in causes]))
     else:
         _print(console, _screenful(console, results))
     _print(console, _changes(changes, most) if changes else [])
+    for title, labels in census.named(report).items() if everything else ():
+        _print(console, [_BLANK, Text(title, "bold"), *(Text(f"  {label}") for label in labels)])
+    if plot := speedups.plain_plot(results):
+        _print(console, [_BLANK, *map(Text, plot)])
     console.print()
     console.print(_totals_table(results))
-    print_wrapped(console, "", text.evidence(report))
+    for sentence in (text.evidence(report), *figures(report)):
+        print_wrapped(console, "", sentence)
     lines = _capped([_wrapped(console, "warning: ", said, "yellow") for said in warnings(report, changes)], most)
     for remark in remarks(report, changes):
         lines.append(_wrapped(console, "", remark.message, "bold red" if remark.fails_as else "bold yellow"))
@@ -212,19 +217,17 @@ def _changes(changes: Changes, most: int | None) -> Lines:
     return [_BLANK, title, *worse, *_capped(better, most)]
 
 
-def _sample_table(results: Sequence[Result], width: int) -> Table:
-    table = plain_table("sample", "dtype", "verdict", "error", "low FLOPs", "casts", left=3)
+def _sample_table(results: Sequence[Result], width: int, has_a_compiler: bool) -> Table:
+    last = ("eager's", "speedup") if has_a_compiler else ("low FLOPs", "casts")
+    table = plain_table("sample", "dtype", "verdict", "error", *last, left=3)
     for column in table.columns[1:]:
         column.no_wrap = True
     for result in results:
         verdict = Text(result.verdict, COLOURS[result.verdict])
-        figures = (
-            text.figure(result.error),
-            text.share(result.share_of_flops),
-            "-" if result.casts is None else str(result.casts),
-        )
+        of_conversion = text.share(result.share_of_flops), "-" if result.casts is None else str(result.casts)
+        cells = text.figure(result.error), *(text.compiler_figures(result) if has_a_compiler else of_conversion)
         name = _ending(text.printable(result.sample), width - _WIDTH_OF_FIGURES)
-        table.add_row(Text(name), Text(text.printable(result.dtype)), verdict, *figures)
+        table.add_row(Text(name), Text(text.printable(result.dtype)), verdict, *cells)
     return table
 
 

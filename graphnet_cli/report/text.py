@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from graphnet_cli.results import Report, Result, Verdict
+from graphnet_cli.results import Compilation, Report, Result, Verdict
 
 _LONGEST_NAME = 40
 _SEVERITY = (Verdict.FAILED, Verdict.ERROR, Verdict.UNVERIFIED)
@@ -40,6 +40,16 @@ def figure(error: float | None) -> str:
 
 def share(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
+
+
+def times(speedup: float | None) -> str:
+    return "-" if speedup is None else f"{speedup:.2f}x" if speedup >= 0.1 else f"{speedup:.2g}x"
+
+
+def compiler_figures(result: Result) -> tuple[str, str]:
+    """Eager's error, and the speedup."""
+    found = result.compiler or Compilation("")
+    return figure(found.eager_error), times(found.speedup)
 
 
 def headline(result: Result) -> str:

@@ -1,7 +1,7 @@
 // The table of samples: search, filters, order and pages. The view is kept in the address, so it can be linked to.
 
-const FIELDS = ["sample", "dtype", "verdict", "code", "op", "error", "flops", "casts", "seconds", "marks"];
-const FIGURES = ["error", "flops", "casts", "seconds"];
+const FIGURES = ["error", "eager", "speedup", "flops", "casts", "seconds"];
+const FIELDS = ["sample", "dtype", "verdict", "code", "op", "benchmark", ...FIGURES, "marks"];
 const GRAVITY = ["failed", "error", "unverified", "passed"];
 const ROWS_PER_PAGE = 50; // laying rows out takes far longer than filtering them
 
