@@ -52,8 +52,8 @@ def in_float32(graph, example_inputs):
     return lambda *values: [each.bfloat16() for each in graph(*(value.float() for value in values))]
 
 
-misreads_bits = with_gelu(lambda x: gelu(x.view(torch.float16).to(x.dtype)))
-three_percent_off = with_gelu(lambda x: gelu(x) * 1.03)
+misreads_bits = with_gelu(lambda x, **options: gelu(x.view(torch.float16).to(x.dtype), **options))
+three_percent_off = with_gelu(lambda x, **options: gelu(x, **options) * 1.03)
 raises = at_gelu(cannot_lower)
 hides = at_gelu(fall_back)
 kills = at_gelu(lambda: os.kill(os.getpid(), signal.SIGSEGV))

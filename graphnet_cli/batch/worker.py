@@ -17,7 +17,7 @@ import torch
 from graphnet_cli.batch import patterns
 from graphnet_cli.batch.job import Job, Outcome, Platform, Task, errors_for, source_digest
 from graphnet_cli.compilers.backends import load_backend
-from graphnet_cli.compilers.process import allow_helpers
+from graphnet_cli.compilers.process import make_ready
 from graphnet_cli.compilers.steps import CompiledSample
 from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
 from graphnet_cli.explanation import Explanation
@@ -54,7 +54,7 @@ def probe(task: Task, device: str) -> Platform:
     is_static = task.options.check == "static"
     devices = {} if is_static else resolve_devices(device, task.dtypes)
     if task.options.compiler:
-        allow_helpers()
+        make_ready()
         load_backend(task.options.compiler)
     host = f"{socket.gethostname()} {os.environ.get('CUDA_VISIBLE_DEVICES')}"  # under Ray, every GPU is cuda:0
     return Platform(str(torch.__version__), source_digest(), devices, host)

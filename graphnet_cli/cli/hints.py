@@ -28,6 +28,7 @@ def print_next_steps(
         repair = ["--no-repair"] * bool(flags.get("no_repair"))
         # Those two commands have no --benchmark-list, but try the benchmark's values in bfloat16 under --strict.
         flags = flags | {"strict": True} if flags.get("benchmark_list") and row.benchmark == "non-finite" else flags
+        flags = flags if row.compiler or row.code == Code.NOT_COMPARED else flags | {"compiler": None}  # it is eager's
         commands = [_command("explain", entry.path, dtype, None, flags, *repair)] if dtype in HALF_NAMES else []
         commands.append(_command("reduce", entry.path, dtype, against, flags, "--out", "reduced"))
         print_commands(console, f"To find the cause in {text.label(row)}", commands)

@@ -1,5 +1,6 @@
 """Make a worker a place where a compiler behaves as it does in a user's own script."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -7,9 +8,16 @@ import threading
 from contextlib import suppress
 
 import psutil
+import torch
 
 
-def allow_helpers() -> None:
+def make_ready() -> None:
+    if "TORCH_LOGS" not in os.environ:  # Dynamo warns of each graph break at length, and a row has a note on those
+        torch._logging.set_logs(dynamo=logging.ERROR)
+    _allow_helpers()
+
+
+def _allow_helpers() -> None:
     """Compilers build and tune in processes of their own. A pool's worker may not start any, which would be a crash."""
     multiprocessing.current_process().daemon = False
     multiprocessing.set_start_method(None, force=True)  # the platform's default, not the one that started this worker

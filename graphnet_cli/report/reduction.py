@@ -1,6 +1,7 @@
 """`graphnet reduce` in a terminal: its progress, and its result."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 
@@ -40,7 +41,10 @@ class ReductionProgress:
 
 
 def print_reduction(console: Console, reduction: Reduction, command: str) -> None:
-    print_diagnosis(console, reduction.result)
+    row = reduction.result
+    if reduction.script:  # the usual help is to reduce it
+        row = replace(row, help="send the script to the compiler's maintainers")
+    print_diagnosis(console, row)
     console.print()
     size = f"{reduction.calls:,} of {text.plural(reduction.calls_before, 'call')}"
     print_wrapped(console, "", f"Wrote {reduction.path}: {size}.", "bold")
