@@ -2,6 +2,7 @@
 
 import runpy
 import shlex
+import shutil
 import threading
 from itertools import count
 from pathlib import Path
@@ -11,7 +12,7 @@ import backends
 import psutil
 import pytest
 import torch
-from builders import BF16, CPU, PLAIN, W, X, converted, edited, files, parse, rows, save, size, tensor
+from builders import BF16, CPU, PLAIN, ROOT, W, X, converted, edited, files, parse, rows, save, size, tensor
 from processes import have_ended, invoke, invoke_verbatim, load, start_fork_server, wait_until
 from torch.nn.functional import gelu
 
@@ -27,7 +28,7 @@ from graphnet_cli.compilers.steps import CompiledSample
 from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.options import Options
 from graphnet_cli.results import Result, Verdict
-from graphnet_cli.sample.folder import Folder
+from graphnet_cli.sample.folder import Folder, read_folder
 
 LAYERS = files("a = F.linear(x, w)\nb = a.tanh()\nc = F.gelu(b)\nd = F.linear(c, w)\ne = d * 2\nreturn (e,)")
 GELU = files("return (F.gelu(x @ w),)", x=tensor(32, 16), w=tensor(16, 256, std=0.25))
@@ -275,6 +276,17 @@ def test_the_script_sees_a_wrong_column_and_a_hidden_exception(judge):
     assert "slice 7 of axis 1" in run_script("repro.py", BACKEND=backends.with_gelu(lambda x: gelu(x) * scales))
     with pytest.raises(AssertionError, match="ran eagerly"):
         run_script("repro.py")
+
+
+def test_the_script_runs_on_stored_values(judge):
+    shutil.copytree(ROOT / "tests/stored/41bc858/out/float16/real", "small")
+    shutil.copytree(ROOT / "tests/stored/41bc858/samples/real", "small/original")
+    sample, original = (read_folder(Path(name)).files for name in ("small", "small/original"))
+    off = with_result(lambda y: y * 1.03)
+    row = judge(off, original, sample)
+    assert (row.code, row.values) == ("compiler-inaccurate", "real")
+    Path("small/repro.py").write_text(print_script(parse(sample), parse(original), row, "eager", 0, CPU))
+    assert (run_script("small/repro.py"), "FAILS" in run_script("small/repro.py", BACKEND=off)) == (0, True)
 
 
 def test_a_speedup_is_of_medians_after_warming_up(monkeypatch):

@@ -39,12 +39,13 @@ class Squares:
     exact: torch.Tensor
     eager: torch.Tensor
     compiled: torch.Tensor  # inf where it is not finite
+    is_discrete: bool = False  # then an element's error is 0 or 1: the next index is not a close one
 
     @classmethod
     def of(cls, exact: Any, eager: Any, compiled: Any) -> "Squares":
         exact, eager, compiled = (torch.as_tensor(value).detach().cpu() for value in (exact, eager, compiled))
-        if not is_continuous(exact):  # the next index is not a close one
-            return cls(torch.ones(exact.shape).double(), (eager != exact).double(), (compiled != exact).double())
+        if not is_continuous(exact):
+            return cls(torch.zeros(()), (eager != exact).double(), (compiled != exact).double(), is_discrete=True)
         exact, eager, compiled = (real_values(value).double() for value in (exact, eager, compiled))
         is_number = exact.abs() < INFINITE
         eager_off, compiled_off = ((value - exact).where(is_number, 0) for value in (eager, compiled))
@@ -54,9 +55,14 @@ class Squares:
         return cls(exact.where(is_number, 0).square(), eager_off.square(), compiled_off.square())
 
     def __add__(self, other: "Squares") -> "Squares":
-        return Squares(self.exact + other.exact, self.eager + other.eager, self.compiled + other.compiled)
+        sums = self.exact + other.exact, self.eager + other.eager, self.compiled + other.compiled
+        return Squares(*sums, self.is_discrete)
 
     def miss(self, name: str, rounding: float) -> Miss | None:
+        if self.is_discrete:  # eager passes only where it has every integer right
+            wrong = int(self.compiled.count_nonzero())
+            message = f"{wrong:,} of the {self.compiled.numel():,} integers of {name} are not the original's"
+            return Miss(math.inf, message) if wrong else None
         exact, eager, compiled = (math.sqrt(squares.sum()) for squares in (self.exact, self.eager, self.compiled))
         if math.isinf(compiled):
             return Miss(math.inf, f"{name} has inf or NaN where eager has none, or lacks eager's")

@@ -13,7 +13,7 @@ import torch
 
 def make_ready() -> None:
     if "TORCH_LOGS" not in os.environ:  # Dynamo warns of each graph break at length, and a row has a note on those
-        torch._logging.set_logs(dynamo=logging.ERROR)
+        torch._logging.set_logs(dynamo=logging.ERROR)  # type: ignore[attr-defined, unused-ignore]
     _allow_helpers()
 
 

@@ -5,6 +5,7 @@ The steps are separate calls, so that whoever sees the process die or hang knows
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Any
@@ -87,11 +88,10 @@ class CompilerTrial:
     def confirm(self) -> None:
         """Add fresh draws to those of a miss. A fault stays as large over all of them, and luck averages out."""
         try:
-            for case in self._fresh_draws():
-                try:
-                    self._compare(self._yardstick(case))
-                except NoYardstick:
-                    continue
+            with without_caches():  # a value that is read out of a tensor may make Dynamo compile again
+                for case in self._fresh_draws():
+                    with suppress(NoYardstick):
+                        self._compare(self._yardstick(case))
         except CompilerCrash as crash:
             self.crash = crash
 
@@ -125,7 +125,8 @@ class CompilerTrial:
         note = f"{len(alone)} of {len(self.misses)} calls of the compiled graph miss"
         # After a `topk` or a threshold, the smallest difference picks another element, and all that follows differs.
         makes_choices = any(map(is_choice, self.pair.original.typed.float_operations))
-        if makes_choices and math.isfinite(self.error) and 2 * len(alone) < len(self.misses):
+        is_finite = all(squares.compiled.isfinite().all() for squares in self.squares.values())
+        if makes_choices and is_finite and 2 * len(alone) < len(self.misses):
             return Finding(Code.NEAR_TIES, f"{worst.message}, which a choice among near ties may cause", notes=(note,))
         return Finding(Code.COMPILER_INACCURATE, worst.message, notes=(note,))
 
