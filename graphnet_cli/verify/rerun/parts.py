@@ -45,6 +45,16 @@ def changed_part(
     return readings.later(partial(Part, name), *figures)
 
 
+def most_over(exact: torch.Tensor, actual: torch.Tensor, bound: torch.Tensor) -> Part:
+    """The part that errs by most times as much as it does in `bound`. Here an error that its elements share counts."""
+    exact, actual, bound, found = exact.squeeze(), actual.squeeze(), bound.squeeze(), [Part()]
+    for name, sums in _parts(*_sums(exact, actual, bound), exact.shape) if exact.numel() >= _FEWEST else ():
+        count, _, _, _, errors, _, bounds, _ = sums
+        share, at = (errors / bounds).where(count >= _FEWEST, 0).max(0)
+        found.append(Part(name.format(int(at)), math.sqrt(share)))
+    return max(found, key=lambda part: part.share)
+
+
 def worst_of(parts: list[Later[Part]]) -> Part:
     found = [part() for part in parts] or [Part()]
     worst = max(found, key=lambda part: part.share)
