@@ -32,6 +32,7 @@ from graphnet_cli.sample.folder import Folder, read_folder
 
 LAYERS = files("a = F.linear(x, w)\nb = a.tanh()\nc = F.gelu(b)\nd = F.linear(c, w)\ne = d * 2\nreturn (e,)")
 GELU = files("return (F.gelu(x @ w),)", x=tensor(32, 16), w=tensor(16, 256, std=0.25))
+SEVENTH = torch.zeros(256, dtype=torch.bfloat16).index_fill(0, torch.tensor(7), 0.03)
 HERE = ("--against", "originals", "--device", "cpu")
 
 
@@ -87,9 +88,9 @@ def test_three_percent_is_within_the_tolerance_and_still_wrong(judge):
     assert 3 * row.compiler.eager_error < row.error < 0.05
 
 
-def test_a_column_that_the_norm_hides_is_seen(judge):
-    scales = torch.ones(256, dtype=torch.bfloat16).index_fill(0, torch.tensor(7), 1.03)
-    row = judge(backends.with_gelu(lambda x: gelu(x) * scales), GELU)
+@pytest.mark.parametrize("spoiled", [lambda x: gelu(x) * (1 + SEVENTH), lambda x: gelu(x) + SEVENTH])
+def test_a_column_that_the_norm_hides_is_seen(judge, spoiled):
+    row = judge(backends.with_gelu(spoiled), GELU)
     assert (row.code, "column 7" in row.message) == ("compiler-inaccurate", True)
     assert row.error < 2 * row.compiler.eager_error
 
@@ -272,8 +273,7 @@ def test_misread_bits_are_reduced_to_their_call_with_a_script_that_stands_alone(
 def test_the_script_sees_a_wrong_column_and_a_hidden_exception(judge):
     pair, row = (parse(converted(GELU).files()), parse(GELU)), judge(backends.three_percent_off, GELU)
     Path("repro.py").write_text(print_script(*pair, row, planted("hides"), 0, CPU))
-    scales = torch.ones(256, dtype=torch.bfloat16).index_fill(0, torch.tensor(7), 1.03)
-    assert "slice 7 of axis 1" in run_script("repro.py", BACKEND=backends.with_gelu(lambda x: gelu(x) * scales))
+    assert "slice 7 of axis 1" in run_script("repro.py", BACKEND=backends.with_gelu(lambda x: gelu(x) + SEVENTH))
     with pytest.raises(AssertionError, match="ran eagerly"):
         run_script("repro.py")
 

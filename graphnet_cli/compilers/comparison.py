@@ -12,10 +12,9 @@ import torch
 
 from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.options import dtype_name
-from graphnet_cli.run.readings import Readings
 from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.verify.rerun.expected import is_continuous, real_values
-from graphnet_cli.verify.rerun.parts import OVER_FLOOR, worst_part
+from graphnet_cli.verify.rerun.parts import most_over
 
 OVER_EAGER = 3
 _HUGE = 1e4  # a mask's fill is at least this large in every dtype
@@ -76,8 +75,7 @@ class Squares:
         """Among thousands of rows, eager is nearly exact in some by luck. So each may err as much as the whole may."""
         sizes = self.exact.sqrt()
         allowed = torch.maximum(OVER_EAGER * self.eager.sqrt(), relative * sizes)
-        floor = sizes + allowed / OVER_FLOOR  # `worst_part` allows that many times its floor's error
-        part = worst_part(sizes, sizes + self.compiled.sqrt(), floor, 0.0, Readings(sizes.device))()
+        part = most_over(sizes, sizes + self.compiled.sqrt(), sizes + allowed)
         message = f"in {name}, {part.name} errs by {part.share:.2g} times what eager's error allows"
         return Miss(part.share, message) if part.share > 1 else None
 
