@@ -72,7 +72,7 @@ class ReduceProcess:
             theirs.close()
             ours.recv()  # it has warmed up, and those seconds are not the search's
             self._follow(ours, show, time.monotonic() + timeout)
-        except EOFError as problem:
+        except (EOFError, ConnectionError) as problem:
             process.join()
             raise SampleError(Finding(Code.WORKER_DIED, f"the search {describe_exit(process.exitcode)}")) from problem
         finally:

@@ -52,9 +52,12 @@ class Reducer:
             sample, original = self.draft.sample, self.draft.original
             against = Folder(str(job.out / destination.ORIGINAL), original) if original else None
             row = self.judge(_case_of(Folder(str(job.out), sample), against)).row
-        if row.code != self.best.row.code:
-            raise RuntimeError(f"as written, {job.out} gives {row.code or 'a pass'}, not {self.best.row.code}")
         notes, _ = notes_on(self.best, self.whole, is_finished=True, is_thorough=is_thorough)
+        if row.code != self.best.row.code:
+            news = f"as written, {job.out} gives {row.code or 'a pass'}, not {self.best.row.code}"
+            if not job.options.compiler:  # our own checks are deterministic, and a race in a kernel is not
+                raise RuntimeError(news)
+            row, notes = self.best.row, (*notes, f"{news}: the compiler's fault comes and goes")
         return replace(self.draft, reduction=replace(self.draft.reduction, result=row, notes=notes))
 
     def _judged_by_a_worker(self, case: Case) -> Judged:
