@@ -122,7 +122,7 @@ class CompilerTrial:
         alone = [miss for miss in self.misses if miss]
         if not (worst := _worst([*pooled, *(miss for miss in alone if math.isinf(miss.share))])):
             return None
-        note = f"{len(alone)} of {len(self.misses)} calls of the compiled graph miss"
+        note = f"{len(alone)} of {len(self.misses)} calls of the compiled graph miss; they are judged together"
         # After a `topk` or a threshold, the smallest difference picks another element, and all that follows differs.
         makes_choices = any(map(is_choice, self.pair.original.typed.float_operations))
         is_finite = all(squares.compiled.isfinite().all() for squares in self.squares.values())

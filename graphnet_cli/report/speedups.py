@@ -10,7 +10,7 @@ from graphnet_cli.diagnostics import Code
 from graphnet_cli.report import text
 from graphnet_cli.results import Report, Result, Verdict
 
-_LEAST_ERROR = 1e-7  # about float32's own rounding; anything less is drawn at that edge
+_LEAST, _MOST = 1e-7, 1e7  # a figure beyond these stretches no axis, and is drawn at its edge, as an error of 0 is
 _MOST_TICKS = 6
 _COLUMNS, _LINES = 56, 9  # of the plot in plain text
 
@@ -60,12 +60,13 @@ class Axis:
 
     @classmethod
     def holding(cls, values: Iterable[float], base: int) -> "Axis":
-        powers = [math.log(value, base) for value in values]
+        powers = [math.log(value, base) for value in values if _LEAST < value < _MOST] or [0.0]
         return cls(base, math.ceil(min(powers)) - 1, math.floor(max(powers)) + 1)
 
     def place(self, value: float) -> float:
         """From 0 to 1."""
-        return (math.log(value, self.base) - self.low) / (self.high - self.low)
+        power = math.log(value, self.base) if value > 0 else self.low
+        return min(max((power - self.low) / (self.high - self.low), 0.0), 1.0)
 
     @property
     def ticks(self) -> list[float]:
@@ -82,14 +83,10 @@ class Plot:
 
 def plot_of(rows: Sequence[Result]) -> Plot | None:
     """None if no row has both figures."""
-    found = [
-        (row, min(max(row.error, _LEAST_ERROR), 1 / _LEAST_ERROR), min(max(speedup, 2**-20), 2**20))
-        for row in rows
-        if row.error is not None and (speedup := speedup_of(row))
-    ]
+    found = [(row, row.error, speedup) for row in rows if row.error is not None and (speedup := speedup_of(row))]
     if not found:
         return None
-    errors = Axis.holding((error for _, error, _ in found), 10)
+    errors = Axis.holding([error for _, error, _ in found], 10)
     speedups = Axis.holding([1.0, *(speedup for _, _, speedup in found)], 2)
     return Plot(errors, speedups, [(row, errors.place(x), speedups.place(y)) for row, x, y in found])
 
