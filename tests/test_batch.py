@@ -1,5 +1,6 @@
 """The commands as whole processes: outputs, resume, and what survives a kill."""
 
+import json
 import os
 import shutil
 import signal
@@ -164,12 +165,15 @@ def test_resume_redoes_only_what_changed_and_leaves_no_stale_output(tmp_path):
     assert set(run("--no-repair", "--force")[1]) == {"kept", "tampered"}
 
 
-def test_a_converted_sample_is_copied_unchanged_or_retargeted(tmp_path, undisturbed):
+def test_a_converted_sample_is_copied_with_a_mark_or_retargeted(tmp_path, undisturbed):
     prefix = "bfloat16/a/masked_encoder/"
     half = {name.removeprefix(prefix): text for name, text in undisturbed[0].items() if name.startswith(prefix)}
     save(tmp_path / "half", half)
     written, _ = finish("half")
-    assert tree(Path("out/bfloat16/half")) == half
+    copy = tree(Path("out/bfloat16/half"))
+    mark = {"dtype_generalization_unverified": "not-compared"}
+    assert json.loads(copy.pop("graph_net.json")) == json.loads(half.pop("graph_net.json")) | mark
+    assert copy == half
     assert b"bfloat16" not in written["float16/half/model.py"] + written["float16/half/weight_meta.py"]
 
 

@@ -7,10 +7,11 @@ import torch
 from builders import BF16, FIRST_LINE, PLAIN, convert, parse, validate
 
 from graphnet_cli.batch.crew import Worker
-from graphnet_cli.batch.job import Outcome, Platform, errors_for
+from graphnet_cli.batch.job import Outcome, Platform, Task, errors_for
 from graphnet_cli.batch.worker import run_job_blocking
 from graphnet_cli.diagnostics import Code, Finding, SampleError
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
+from graphnet_cli.options import Options
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.run.faults import BLOCKING_SWITCH, waits_at_each_node
 from graphnet_cli.run.interpreter import Crash, Interpreter
@@ -46,7 +47,9 @@ def raising(problem):
 
 
 @pytest.mark.parametrize(("problem", "code"), FAULTS, ids=lambda value: str(value)[:40])
-@pytest.mark.parametrize("place", ["run.interpreter.invoke", "inputs.drawn._normal_pool", "verify.rerun.expected._norm"])
+@pytest.mark.parametrize(
+    "place", ["run.interpreter.invoke", "inputs.drawn._normal_pool", "verify.rerun.expected._norm"]
+)
 def test_a_fault_in_a_node_a_draw_or_a_measurement_is_the_machines(place, problem, code, monkeypatch):
     monkeypatch.setattr(f"graphnet_cli.{place}", raising(problem))
     for command in (convert, validate):
@@ -80,7 +83,7 @@ def test_a_blocking_run_names_the_line(monkeypatch):
     assert (finding.code, finding.location.line) == ("device-error", FIRST_LINE)
 
 
-JOB = SimpleNamespace(name="a", task=SimpleNamespace(dtypes=(BF16,), command="convert"))
+JOB = SimpleNamespace(name="a", task=Task("convert", (BF16,), Options()))
 PASSED = Result.of("a", BF16, Verdict.PASSED, None)
 
 

@@ -114,6 +114,7 @@ def test_a_stored_schema_1_report_opens_whole():
     stored, again = json.loads(path.read_text()), json.loads(to_json(read_report(path)))
     assert len(stored["samples"]) == len(again["samples"]) > 0
     for old, new in zip(stored["samples"], again["samples"], strict=True):
+        old["repairs"] = [step | {"precision": "float32"} for step in old["repairs"]]  # the only kind that it had
         assert old.items() <= new.items()
 
 
