@@ -1,9 +1,12 @@
 """The faint parts of a result: which count as ruined, and what a wide tail costs."""
 
+from dataclasses import replace
+
 import pytest
 from builders import BF16, FP16, W, convert, converted, edited, files, tensor, validate, wide
 
 from graphnet_cli.inputs.cases import cases_of
+from graphnet_cli.repair import search
 
 ARGUMENTS = {
     "x": tensor(32, 16),
@@ -68,6 +71,13 @@ def test_what_is_no_ruin_and_needs_no_repair(line):
 def test_a_result_is_cast_back_where_that_loses_nothing():
     assert convert(sample_of(RUINS["scores beside boxes"][0])).result.float32_outputs == 0
     assert convert(sample_of(RUINS["confident scores"][0])).result.float32_outputs == 1
+
+
+def test_a_result_that_was_wrongly_expected_to_survive_its_cast_stays_float32(monkeypatch):
+    cures = search.tail_cures
+    monkeypatch.setattr(search, "tail_cures", lambda *given: [replace(cure, casts_back=True) for cure in cures(*given)])
+    result = convert(sample_of(RUINS["confident scores"][0])).result
+    assert (result.verdict, result.float32_outputs) == ("passed", 1)
 
 
 def test_a_tail_far_above_the_floor_fails_nothing_but_is_worth_a_few_casts():

@@ -23,6 +23,7 @@ from builders import (
     SAMPLES,
     W,
     X,
+    constraints,
     converted,
     edited,
     files,
@@ -41,9 +42,9 @@ from processes import have_ended, invoke, invoke_verbatim, running, wait_until, 
 from graphnet_cli.batch import reduce_process
 from graphnet_cli.batch.worker import inference_session
 from graphnet_cli.inputs.cases import cases_of
-from graphnet_cli.reduction.case import Case
 from graphnet_cli.reduction.parts import Cutter
 from graphnet_cli.reduction.sides import Sides
+from graphnet_cli.reduction.subject import Subject
 from graphnet_cli.reduction.tracing import Tracer
 from graphnet_cli.report.reduction import ReductionProgress
 from graphnet_cli.sample.folder import VALUES, read_folder
@@ -204,13 +205,13 @@ WRITES = files(
 def test_any_stretch_of_a_graph_computes_alone_what_it_did_in_the_whole(name):
     whole = WRITES if name == "writes" else read_folder(SAMPLES / name).files
     with inference_session():
-        sides = Sides(Case(parse(whole)), None, {})
+        sides = Sides(Subject(parse(whole)), None, {})
         inputs, draw = sides.leader.inputs, cases_of(sides.leader, 0)[0]
         expected = run_with_python(whole, {name: draw.tensor(name, CPU) for name in inputs.records} | inputs.sizes)
         cutter = Cutter(sides, Tracer(sides.leader, draw, CPU, may_run=True), ["part"])
         for start in range(0, len(sides.units), len(sides.units) // 6 + 1):
             part = cutter.cut({node for unit in sides.units[start:] for node in unit}, True, ())
-            written = tree(save(Path(str(start)), part.case.sample.folder.files))
+            written = tree(save(Path(str(start)), part.subject.sample.folder.files))
             results = run_with_python(written, safetensors.torch.load(written[VALUES]))
             assert any(torch.equal(result, expected[-1]) for result in results), start
 
@@ -312,3 +313,10 @@ def test_a_failing_report_leads_to_commands_that_work():
     assert explain == ["explain", "in/it's loud", "--dtype", "fp16", "--seed", "3", "--no-repair"]
     assert "Wrote reduced: 1 of 4 calls" in invoke(*cut)[1]
     assert "graphnet reduce" not in invoke("convert", "in", "--dtype", "bf16", "--jobs", 1)[1]
+
+
+def test_a_failure_at_the_recorded_size_is_reduced_there_whatever_dim_asks_for():
+    body = "h = (x @ w).abs()\ntotal = h.sum(0)\nreturn (total.tanh() @ w,)"
+    sample = files(body, constraints({"S0": 2048}, x="S0, 16"), x=tensor(2048, 16, std=60.0), w=W)
+    _, calls = reduce(sample, "--dtype", "fp16", "--dim", "S0=4", code="non-finite")
+    assert (len(calls) < 5, "sum" in calls[-1]) == (True, True)

@@ -13,10 +13,10 @@ from graphnet_cli.batch.worker import first_device, inference_session
 from graphnet_cli.compilers.script import print_script
 from graphnet_cli.diagnostics import Code, Finding, SampleError, UsageError
 from graphnet_cli.explanation import Reduction
-from graphnet_cli.pipeline.reduce import judge_of, reduce_case
+from graphnet_cli.pipeline.reduce import judge_of, reduce_subject
 from graphnet_cli.reduction import destination
-from graphnet_cli.reduction.case import Case, Judged
 from graphnet_cli.reduction.notes import notes_on
+from graphnet_cli.reduction.subject import Judged, Subject
 from graphnet_cli.reduction.trials import Reduced
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.printer import print_rules
@@ -47,7 +47,7 @@ class Reducer:
         """The result, checked as it is to be written."""
         job = self.job
         with inference_session():
-            is_thorough = reduce_case(self.whole, self.judge, job.options, self.device, job.out, self._on_trial)
+            is_thorough = reduce_subject(self.whole, self.judge, job.options, self.device, job.out, self._on_trial)
             assert self.best and self.draft
             sample, original = self.draft.sample, self.draft.original
             against = Folder(str(job.out / destination.ORIGINAL), original) if original else None
@@ -60,12 +60,12 @@ class Reducer:
             row, notes = self.best.row, (*notes, f"{news}: the compiler's fault comes and goes")
         return replace(self.draft, reduction=replace(self.draft.reduction, result=row, notes=notes))
 
-    def _judged_by_a_worker(self, case: Case) -> Judged:
-        assert case.against
+    def _judged_by_a_worker(self, subject: Subject) -> Judged:
+        assert subject.against
         with TemporaryDirectory(dir=self.scratch) as scratch:
             sample, original = (
                 replace(each.folder, files=self._sendable(each.folder.files, Path(scratch)))
-                for each in (case.sample, case.against)
+                for each in (subject.sample, subject.against)
             )
             task = Task("validate", (), self.job.options)
             self.parent.send(Job(task, self.job.out.resolve().name, sample, original, is_timed=False))
@@ -85,7 +85,7 @@ class Reducer:
         notes = notes_on(best, self.whole, is_finished=False, is_thorough=True)
         reduction = Reduction(str(self.job.out), best.row, calls_before, best.calls, best.is_cut, *notes)
         rules: Files = {destination.RULES: f"{print_rules(self.rules)}\n".encode()} if self.rules.files else {}
-        sample, against = best.case.sample, best.case.against
+        sample, against = best.subject.sample, best.subject.against
         # The script of an earlier reduction would show another graph.
         files = {name: file for name, file in sample.folder.files.items() if name != destination.SCRIPT} | rules
         if against and best.row.compiler:
@@ -107,6 +107,6 @@ class Reducer:
         return files | read_folder(folder).files
 
 
-def _case_of(sample: Folder, original: Folder | None) -> Case:
+def _case_of(sample: Folder, original: Folder | None) -> Subject:
     with inference_session():
-        return Case(parse_sample(sample), parse_sample(original) if original else None)
+        return Subject(parse_sample(sample), parse_sample(original) if original else None)

@@ -1,6 +1,7 @@
 """Reduce one sample: see how it fails, then search for its smallest part that fails in the same way."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -9,9 +10,9 @@ from graphnet_cli.diagnostics import Code, UsageError
 from graphnet_cli.options import Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.pipeline.validate import validate_sample
-from graphnet_cli.reduction.case import Case, Judge, Judged
 from graphnet_cli.reduction.destination import ORIGINAL
 from graphnet_cli.reduction.search import Search
+from graphnet_cli.reduction.subject import Judge, Judged, Subject
 from graphnet_cli.reduction.trials import OF_DRIFT, Reduced, Trials
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.resolved import ResolvedRules
@@ -20,23 +21,25 @@ from graphnet_cli.rules.resolved import ResolvedRules
 def judge_of(name: str, dtype: str | None, rules: ResolvedRules, options: Options, device: torch.device) -> Judge:
     """What `convert` does with `dtype`, and `validate` without."""
 
-    def judge(case: Case) -> Judged:
-        if dtype in (None, "float32", case.sample.converted_to):
-            row, found = validate_sample(name, case.sample, case.against, options, device)
+    def judge(subject: Subject) -> Judged:
+        if dtype in (None, "float32", subject.sample.converted_to):
+            row, found = validate_sample(name, subject.sample, subject.against, options, device)
         else:
-            (conversion,) = convert_sample(name, case.sample, [str(dtype)], rules, options, device)
+            (conversion,) = convert_sample(name, subject.sample, [str(dtype)], rules, options, device)
             row, found = conversion.result, conversion.check
         errors = found.deciding.errors if found.deciding else {}
-        return Judged(row, next((node for node in errors if errors[node] > found.metric.tolerance), None))
+        first_off = next((node for node in errors if errors[node] > found.metric.tolerance), None)
+        return Judged(row, first_off, found.deciding is not None and not found.deciding.case.dims)
 
     return judge
 
 
-def reduce_case(
-    whole: Case, judge: Judge, options: Options, device: torch.device, out: Path, on_trial: Callable[[Reduced], None]
+def reduce_subject(
+    whole: Subject, judge: Judge, options: Options, device: torch.device, out: Path, on_trial: Callable[[Reduced], None]
 ) -> bool:
     """`on_trial` is given the best so far. Returns false if the part stayed too large to try without each call."""
-    row, first_off = judge(whole)
+    row, first_off, is_at_recorded_sizes = judge(whole)
+    options = replace(options, dims={}) if is_at_recorded_sizes else options
     if row.verdict is Verdict.PASSED:
         raise UsageError(_nothing_to_reduce(whole, row))
     if row.code == Code.SIZE_FIXED:
@@ -47,7 +50,7 @@ def reduce_case(
     return search.is_thorough
 
 
-def _nothing_to_reduce(whole: Case, row: Result) -> str:
+def _nothing_to_reduce(whole: Subject, row: Result) -> str:
     """With the flag that may be missing, if the sample was only checked alone."""
     said = f"{whole.sample.folder.path} does not fail in {row.dtype}, so there is nothing to reduce"
     if row.dtype == "float32":

@@ -24,11 +24,14 @@ from graphnet_cli.verify.static.records import changed_argument
 def validate_sample(
     name: str, sample: Sample, against: Sample | None, options: Options, device: torch.device
 ) -> tuple[Result, Check]:
-    if against is None or (changed := changed_argument(sample, against)):
+    if against is None:
         converted = prepare_as_recorded(sample)
-        found, notes = _checked(None, converted, replace(options, check="static") if against else options, device)
-        found = replace(found, finding=changed) if against else found
+        found, notes = _checked(None, converted, options, device)
         notes += ("values were not compared, since there is no original",) * bool(found.reruns)
+    elif changed := changed_argument(sample, against):  # then the two cannot be given the same values
+        converted = prepare_as_recorded(sample)
+        found, notes = _checked(None, converted, replace(options, check="static"), device)
+        found = replace(found, finding=changed)
     else:
         # Both must run on the same numbers, so the original decides whether they are real or drawn.
         original, values = prepare_as_recorded(against), against.values and (sample.values or against.values)

@@ -2,15 +2,15 @@
 
 from collections.abc import Collection
 
-from graphnet_cli.reduction.case import Case
 from graphnet_cli.reduction.privacy import RealValues, real_arguments, spells_out_content
+from graphnet_cli.reduction.subject import Subject
 from graphnet_cli.reduction.trials import Reduced
 from graphnet_cli.sample.folder import VALUES
 from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.sample.sample import arguments_of, is_weight
 
 
-def notes_on(best: Reduced, whole: Case, is_finished: bool, is_thorough: bool) -> tuple[tuple[str, ...], str | None]:
+def notes_on(best: Reduced, whole: Subject, is_finished: bool, is_thorough: bool) -> tuple[tuple[str, ...], str | None]:
     """The notes, and a warning if the result holds what may be private."""
     notes = []
     if not is_finished:
@@ -23,13 +23,13 @@ def notes_on(best: Reduced, whole: Case, is_finished: bool, is_thorough: bool) -
         notes.append("it lacks the call that the whole sample's failure names, since no small part around that fails")
     if not best.is_measured:
         notes.append("no run reached some of the values that were cut off, so their statistics are not measured ones")
-    if best.case.samples[0].values and not whole.samples[0].values:
+    if best.subject.samples[0].values and not whole.samples[0].values:
         notes.append(f"statistics alone do not fail, so {VALUES} holds the values of the draw that did")
     return tuple(notes), _private(best, whole)
 
 
-def _private(best: Reduced, whole: Case) -> str | None:
-    sample = best.case.samples[0]
+def _private(best: Reduced, whole: Subject) -> str | None:
+    sample = best.subject.samples[0]
     real = best.real or RealValues(frozenset(map(variable, real_arguments(sample))))
     weights = {variable(node) for node in arguments_of(sample.graph) if is_weight(node)}
 
@@ -38,7 +38,7 @@ def _private(best: Reduced, whole: Case) -> str | None:
         return f"real {' and '.join(kind for kind in found if found[kind])}"
 
     said = []
-    has_values = any(each.values for each in best.case.samples)
+    has_values = any(each.values for each in best.subject.samples)
     # A conversion may have stored values though its original has none.
     if has_values and (stored := sample.records.keys() if whole.sample.values else real.arguments):
         said.append(f"{VALUES} holds {kinds(stored)}")

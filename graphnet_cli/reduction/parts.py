@@ -14,9 +14,9 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.inputs.typed_sample import TypedSample
 from graphnet_cli.ops.calls import UNKNOWN, TensorType, leaves
-from graphnet_cli.reduction.case import Case
 from graphnet_cli.reduction.privacy import RealValues, computed_from, real_arguments
 from graphnet_cli.reduction.sides import Side, Sides
+from graphnet_cli.reduction.subject import Subject
 from graphnet_cli.reduction.tracing import Tracer
 from graphnet_cli.run.placement import HOST
 from graphnet_cli.sample import modules
@@ -37,7 +37,7 @@ class CannotCut(Exception):
 
 @dataclass(frozen=True)
 class Part:
-    case: Case
+    subject: Subject
     origins: dict[Node, Node]  # for each of its nodes, the one in the whole
     calls: int
     is_measured: bool  # false if the statistics of some argument are made up, since no run reached it
@@ -109,7 +109,9 @@ class Cutter:
         real = [read for read in shared if not self.real.isdisjoint(read)]
         names = {variable(node) for node in arguments_of(samples[0].graph) if origins[node] in dict(real)}
         numbers = [variable(read.node) for read in real if isinstance(self.tracer.known.get(read), int | float)]
-        return Part(Case(*reversed(samples)), origins, calls, is_measured, RealValues(frozenset(names), tuple(numbers)))
+        return Part(
+            Subject(*reversed(samples)), origins, calls, is_measured, RealValues(frozenset(names), tuple(numbers))
+        )
 
     def _in_leader(self, read: Read) -> Read:
         in_leader = self.sides.in_leader

@@ -13,7 +13,7 @@ from graphnet_cli.graph.cut import Read, outside_reads, results_of, units_of, wi
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.inputs.typed_sample import TypedSample, prepare, prepare_as_recorded, resize
 from graphnet_cli.ops.calls import TensorType
-from graphnet_cli.reduction.case import Case
+from graphnet_cli.reduction.subject import Subject
 from graphnet_cli.sample.sample import arguments_of
 from graphnet_cli.verify.static.structure import is_transparent, match_graphs, returned
 
@@ -33,15 +33,15 @@ class Side:
 
 
 class Sides:
-    def __init__(self, case: Case, blamed: Node | None, dims: Mapping[str, int]) -> None:
+    def __init__(self, subject: Subject, blamed: Node | None, dims: Mapping[str, int]) -> None:
         self.blamed = blamed
-        self.leader, _ = resize(prepare_as_recorded(case.samples[0]), dims)
+        self.leader, _ = resize(prepare_as_recorded(subject.samples[0]), dims)
         self.follower: TypedSample | None = None
         self.partners: dict[Node, Node] = {}
         self.difference: tuple[Node, Node] | None = None  # the first nodes at which the two graphs part ways
         self.units = units_of(self.leader.typed)
-        if case.against:
-            self._pair_with(case)
+        if subject.against:
+            self._pair_with(subject)
         self.in_leader = {theirs: ours for ours, theirs in self.partners.items()}
 
     @cached_property
@@ -72,10 +72,10 @@ class Sides:
             results, their_results = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         return [_side(self.leader, part, results, True), _side(self.follower, theirs, their_results, True)]
 
-    def _pair_with(self, case: Case) -> None:
-        leader, sample = self.leader, replace(case.sample, constraints=case.samples[0].constraints)
-        if self.blamed and self.blamed.op == "placeholder" and (named := _arguments_that_differ(case, self.blamed)):
-            self.follower, self.units, self.difference = prepare_as_recorded(case.sample), [], named
+    def _pair_with(self, subject: Subject) -> None:
+        leader, sample = self.leader, replace(subject.sample, constraints=subject.samples[0].constraints)
+        if self.blamed and self.blamed.op == "placeholder" and (named := _arguments_that_differ(subject, self.blamed)):
+            self.follower, self.units, self.difference = prepare_as_recorded(subject.sample), [], named
             return
         self.follower = prepare(sample, leader.binding, leader.dims)
         match = match_graphs(leader.typed, self.follower.typed)
@@ -130,11 +130,11 @@ def _side(source: TypedSample, part: Set[Node], results: list[Node], with_casts:
     return Side(source, with_scopes(typed, nodes), results)
 
 
-def _arguments_that_differ(case: Case, blamed: Node) -> tuple[Node, Node]:
+def _arguments_that_differ(subject: Subject, blamed: Node) -> tuple[Node, Node]:
     """Each graph's argument of that name; its `return`, if it has none."""
     ours, theirs = (
         next((node for node in arguments_of(sample.graph) if node.target == blamed.target), sample.graph.output_node())
-        for sample in case.samples
+        for sample in subject.samples
     )
     return ours, theirs
 

@@ -11,10 +11,10 @@ from graphnet_cli.diagnostics import Code, SampleError
 from graphnet_cli.graph.cut import Read, is_call, read_by
 from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.options import Options
-from graphnet_cli.reduction.case import Case, Judge
 from graphnet_cli.reduction.parts import CannotCut, Cutter, Part
 from graphnet_cli.reduction.privacy import RealValues
 from graphnet_cli.reduction.sides import Sides
+from graphnet_cli.reduction.subject import Judge, Subject
 from graphnet_cli.reduction.tracing import Tracer
 from graphnet_cli.results import Result
 
@@ -27,7 +27,7 @@ _OF_AN_OUTPUT = (*OF_DRIFT, Code.NO_SIGNAL)
 class Reduced:
     """The best so far."""
 
-    case: Case
+    subject: Subject
     row: Result
     calls: int
     is_cut: bool = True  # false for the whole sample as it came
@@ -41,7 +41,7 @@ class Trials:
 
     def __init__(
         self,
-        whole: Case,
+        whole: Subject,
         row: Result,
         judge: Judge,
         options: Options,
@@ -82,13 +82,13 @@ class Trials:
         try:
             nodes = {node for at in units for node in self.sides.units[at]}
             part = cutter.cut(nodes, with_values, [read for at in nearby for read in self._reads[at]])
-            row = self.judge(part.case).row
+            row = self.judge(part.subject).row
         except (CannotCut, SampleError):
             return None
         if not self._is_the_same(part, row):
             return None
         is_elsewhere = self.sides.anchor not in (None, *units)
-        return Reduced(part.case, row, part.calls, True, part.is_measured, is_elsewhere, part.real)
+        return Reduced(part.subject, row, part.calls, True, part.is_measured, is_elsewhere, part.real)
 
     def _is_the_same(self, part: Part, row: Result) -> bool:
         if row.code != self.row.code:
@@ -97,7 +97,7 @@ class Trials:
             return str(row.message).partition(": ")[0] == str(self.row.message).partition(": ")[0]
         if row.code in _OF_AN_OUTPUT or self.sides.difference or not self.sides.blamed:
             return True
-        blamed = part.case.blamed_by(row)
+        blamed = part.subject.blamed_by(row)
         return blamed is not None and part.origins[blamed] is self.sides.blamed
 
     @cached_property

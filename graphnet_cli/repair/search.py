@@ -1,6 +1,7 @@
 """Search for the cheapest cure: what the rerun names, then a wide tail, then other free calls, then matmuls."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.inputs.benchmark import Benchmark
@@ -88,9 +89,8 @@ def _cure_tail(base: Trial, trials: Trials) -> Trial:
         return base
     (short, long), best = tail_cures(base.check, trials.regions), base
     few = base.candidate.casts + _CASTS_FOR_A_TAIL_THAT_PASSES
-    for cure, most_casts in (
-        ((long, few), (short, None), (long, None)) if base.has_missed else ((long, few), (short, few))
-    ):
+    cheap, dear = [(long, few), (short, few)], [(short, None), (long, None), (replace(long, casts_back=False), None)]
+    for cure, most_casts in cheap[:1] + dear if base.has_missed else cheap:
         if (found := trials.adding(base, cure, most_casts)) and (base.has_missed or not found.has_missed):
             if not found.has_a_troubled_tail:
                 return found

@@ -13,7 +13,7 @@ from graphnet_cli.sample.sample import Sample, arguments_of
 
 
 @dataclass(frozen=True)
-class Case:
+class Subject:
     sample: Sample
     against: Sample | None = None
 
@@ -36,6 +36,7 @@ class Case:
 class Judged(NamedTuple):
     row: Result
     first_off: Node | None = None  # the first value of the original whose error is beyond the tolerance
+    is_at_recorded_sizes: bool = False  # the rerun that decided, whatever `--dim` asked for
 
 
-Judge = Callable[[Case], Judged]
+Judge = Callable[[Subject], Judged]
