@@ -14,6 +14,7 @@ def append_node(
 ) -> Node:
     node = Node(graph, graph._graph_namespace.create_name(name, None), op, target, args, kwargs)
     node.meta.update(meta)
+    graph._graph_namespace.associate_name_with_obj(node.name, node)  # or generated code would rename it
     graph._insert(node)
     graph._find_nodes_lookup_table.insert(node)
     graph._len += 1
