@@ -1,18 +1,13 @@
 """The torch.compile backend."""
 
 import copy
-import gc
 import runpy
 import warnings
-import weakref
 
 import pytest
 import torch
 from builders import ROOT, rules_file
 from torch._dynamo.utils import counters
-from torch.utils._python_dispatch import TorchDispatchMode
-
-from graphnet_cli.live import copies
 
 models = runpy.run_path(str(ROOT / "examples/models.py"))
 
@@ -73,14 +68,6 @@ def test_the_backend_keeps_writes_to_inputs():
     assert torch.equal(total, torch.full((4, 4), 4.0))
 
 
-@pytest.mark.parametrize(("rules", "is_rounded"), [("default", True), ("conservative", False)])
-def test_the_backend_follows_rules(rules, is_rounded):
-    model, ids = torch.nn.Embedding(9, 8), torch.arange(9)
-    assert (
-        torch.equal(torch.compile(model, backend="graphnet", options={"rules": rules})(ids), model(ids)) != is_rounded
-    )
-
-
 def with_an_outlier():
     model = torch.nn.Sequential(*(torch.nn.Linear(32, 32) for _ in range(4)), torch.nn.LayerNorm(32)).eval()
     model[3].weight[7] *= 2e5
@@ -110,6 +97,25 @@ def test_with_no_cure_it_warns_and_runs_the_graph_as_it_was():
     assert torch.equal(result, model(x))
 
 
+def test_strict_raises_instead():
+    compiled = torch.compile(with_an_outlier(), backend="graphnet", options={"tolerance": 1e-9, "strict": True})
+    with pytest.raises(Exception, match=r"with strict.*the tolerance is 1e-09"):
+        compiled(torch.randn(8, 32))
+
+
+def test_under_the_callers_autocast_the_graph_is_left_alone():
+    layer, x = torch.nn.Linear(16, 16), torch.randn(4, 16)
+    with torch.autocast("cpu", torch.bfloat16), pytest.warns(UserWarning, match="under torch.autocast"):
+        assert torch.equal(torch.compile(layer, backend="graphnet", options={"dtype": "fp16"})(x), layer(x))
+
+
+@pytest.mark.parametrize("entry", ["module: 'lyaer*'", "node: 9/linear/0", "sample: other, node: linear"])
+def test_a_pattern_that_matches_nothing_is_warned_of(entry, tmp_path):
+    rules = rules_file(tmp_path, f"overrides: [{{{entry}, precision: float32}}]")
+    with pytest.warns(UserWarning, match="matches nothing in this model"):
+        torch.compile(with_an_outlier(), backend="graphnet", options={"rules": rules})(torch.randn(8, 32))
+
+
 def test_a_graph_that_holds_another_is_left_alone_or_converted_unchecked():
     def branch(x):
         return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x @ x,))
@@ -131,50 +137,6 @@ def test_the_check_leaves_buffers_and_random_state_as_they_were():
     torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=0, atol=1e-3)
 
 
-def test_three_recompilations_share_one_copy_of_each_parameter_which_goes_with_it():
-    seen = []
-
-    def spy(graph, examples):
-        return lambda *args: (seen.extend(x for x in args if x.dtype == torch.bfloat16), graph(*args))[1]
-
-    model = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.Linear(16, 16))
-    compiled = torch.compile(model, backend="graphnet", dynamic=False, options={"backend": spy})
-    for length in (2, 3, 4, 5):
-        compiled(torch.randn(length, 16))
-    assert (counters["stats"]["unique_graphs"], len(seen), len({x.data_ptr() for x in seen})) == (4, 16, 4)
-    held = weakref.ref(seen[0])
-    del model, compiled, seen[:]
-    torch.compiler.reset()
-    gc.collect()
-    assert held() is None
-
-
-def test_a_call_reads_back_one_value_however_many_parameters_there_are():
-    class Reads(TorchDispatchMode):
-        count = 0
-
-        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-            result = function(*args, **kwargs or {})
-            self.count += isinstance(result, bool | int | float)
-            return result
-
-    parameters = [torch.nn.Parameter(torch.randn(size, 9)) for size in range(20)]
-    parameters[3].data[0, 0] = torch.nan
-    first = copies.copies_of(parameters, [torch.float16] * 20)
-    with Reads() as reads:
-        assert list(map(id, copies.copies_of(parameters, [torch.float16] * 20))) == list(map(id, first))
-    assert reads.count == 1
-
-
-def test_a_copy_made_in_inference_mode_is_renewed_outside_it():
-    layer, x = torch.nn.Linear(16, 16), torch.randn(4, 16)
-    compiled = torch.compile(layer, backend="graphnet")
-    with torch.inference_mode():
-        compiled(x)
-    layer.weight.mul_(2)
-    assert error(compiled(x), layer(x)) < 0.05
-
-
 def test_it_warns_once_that_there_are_no_gradients():
     compiled = torch.compile(torch.nn.Linear(4, 4), backend="graphnet", dynamic=False)
     with torch.enable_grad(), pytest.warns(UserWarning, match="no gradients") as caught:
@@ -189,6 +151,8 @@ def test_the_converted_graph_is_handed_on_to_inductor_with_its_mode(monkeypatch)
 
     def spy(graph, examples, **settings):
         calls.append(({x.dtype for x in examples if torch.is_tensor(x)}, settings.get("config_patches")))
+        marks = [hasattr(node, "_dynamo_source") for node in graph.graph.find_nodes(op="placeholder")]
+        assert all(marks) and "dynamo_compile_id" in graph.meta and hasattr(graph, "_param_name_to_source")
         return inductor(graph, examples)  # the mode would only make it slow
 
     monkeypatch.setattr(compile_fx, "compile_fx", spy)
@@ -196,8 +160,8 @@ def test_the_converted_graph_is_handed_on_to_inductor_with_its_mode(monkeypatch)
     compiled = torch.compile(model, backend="graphnet", dynamic=True, mode="max-autotune-no-cudagraphs")
     for x in (torch.randn(4, 16), torch.randn(9, 16)):
         assert 0 < error(compiled(x), model(x)) < 0.05
-    assert calls == [({torch.float32, torch.bfloat16}, torch._inductor.list_mode_options("max-autotune-no-cudagraphs"))]
-    assert counters["aot_autograd"]["ok"] == 1
+    assert calls == [({torch.float32}, torch._inductor.list_mode_options("max-autotune-no-cudagraphs"))]
+    assert counters["aot_autograd"]["ok"] == 1 and not counters["aot_autograd"]["autograd_cache_bypass"]
 
 
 @pytest.mark.parametrize(

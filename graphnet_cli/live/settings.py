@@ -1,5 +1,6 @@
 """The options of the `torch.compile` backend."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,23 +11,36 @@ import torch._inductor
 from torch.fx import GraphModule
 
 from graphnet_cli.diagnostics import UsageError, did_you_mean
-from graphnet_cli.options import Options, half_name
+from graphnet_cli.options import DEFAULT_TOLERANCE, half_name
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.rules.resolved import ResolvedRules, check_rules
 
-_DEFAULTS = {"dtype": "bfloat16", "rules": "default", "check": "run", "tolerance": None, "backend": None, "mode": None}
-_CHECKS: dict[object, Literal["run", "static"]] = {"run": "run", True: "run", "static": "static", False: "static"}
+Checking = Literal["run", "once", "static"]
+
+_DEFAULTS = {
+    "dtype": "bfloat16", "rules": "default", "check": "run", "tolerance": None, "strict": False, "backend": None,
+    "mode": None,
+}  # fmt: skip
+_CHECKS: dict[object, Checking] = {"run": "run", True: "run", "once": "once", "static": "static", False: "static"}
 
 
 @dataclass(frozen=True)
 class Settings:
     dtype: str
     rules: ResolvedRules
-    options: Options
+    check: Checking
+    tolerance: float
+    strict: bool
     backend: Any  # a name or a function, as `torch.compile` takes it
     mode: str | None
 
+    def warn(self, message: str) -> None:
+        if self.strict:
+            raise RuntimeError(f"graphnet, with strict: {message}")
+        warnings.warn(f"graphnet: {message}", stacklevel=1)
+
     def compile(self, graph: GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
+        """While Dynamo compiles. `examples` are those that it gave, with their symbolic sizes."""
         if self.backend is None:
             return graph.forward
         settings: dict[str, Any] = {"mode": self.mode} if self.mode else {}
@@ -34,6 +48,12 @@ class Settings:
             settings = {"config_patches": torch._inductor.list_mode_options(self.mode)}
         compiled: Callable[..., Any] = torch._dynamo.lookup_backend(self.backend)(graph, list(examples), **settings)
         return compiled
+
+    def compile_later(self, graph: GraphModule, is_dynamic: bool) -> Callable[..., Any]:
+        """In a later call. A compiler may assume things of the sizes, and only a new trace can still guard those."""
+        if self.backend is None:
+            return graph.forward
+        return torch.compile(graph.forward, backend=self.backend, mode=self.mode, dynamic=is_dynamic or None)
 
 
 def read_settings(options: Mapping[str, Any], mode: str | None) -> Settings:
@@ -43,9 +63,9 @@ def read_settings(options: Mapping[str, Any], mode: str | None) -> Settings:
     given: dict[str, Any] = _DEFAULTS | {"mode": mode} | dict(options)
     check, tolerance, mode = given["check"], given["tolerance"], None if given["mode"] == "default" else given["mode"]
     if check not in _CHECKS:
-        raise UsageError(f"check is {check!r}, not 'run' or 'static'")
+        raise UsageError(f"check is {check!r}, not 'run', 'once' or 'static'")
     if tolerance is not None and not (isinstance(tolerance, int | float) and tolerance > 0):
         raise UsageError(f"tolerance is {tolerance!r}, not a number above 0")
-    checking = Options(_CHECKS[check], keep_io_types=True, tolerance=tolerance)
-    backend = given["backend"] or (mode and "inductor")
-    return Settings(half_name(given["dtype"]), check_rules(load_rules(given["rules"])), checking, backend, mode)
+    dtype, rules = half_name(given["dtype"]), check_rules(load_rules(given["rules"]))
+    backend, tolerance = given["backend"] or (mode and "inductor"), tolerance or DEFAULT_TOLERANCE[dtype]
+    return Settings(dtype, rules, _CHECKS[check], tolerance, bool(given["strict"]), backend, mode)

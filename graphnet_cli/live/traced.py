@@ -1,7 +1,7 @@
-"""A graph that Dynamo traced, with its real arguments, as a program and a case."""
+"""A graph that was traced from a model, with its real arguments, as a program and a case."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -19,23 +19,27 @@ _ROOT = re.compile(r"[LG]\['[^']*'\]")
 _STEP = re.compile(r"\w+")
 
 
-def live_program(graph: Graph, values: Sequence[Any]) -> tuple[Program, Real]:
+def _may_steer(tensor: torch.Tensor) -> bool:
+    return (not tensor.dim() or not tensor.is_floating_point()) and tensor.numel() <= SMALL
+
+
+def live_program(
+    graph: Graph, values: Sequence[Any], is_known: Callable[[torch.Tensor], bool] = _may_steer
+) -> tuple[Program, Real]:
     """The graph is used as it is, so it may hold calls that a sample on disk may not."""
     tensors, sizes = {}, {}
-    for node, value in zip(arguments_of(graph), map(concrete, values), strict=True):
+    for node, value in zip(arguments_of(graph), values, strict=True):
         node.meta["spelling"] = annotation_of(value)
         if isinstance(value, torch.Tensor):
             tensors[str(node.target)] = value.detach()
         else:
             sizes[str(node.target)] = value
-    for node in graph.nodes:
-        node.meta["module"] = traced_module(node)
-    arguments = {name: tensor.cpu() if _may_steer(tensor) else type_of(tensor) for name, tensor in tensors.items()}
+    arguments = {name: tensor.cpu() if is_known(tensor) else type_of(tensor) for name, tensor in tensors.items()}
     return Program.of(graph, arguments | sizes), Real(tensors, is_in_memory=True, sizes=sizes)
 
 
-def _may_steer(tensor: torch.Tensor) -> bool:
-    return (not tensor.dim() or not tensor.is_floating_point()) and tensor.numel() <= SMALL
+def device_of(values: Iterable[Any]) -> torch.device:
+    return next((value.device for value in values if torch.is_tensor(value) and not value.is_cpu), torch.device("cpu"))
 
 
 def concrete(value: Any) -> Any:

@@ -1,0 +1,132 @@
+"""The plan for a user's model, which is checked on a few calls and then used on others: only matmuls go low.
+
+A sum, a position, a mask or a state that is harmless in half at 12 tokens is ruined at 2,000, and no rerun at 12 can
+show that. So every value keeps its dtype, with three exceptions.
+
+- Matmuls, convolutions and attention go low, unless a pin, the model's own upcast or a float mask keeps one wide.
+- What merely passes a value from one low matmul to the next stays low. That changes no bit, and saves two casts.
+- An argument that may be retyped is stored low if only low matmuls and embeddings read it. A small table beside a
+  vocabulary is not: it holds positions or kinds, so its rounding is in every token, and it takes no room.
+"""
+
+from dataclasses import replace
+from itertools import accumulate
+
+import torch
+from torch.fx import Node
+
+from graphnet_cli.diagnostics import Location
+from graphnet_cli.graph.infer import TypedGraph
+from graphnet_cli.ops import families
+from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, float_dtype
+from graphnet_cli.precision.pins import Pin, PlanConstraints, Precision, find_pins
+from graphnet_cli.precision.plan import Decision, Plan
+from graphnet_cli.sample.sample import names_of
+
+# Beside views: each element of the result is an element of the operand, or zero.
+_PASSING = families.names("getitem index_select relu clone contiguous max_pool1d max_pool2d max_pool3d")
+_SIZE_QUERIES = families.TYPE_QUERIES - {"dtype", "assert_tensor_metadata"}
+_SMALL_TABLES = 0.03
+_ALWAYS = Location("the plan for a user's model")
+
+
+def plan_matmuls(typed: TypedGraph, constraints: PlanConstraints) -> Plan:
+    target, autocasts = constraints.target, _under_autocast(typed)
+    rules = replace(constraints.rules, keep_upcasts=constraints.rules.keep_upcasts or _ALWAYS)
+    pins = find_pins(typed, replace(constraints, rules=rules), {}, guessing=True)
+    matmuls = [call for call in typed.float_operations if call.name in families.HEAVY and call.floats]
+    wide = {
+        names_of(call.node)[-1]: reason  # a line that runs several times has one name, and so one precision
+        for call in matmuls
+        if call.node not in autocasts and (reason := _why_wide(call, pins[call.node]))
+    }
+    low = {call.node for call in matmuls if names_of(call.node)[-1] not in wide}
+    wanted_low = _wanted_low(typed, low, pins)
+    plan: Plan = {}
+    for call in typed.float_calls:
+        node = call.node
+        given_low = {item for item in call.floats if item in plan and plan[item].value_dtype == target}
+        if node in low:
+            casts = {item: target for item in call.floats if item not in given_low}
+            plan[node] = Decision(target, "matmul, convolution and attention go low", casts=casts)
+        elif node.op == "placeholder" and node in wanted_low:
+            plan[node] = Decision(target, "only low matmuls and embeddings read it")
+        elif any(call.floats[item] != target for item in given_low):
+            plan[node] = Decision(target, "it only passes on a low value")
+        else:
+            dtype = call.dtype or max(call.floats.values(), key=lambda dtype: dtype.itemsize)
+            plan[node] = Decision(dtype, wide.get(names_of(node)[-1], "it stays as it was"))
+            continue
+        if node not in wanted_low and isinstance(call.result, TensorType):
+            own = autocasts.get(node, call.dtype)
+            plan[node].held_as = None if own == target else own
+    return plan
+
+
+def _why_wide(call: Call, pin: Pin) -> str | None:
+    if pin.precision is not Precision.LOW:
+        return pin.reason
+    if call.written or {call.dtype, *call.floats.values()} != {torch.float32}:
+        return "it works in place, or in a dtype that the model chose"
+    if _adds_a_float_mask(call):
+        return "its float mask would have to go low with it"
+    return None
+
+
+def _adds_a_float_mask(call: Call) -> bool:
+    """Such a mask may hold positions, or `finfo.min` throughout a row, which gives NaN once it is rounded to -inf."""
+    if call.name == "baddbmm":
+        return bool(call.value("beta"))
+    return call.name == "scaled_dot_product_attention" and float_dtype(call.value("attn_mask")) is not None
+
+
+def _wanted_low(typed: TypedGraph, matmuls: set[Node], pins: dict[Node, Pin]) -> set[Node]:
+    """The values whose every user would round them anyway."""
+    found, small = set[Node](), _small_tables(typed)
+
+    def takes_it_low(user: Call, value: Node) -> bool:
+        if value not in user.floats:
+            return user.name in _SIZE_QUERIES
+        if user.name == "embedding":
+            return _is_free(user.node, pins) and value.op == "placeholder" and value not in small
+        return user.node in matmuls or (user.node in found and _passes_on(user))
+
+    for call in reversed(typed.float_calls):
+        node, users = call.node, [typed.calls[user] for user in call.node.users]
+        is_read = any(node in user.floats for user in users)
+        if is_read and _is_free(node, pins) and not typed.is_written_after(node):
+            found |= {node} if all(takes_it_low(user, node) for user in users) else set()
+    return found
+
+
+def _small_tables(typed: TypedGraph) -> set[Node]:
+    """The smallest embeddings but never the largest, as many as make up a small share of all arguments."""
+    tables = {item: None for call in typed.float_operations if call.name == "embedding" for item in call.floats}
+    sizes = {node: typed.calls[node].result.nbytes for node in tables if node.op == "placeholder"}
+    ordered, room = sorted(sizes, key=sizes.__getitem__)[:-1], _SMALL_TABLES * typed.argument_bytes
+    return {
+        node for node, total in zip(ordered, accumulate(map(sizes.__getitem__, ordered)), strict=True) if total <= room
+    }
+
+
+def _passes_on(call: Call) -> bool:
+    return len(call.floats) == 1 and not call.written and (call.is_view or call.name in _PASSING)
+
+
+def _is_free(node: Node, pins: dict[Node, Pin]) -> bool:
+    return node not in pins or pins[node].precision is Precision.LOW
+
+
+def _under_autocast(typed: TypedGraph) -> dict[Node, torch.dtype]:
+    """The calls in the model's own `torch.autocast`, with its dtype. Inference sees float32 there."""
+    scopes: list[torch.dtype | None] = []
+    found: dict[Node, torch.dtype] = {}
+    for node, call in typed.calls.items():
+        if call.name == "enter_autocast":
+            default = torch.get_autocast_dtype(call.value("device_type"))
+            scopes.append(None if call.value("enabled") is False else call.value("dtype") or default)
+        elif call.name == "exit_autocast":
+            del scopes[-1:]
+        elif scopes and scopes[-1] and scopes[-1] in HALF_DTYPES:
+            found[node] = scopes[-1]
+    return found
