@@ -1,9 +1,6 @@
-"""Trace a user's model with Dynamo, and save it as a sample. This is the one place that runs a user's Python."""
+"""Trace a user's model with Dynamo, and save it as a sample."""
 
-import importlib.util
 import inspect
-import sys
-import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,23 +14,22 @@ from torch.utils._pytree import tree_map_only
 
 from graphnet_cli.batch.saving import replaceable_files, save_sample
 from graphnet_cli.batch.worker import inference_session
-from graphnet_cli.diagnostics import SampleError, UsageError, did_you_mean, first_line
+from graphnet_cli.diagnostics import SampleError, UsageError
 from graphnet_cli.live.layout import require_no_shared_writes, require_no_strides
 from graphnet_cli.live.recording import Trace, record_sample
 from graphnet_cli.live.symbols import tied_symbols
 from graphnet_cli.live.traced import concrete
+from graphnet_cli.live.user_code import build_model, parse_reference, users_code
 from graphnet_cli.sample.call import ModelCall, outline_of
 from graphnet_cli.sample.folder import Files, Folder
 from graphnet_cli.sample.sample import arguments_of, parse_sample
 
 
 def capture_to_folder(reference: str, out: Path, dynamic: bool, with_values: bool = False) -> None:
-    file, _, function = reference.rpartition(":")
-    if not file or not Path(file).is_file():
-        raise UsageError(f"{reference}: expected FILE.py:FUNCTION, with a file that exists")
+    file, function = parse_reference(reference)
     try:
         replaceable_files(out, {})  # now as well, since the model may take minutes to load
-        save_sample(out, capture(*_build(Path(file), function), function, dynamic, with_values), replace=True)
+        save_sample(out, capture(*build_model(file, function), function, dynamic, with_values), replace=True)
     except OSError as problem:
         raise UsageError(f"cannot write {out}: {problem.strerror or problem}") from problem
 
@@ -80,7 +76,7 @@ def _trace(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool, wi
     if isinstance(module, torch.nn.Module):
         module.eval()
     torch.compiler.reset()
-    with _users_code(f"{name}'s model cannot be captured as one graph"), torch.no_grad(), _tracing_settings():
+    with users_code(f"{name}'s model cannot be captured as one graph"), torch.no_grad(), _tracing_settings():
         result = torch.compile(module, backend=record, fullgraph=True, dynamic=dynamic)(*args, **kwargs)
     if len(traces) != 1:
         raise UsageError(f"{name}'s model gave {len(traces)} graphs of tensor operations, and a sample is one")
@@ -126,35 +122,3 @@ def _tracing_settings() -> Iterator[None]:
         torch.fx.experimental._config.patch(use_duck_shape=False),  # type: ignore[attr-defined, unused-ignore]
     ):
         yield
-
-
-def _build(file: Path, function: str) -> tuple[Callable[..., Any], Any]:
-    spec = importlib.util.spec_from_file_location(f"captured_{file.stem}", file)
-    if spec is None or spec.loader is None:
-        raise UsageError(f"{file} is not a Python file")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(file.resolve().parent))  # as `python FILE.py` would
-    with _users_code(f"{file} raises"):
-        spec.loader.exec_module(module)
-    if not callable(getattr(module, function, None)):
-        raise UsageError(f"{file} has no function {function!r}{did_you_mean(function, vars(module))}")
-    with _users_code(f"{function}() raises"), torch.random.fork_rng([]):
-        torch.manual_seed(0)  # so that capturing again gives the same statistics
-        built = getattr(module, function)()
-    if not (isinstance(built, tuple | list) and len(built) == 2 and callable(built[0])):
-        raise UsageError(f"{function}() must return (module, inputs), not {type(built).__name__}")
-    return built[0], built[1]
-
-
-@contextmanager
-def _users_code(headline: str) -> Iterator[None]:
-    """An exception here is the user's to mend, so it gets their line and not our traceback."""
-    try:
-        yield
-    except Exception as problem:
-        frames = getattr(problem, "real_stack", None) or traceback.extract_tb(problem.__traceback__)
-        libraries = (Path(torch.__file__).parent, Path(__file__).parent)
-        theirs = [frame for frame in frames if not any(map(Path(frame.filename).is_relative_to, libraries))]
-        where = f" at {theirs[-1].filename}:{theirs[-1].lineno}" if theirs else ""
-        kind = "graph break" if isinstance(problem, torch._dynamo.exc.Unsupported) else type(problem).__name__
-        raise UsageError(f"{headline}: {kind}{where}: {first_line(problem)}") from problem
