@@ -52,8 +52,8 @@ def record_repairs(store: Store, results: Sequence[Result], source: str) -> Path
             # The entries that are there did their work in this run, so they stay. What it had to add overrules them.
             file.append(found)
         else:
-            redone = {(_pattern(row.sample), row.dtype) for row in results if row.verdict is not Verdict.ERROR}
-            base = _as_seen_from(store.out, source)
+            redone = {(pattern_for(row.sample), row.dtype) for row in results if row.verdict is not Verdict.ERROR}
+            base = as_seen_from(store.out, source)
             if found and file.extends != base:
                 if not file.extend(base):
                     store.warn(f"{path} extends {file.extends}, but this run's repairs were found under {base}")
@@ -70,16 +70,16 @@ def _entries(result: Result) -> list[Entry]:
     nodes: dict[str, list[str]] = defaultdict(list)
     for repair in result.repairs:
         nodes[repair.precision] += repair.nodes
-    scope = {"sample": _pattern(result.sample), "dtype": result.dtype}
+    scope = {"sample": pattern_for(result.sample), "dtype": result.dtype}
     return [scope | {"precision": precision, "node": names} for precision, names in nodes.items()]
 
 
-def _pattern(name: str) -> str:
+def pattern_for(name: str) -> str:
     """The glob for this name alone. Rules are read without the spaces around a value, so those get brackets."""
     return re.sub(r"^\s|\s\Z", r"[\g<0>]", glob.escape(name))
 
 
-def _as_seen_from(out: Path, source: str) -> str:
+def as_seen_from(out: Path, source: str) -> str:
     if source in PRESETS:
         return source
     file = Path(source)

@@ -50,14 +50,14 @@ def _shard(text: str) -> Shard:
     return Shard(int(found[1]), int(found[2]))
 
 
-def _positive(text: str) -> float:
+def positive(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise ValueError(f"{text} is not a positive number")
     return float(text)
 
 
 def _seconds(text: str) -> float:
-    return min(_positive(text), _LONGEST_WAIT)
+    return min(positive(text), _LONGEST_WAIT)
 
 
 def _code(text: str) -> str:
@@ -111,7 +111,7 @@ check_options = _together(
     ),
     click.option(
         "--tolerance",
-        type=Parsed("X", _positive),
+        type=Parsed("X", positive),
         help="Relative L2 error per output.  [default: bf16 0.05, fp16 0.01]",
     ),
     click.option("--seed", type=click.IntRange(0, 2**62), metavar="N", default=0, help="Seed of the rerun's values."),
