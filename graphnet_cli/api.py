@@ -1,12 +1,13 @@
-"""The Python API: load a sample, convert it, validate it. The names in `__all__` are the public ones.
+"""The Python API: halve a model; load a sample, convert it, validate it. The names in `__all__` are the public ones.
 
 Keyword arguments mean what the flags of the same names do. Everything runs in the calling process.
 """
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar, cast
 
 import torch
 
@@ -16,15 +17,40 @@ from graphnet_cli.batch.selection import require_known, symbols_of
 from graphnet_cli.batch.worker import execute, first_device, inference_session
 from graphnet_cli.diagnostics import SampleError, UsageError
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
+from graphnet_cli.live.half.halving import Halving
 from graphnet_cli.live.module import SampleModule
-from graphnet_cli.options import Options, output_name
+from graphnet_cli.options import Options, half_name, output_name
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.loader import load_rules
+from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.sample.folder import VALUES, Folder, read_folder
 from graphnet_cli.sample.large_files import FileOnDisk
 from graphnet_cli.sample.sample import parse_sample
 
-__all__ = ["Result", "Sample", "SampleError", "UsageError", "Verdict", "convert", "load", "validate"]
+__all__ = ["Result", "Sample", "SampleError", "UsageError", "Verdict", "convert", "half", "load", "validate"]
+
+
+Model = TypeVar("Model", bound=torch.nn.Module)
+
+
+def half(
+    model: Model,
+    examples: list[Any],
+    dtype: object,
+    tolerance: float | Literal["autocast"] | None = None,
+    metric: Callable[[Any, Any], Any] | None = None,
+    rules: str | PathLike[str] = "default",
+) -> tuple[Model | None, Result]:
+    """A copy of `model` with its weights and matmuls in `dtype`, checked and repaired. It is None if that failed.
+
+    Each example is one call: a tensor, a tuple, or a dict of keywords. With none, `rules` are applied unchecked.
+    `metric(expected, actual)` takes the two models' results, and gives the error that `tolerance` bounds.
+    """
+    halving = Halving(model, examples, half_name(dtype), check_rules(load_rules(str(rules))), metric)
+    halved = halving.run(halving.metric_for(tolerance))
+    for message in halved.warnings:
+        warnings.warn(f"graphnet: {message}", stacklevel=2)
+    return cast(Model | None, halved.module), halved.result
 
 
 class Sample:

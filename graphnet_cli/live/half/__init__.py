@@ -1,0 +1,1 @@
+"""`api.half`: a copy of a user's model with its weights in half, checked end to end."""
