@@ -13,6 +13,7 @@ from graphnet_cli import __version__
 from graphnet_cli.cli.capture import capture
 from graphnet_cli.cli.convert import convert
 from graphnet_cli.cli.explain import explain
+from graphnet_cli.cli.half import half
 from graphnet_cli.cli.reduce import reduce
 from graphnet_cli.cli.report import report
 from graphnet_cli.cli.rules import rules
@@ -66,7 +67,7 @@ def _log_streams() -> Iterator[None]:
 
 @click.group(
     cls=_Commands,
-    commands=[convert, validate, explain, reduce, capture, report, rules],
+    commands=[convert, validate, explain, reduce, half, capture, report, rules],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="graphnet")
