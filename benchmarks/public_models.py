@@ -7,6 +7,11 @@ import skimage.data
 import torch
 import transformers
 
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+torch.backends.cudnn.conv.fp32_precision = "ieee"  # the reference must not be TF32
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 TEXTS = (
     "A compiler turns a graph of tensor operations into kernels. When the numbers in that graph are stored in sixteen "
     "bits rather than thirty-two, the kernels move half as much memory, but every sum is rounded more coarsely.",
@@ -21,12 +26,12 @@ TEXTS = (
 class FirstOutput(torch.nn.Module):
     """The logits, or the last hidden state."""
 
-    def __init__(self, model, **settings):
+    def __init__(self, model):
         super().__init__()
-        self.model, self.settings = model, settings
+        self.model = model
 
-    def forward(self, inputs):
-        return self.model(**inputs, **self.settings)[0]
+    def forward(self, **call):
+        return self.model(**call)[0]
 
 
 def texts(name):
@@ -78,8 +83,20 @@ MODELS = {
     "openai/whisper-tiny": (transformers.AutoModelForSpeechSeq2Seq, speech_with_transcripts, NO_CACHE),
     "facebook/wav2vec2-base-960h": (transformers.AutoModelForCTC, speech, {}),
 }
+DETECTORS = {"facebook/detr-resnet-50": (transformers.AutoModelForObjectDetection, photographs, {})}
 
 
-def load(name):
-    kind, inputs, settings = MODELS[name]
-    return FirstOutput(kind.from_pretrained(name, dtype=torch.float32), **settings).eval(), inputs(name)
+def load(name, is_wrapped=True):
+    """The model, and its calls as keywords."""
+    kind, inputs, settings = (MODELS | DETECTORS)[name]
+    model = kind.from_pretrained(name, dtype=torch.float32).eval().to(DEVICE)
+    calls = [{key: x.to(DEVICE) for key, x in call.items()} | settings for call in inputs(name)]
+    return FirstOutput(model) if is_wrapped and name in MODELS else model, calls
+
+
+def error_of(expected, actual):
+    """The relative L2 error of a detector's boxes, or else of the first output."""
+    if not torch.is_tensor(expected):
+        key = "pred_boxes" if "pred_boxes" in expected else next(iter(expected))
+        expected, actual = expected[key], actual[key]
+    return ((actual.float() - expected).norm() / expected.norm()).item()
