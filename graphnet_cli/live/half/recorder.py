@@ -22,10 +22,10 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from graphnet_cli.diagnostics import Location
 from graphnet_cli.graph.program import Program
-from graphnet_cli.inputs.real import Real
+from graphnet_cli.live.half.case import Recorded
 from graphnet_cli.live.half.examples import named_values, version_of
 from graphnet_cli.live.half.scopes import MATMULS, QUERIES, ScopedForward, ScopedMode, function_called
-from graphnet_cli.live.sites import name_node, site_name
+from graphnet_cli.live.sites import name_node, name_of, site_name
 from graphnet_cli.live.traced import live_program
 from graphnet_cli.live.user_code import is_users
 from graphnet_cli.ops import families
@@ -87,9 +87,11 @@ class Recorder(ScopedMode):
         values = (value for _, value in named_values(result, "") if is_continuous(value) and value in self.nodes)
         self.outputs |= dict.fromkeys(self.nodes[value][0] for value in values)
 
-    def finish(self) -> tuple[Program, Real]:
+    def finish(self) -> tuple[Program, Recorded]:
         self.graph.output(tuple(self.outputs))
-        return live_program(self.graph, self.arguments, lambda tensor: not is_continuous(tensor) or not tensor.dim())
+        program, real = live_program(self.graph, self.arguments, lambda x: not is_continuous(x) or not x.dim())
+        paths = {str(node.target): name_of(node) for node in self.graph.find_nodes(op="placeholder")}
+        return program, Recorded(real.tensors, is_in_memory=True, paths=paths)
 
     def first_misread(self, program: Program) -> Any:
         """The function of the first call whose shapes inference cannot tell, as those of `unique`. Else None."""

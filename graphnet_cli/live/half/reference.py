@@ -11,7 +11,7 @@ from torch._ops import HigherOrderOperator
 
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.graph.program import Program
-from graphnet_cli.inputs.real import Real
+from graphnet_cli.live.half.case import Recorded
 from graphnet_cli.live.half.comparison import Comparison
 from graphnet_cli.live.half.copies import ReadOnlyWeights, WritesToWeights, copy_model
 from graphnet_cli.live.half.examples import Example, Observation, copy_of, observe
@@ -77,7 +77,7 @@ class Reference:
             found = deviations([expected_of(want, readings)], [got], readings)[0] if is_comparable else UNRELATED
             yield Comparison(name, found, mismatch)
 
-    def _trace(self) -> tuple[Program, Real]:
+    def _trace(self) -> tuple[Program, Recorded]:
         """A function that the graph cannot hold is left out, and the examples are run again."""
         left_out: set[Any] = set()
         while True:

@@ -7,6 +7,7 @@ from which repair learns what to widen, and a finding which line to blame.
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 
@@ -33,7 +34,6 @@ class ModuleRunner(Runner):
         self.reference, self.layout_of, self.on_trial = reference, layout_of, on_trial
         self.comparisons: dict[Program, list[Comparison]] = {}
         self.judged: dict[Program, Rerun] = {}
-        self.halves: dict[str, torch.Tensor] = {}  # all trials and the final module share them
 
     def rerun(self, pairs: Mapping[PairedGraph, Metric], cases: Sequence[Case]) -> list[Rerun]:
         reruns = super().rerun(pairs, cases)
@@ -48,12 +48,7 @@ class ModuleRunner(Runner):
 
     def module_of(self, converted: Program, kept: Callable[[str, torch.Tensor], torch.Tensor]) -> torch.nn.Module:
         layout = self.layout_of(converted)
-
-        def stored(path: str, weight: torch.Tensor) -> torch.Tensor:
-            if path not in self.halves or not self.reference.shares_weights:
-                self.halves[path] = weight.to(layout.dtype)
-            return self.halves[path]
-
+        stored = partial(self.reference.case.half_of, dtype=layout.dtype)
         return layout.applied_to(self.reference.model, stored, kept)
 
     def _end_to_end(self, rerun: Rerun) -> Rerun:
