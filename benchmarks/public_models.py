@@ -9,7 +9,7 @@ import transformers
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
-torch.backends.cudnn.conv.fp32_precision = "ieee"  # the reference must not be TF32
+torch.backends.cudnn.allow_tf32 = False  # for the reference. `torch.export` reads this switch, and not its successor
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 TEXTS = (
