@@ -9,6 +9,10 @@ import pytest
 from builders import PLAIN, files, save, tensor
 from processes import ENDLESS, have_ended, invoke, load, running, wait_until, workers
 
+from graphnet_cli.batch.crew import open_site
+from graphnet_cli.batch.job import Batch, Task
+from graphnet_cli.options import Options
+
 GIB = 2**30
 V1 = "4:memory:/jobs/7\n2:cpu,cpuacct:/jobs/7\n0::/\n"
 V2 = "0::/jobs/7\n"
@@ -42,13 +46,10 @@ def container(monkeypatch):
         (V1, {"memory/jobs/memory.limit_in_bytes": GIB, "memory/memory.limit_in_bytes": 2**63 - 4096}, 1),
     ],
 )
-def test_the_default_jobs_follow_the_tightest_limit(memberships, limits, jobs, container, monkeypatch):
+def test_the_default_jobs_follow_the_tightest_limit(memberships, limits, jobs, container):
     container(memberships, limits)
-    hired = []
-    monkeypatch.setattr("graphnet_cli.batch.crew.Site.hire", lambda site, most: hired.append(site.jobs) or [])
-    save(Path("a"), PLAIN)
-    assert invoke("convert", "a", "--dtype", "bf16", "--device", "cpu", "--shard", "2/2")[0] == 0
-    assert set(hired) == {jobs}
+    with open_site(Task("convert", ("bfloat16",), Options()), Batch("cpu"), print) as site:
+        assert site.jobs == jobs
 
 
 def test_a_sample_must_fit_the_limit_of_the_processs_own_group(container):

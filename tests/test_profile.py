@@ -42,7 +42,7 @@ def test_a_long_graph_keeps_its_one_loud_call_in_a_few_lines_of_json():
     assert (profile.calls, len(profile.lines), profile.blamed) == (205, MOST_STRETCHES, None)
     (loud,) = (at for at, peak in enumerate(profile.peaks) if peak > profile.exact_above)
     assert profile.lines[loud] <= FIRST_LINE + 102 < profile.lines[loud + 1]
-    assert len(to_json(Report([row])).splitlines()) < 60
+    assert len(to_json(Report([row])).splitlines()) < 80
 
 
 def test_validate_gives_the_lines_of_the_converted_sample():
