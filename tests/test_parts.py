@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from builders import BF16, FP16, W, convert, converted, edited, files, tensor, validate, wide
+from builders import BF16, FP16, W, convert, converted, edited, files, tensor, validate, weight, wide
 
 from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.repair import search
@@ -77,6 +77,13 @@ def test_a_result_that_was_wrongly_expected_to_survive_its_cast_stays_float32(mo
     cures = search.tail_cures
     monkeypatch.setattr(search, "tail_cures", lambda *given: [replace(cure, casts_back=True) for cure in cures(*given)])
     result = convert(sample_of(RUINS["confident scores"][0])).result
+    assert (result.verdict, result.float32_outputs) == ("passed", 1)
+
+
+def test_a_cast_back_is_undone_if_a_fresh_draw_does_not_survive_it(monkeypatch):
+    monkeypatch.setattr(search, "with_a_fresh_draw", lambda cases: [*cases, cases[0].varied(0.001, len(cases))])
+    body = "h = x @ w\nreturn (torch.cat([h[:, 1:] * 640, 1 - (h[:, :1] * 0.3 + 7).sigmoid()], 1),)"
+    result = convert(files(body, x=ARGUMENTS["x"], w=weight(16, 16, std=0.25))).result
     assert (result.verdict, result.float32_outputs) == ("passed", 1)
 
 

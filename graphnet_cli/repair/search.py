@@ -25,7 +25,7 @@ def repair(build: Build, check: Checker, cases: Sequence[Case], plain: Trial) ->
     trials, steps, best = Trials(plain, build, check), [plain], plain
     for _ in range(_MOST_ROUNDS if plain.check.reruns and plain.check.code is not Code.ORIGINAL_CRASHES else 0):
         trials.cases, earlier = _cases_to_search_on(best, cases, trials), best
-        for cure in (_follow_names, _cure_underflow, _cure_tail, _cure_drift):
+        for cure in (_follow_names, _cure_underflow, _undo_the_cast_back, _cure_tail, _cure_drift):
             steps.append(best := cure(best, trials))
         if best.has_missed or best.candidate is earlier.candidate:
             break
@@ -82,6 +82,14 @@ def _cure_underflow(latest: Trial, trials: Trials) -> Trial:
         if (found := trials.adding(latest, cure)) and _is_better(found, latest, _WORTH_FLOPS):
             latest = _follow_names(found, trials)
     return latest
+
+
+def _undo_the_cast_back(base: Trial, trials: Trials) -> Trial:
+    """A result that survived its cast on the draws of the search may not survive it on a fresh one."""
+    rerun, cures = base.check.deciding, base.candidate.cures
+    if not (base.candidate.constraints.casts_back and rerun and rerun.has_only_a_ruined_part):
+        return base
+    return trials.attempt(tuple(replace(cure, casts_back=False) for cure in cures)) or base
 
 
 def _cure_tail(base: Trial, trials: Trials) -> Trial:
