@@ -7,7 +7,7 @@ from statistics import median
 import torch
 from public_models import DEVICE, error_of
 
-from graphnet_cli.run.devices import WideAccumulation
+from graphnet_cli.run.arithmetic import WideAccumulation
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 # A CPU's time is that of this process, which other work on the machine disturbs less.

@@ -31,6 +31,7 @@ class Code(StrEnum):
     CHAOTIC = "chaotic"
     NEAR_TIES = "near-ties"
     OUT_OF_RANGE_WHEN_DRAWN = "out-of-range-when-drawn"
+    NEEDS_FULL_FLOAT32 = "needs-full-float32"
     NOT_COMPARED = "not-compared"
 
     MISSING_FILE = "missing-file"
@@ -49,7 +50,7 @@ class Code(StrEnum):
 
 UNVERIFIED = (
     *(Code.ORIGINAL_CRASHES, Code.ORIGINAL_NON_FINITE, Code.NO_SIGNAL, Code.SIZE_FIXED, Code.CHAOTIC, Code.NEAR_TIES),
-    *(Code.OUT_OF_RANGE_WHEN_DRAWN, Code.NOT_COMPARED),
+    *(Code.OUT_OF_RANGE_WHEN_DRAWN, Code.NEEDS_FULL_FLOAT32, Code.NOT_COMPARED),
 )
 _RECONVERT = "or let `graphnet convert` convert the original"
 _REPORT_IT = "`graphnet reduce --compiler` finds the calls that show it, and writes a script for a bug report"
@@ -70,6 +71,7 @@ CURES = {
     Code.CHAOTIC: "check it on its trained weights, which are seldom this sensitive; or raise --tolerance",
     Code.NEAR_TIES: "use it where either of two near ties will do; else keep all that leads to this line in float32",
     Code.OUT_OF_RANGE_WHEN_DRAWN: "check it on its trained weights, which may stay in range",
+    Code.NEEDS_FULL_FLOAT32: "set `torch.backends.cudnn.allow_tf32 = False` before you run it on a GPU",
     Code.ORIGINAL_CRASHES: "mend the original sample: it does not run before conversion either",
     Code.ORIGINAL_NON_FINITE: "check the statistics in the original's meta files, or try another --seed",
     Code.NO_SIGNAL: "check it on its trained weights, or try another --seed; and check that the device computes",

@@ -13,7 +13,8 @@ from graphnet_cli.options import Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.rules.resolved import check_rules
-from graphnet_cli.run.devices import WideAccumulation, exact_cuda_kernels, resolve_devices
+from graphnet_cli.run.arithmetic import WideAccumulation, exact_cuda_kernels
+from graphnet_cli.run.devices import resolve_devices
 from graphnet_cli.sample.folder import read_folder
 from graphnet_cli.sample.sample import parse_sample
 

@@ -21,7 +21,7 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, leaves
 from graphnet_cli.ops.invoke import invoke
-from graphnet_cli.run.devices import WideAccumulation, exact_cuda_kernels
+from graphnet_cli.run.arithmetic import WideAccumulation, exact_cuda_kernels
 from graphnet_cli.run.faults import BLOCKING_SWITCH, fault_of, waits_at_each_node
 from graphnet_cli.run.placement import invoke_on_gpu
 from graphnet_cli.sample.model_printer import last_uses

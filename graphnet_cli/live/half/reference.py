@@ -19,7 +19,7 @@ from graphnet_cli.live.half.recorder import Recorder
 from graphnet_cli.live.half.scopes import Scope, ScopedMode, add_scopes
 from graphnet_cli.live.traced import device_of
 from graphnet_cli.live.user_code import users_code
-from graphnet_cli.run.devices import WideAccumulation, exact_cuda_kernels
+from graphnet_cli.run.arithmetic import WideAccumulation, exact_cuda_kernels
 from graphnet_cli.run.readings import Readings
 from graphnet_cli.verify.metric import Deviation
 from graphnet_cli.verify.rerun.expected import UNRELATED, deviations, expected_of
