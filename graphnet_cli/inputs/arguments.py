@@ -10,8 +10,10 @@ from torch.fx import Node
 from graphnet_cli.graph.program import Program
 from graphnet_cli.inputs.case import Case
 from graphnet_cli.ops.calls import Call
+from graphnet_cli.run.arithmetic import Arithmetic
 from graphnet_cli.run.interpreter import Interpreter
 from graphnet_cli.run.placement import HOST, settings_of
+from graphnet_cli.run.readings import Readings
 
 Edit = Callable[[str, torch.Tensor], torch.Tensor]  # an argument's name and its tensor, to the tensor to use instead
 
@@ -19,8 +21,10 @@ Edit = Callable[[str, torch.Tensor], torch.Tensor]  # an argument's name and its
 class Arguments:
     """Makes each of the original's tensors once for all graphs, and holds it only until the step ends."""
 
-    def __init__(self, original: Program, case: Case, device: torch.device) -> None:
-        self.original, self.case, self.device = original, case, device
+    def __init__(
+        self, original: Program, case: Case, device: torch.device, arithmetic: Arithmetic | None = None
+    ) -> None:
+        self.original, self.case, self.device, self.arithmetic = original, case, device, arithmetic or Arithmetic()
         self.settings = settings_of(original.typed) if device != HOST else set()
         self.made: dict[str, torch.Tensor] = {}
 
@@ -41,7 +45,8 @@ class Arguments:
             tensor = edit(name, self.tensor(program, name))
             return tensor.to(program.dtype_of(name), copy=program.typed.is_written_after(node))
 
-        return Interpreter(program.typed, fetch, self.device, self.case.seed, program is self.original, constants)
+        is_reference = program is self.original
+        return Interpreter(program.typed, fetch, self.device, self.case.seed, is_reference, constants, self.arithmetic)
 
     def tensor(self, program: Program, name: str) -> torch.Tensor:
         """Not yet in the program's dtype, and not to be written to."""
@@ -64,4 +69,6 @@ class Arguments:
         interpreter = self.interpreter(program, *changes)
         for call in self.steps(program):
             interpreter.run_to(call.node)
+        if crash := interpreter.stray_index(Readings(self.device))():
+            raise crash
         return interpreter.finish()

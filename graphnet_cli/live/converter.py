@@ -24,6 +24,7 @@ from graphnet_cli.precision.pins import PlanConstraints
 from graphnet_cli.repair.candidate import Candidate
 from graphnet_cli.repair.trials import Trial
 from graphnet_cli.results import Result, Verdict
+from graphnet_cli.run.tf32 import has_tf32_calls, without_tf32
 from graphnet_cli.sample.sample import arguments_of
 from graphnet_cli.verify.metric import Metric
 from graphnet_cli.verify.rerun.runner import Runner
@@ -104,7 +105,8 @@ class GraphConverter:
             if widened := frozenset(node for node in graph.nodes if name_of(node) in cured):
                 plain = build(original, replace(constraints, widened=widened))
             metric = Metric(target, settings.tolerance, may_stay_wide=True)
-            return search(original, plain, [case] * (settings.check != "static"), metric, Runner(device))
+            cases = [case] * (settings.check != "static")
+            return search(original, plain, cases, metric, Runner(device, uses_tf32=False))
 
     def _is_usable(self, row: Result) -> bool:
         """Zeros in both graphs, as from a warm-up on zeros, will do for as long as the results stay zero."""
@@ -119,12 +121,19 @@ class GraphConverter:
         self, candidate: Candidate | None, values: Sequence[Any], examples: Sequence[Any] | None
     ) -> Callable[..., Any]:
         module = _in_place_of(self.traced, candidate) if candidate else self.traced
+        around = _as_checked(candidate)
         if (code := module.code) not in self.compiled:
             if examples is None:
-                self.compiled[code] = self.settings.compile_later(module, any(type(x) is int for x in values))
+                compiled = self.settings.compile_later(module, any(type(x) is int for x in values))
             else:
-                self.compiled[code] = self.settings.compile(module, examples)
+                compiled = around(self.settings.compile)(module, examples)
+            self.compiled[code] = around(compiled)
         return self.compiled[code]
+
+
+def _as_checked(candidate: Candidate | None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """The check has run float32 convolutions with all their digits, so that is how they are compiled and run."""
+    return without_tf32 if candidate and has_tf32_calls(candidate.typed) else lambda function: function
 
 
 def _in_place_of(traced: GraphModule, candidate: Candidate) -> GraphModule:

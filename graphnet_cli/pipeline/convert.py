@@ -17,7 +17,7 @@ from graphnet_cli.pipeline.rows import row_of
 from graphnet_cli.precision.pins import PlanConstraints
 from graphnet_cli.precision.plan import unknown_functions
 from graphnet_cli.repair.candidate import Candidate, build_candidate
-from graphnet_cli.repair.search import repair
+from graphnet_cli.repair.tf32 import repair_for_tf32
 from graphnet_cli.repair.trials import Trial
 from graphnet_cli.results import Repair, Result
 from graphnet_cli.rules.resolved import ResolvedRules, check_rules
@@ -69,15 +69,16 @@ def convert_sample(
     if cases and len(dtypes) > 1:
         _rerun_together(recorded, plains, cases, runner)
 
-    def judge(metric: Metric, candidate: Candidate, cases: Sequence[Case], explains: bool) -> Check:
+    def judge(metric: Metric, runner: Runner, candidate: Candidate, cases: Sequence[Case], explains: bool) -> Check:
         return check(recorded.program, candidate.program, cases, metric, runner, explains)
 
     conversions = []
     for dtype, (metric, plain) in zip(dtypes, plains.items(), strict=True):
         own_cases, benchmark_notes = with_the_benchmark(cases, sample, dtype, options)
-        best = first = Trial(plain, judge(metric, plain, own_cases, explains=not options.repair))
+        best = first = Trial(plain, judge(metric, runner, plain, own_cases, explains=not options.repair))
         if options.repair and first.check.reruns:
-            best = repair(partial(build, plain.constraints), partial(judge, metric), own_cases, first)
+            as_run, exactly = partial(judge, metric, runner), partial(judge, metric, runner.in_full_float32())
+            best = repair_for_tf32(partial(build, plain.constraints), as_run, exactly, own_cases, plain)
         found = best.check.doubted(size_finding).doubted(not_compared(sample, options))
         row = row_of(name, dtype, found, device, (*notes, *benchmark_notes, *_notes(best.candidate, found)))
         row = replace(with_fitting_help(row, options.repair), casts=best.candidate.casts, repairs=_repairs(best))

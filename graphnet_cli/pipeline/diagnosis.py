@@ -12,6 +12,7 @@ from graphnet_cli.inputs.benchmark import Benchmark
 from graphnet_cli.inputs.typed_sample import spell_dims
 from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.options import dtype_name
+from graphnet_cli.run.tf32 import runs_in_tf32
 from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.verify.check import Check
 from graphnet_cli.verify.metric import Deviation, Metric
@@ -44,6 +45,8 @@ def diagnose(found: Check) -> Finding | None:
             finding = replace(
                 finding, code=code, notes=(*finding.notes, "it holds with the weights drawn at another scale")
             )
+        case Code.NEEDS_FULL_FLOAT32:
+            finding = _in_tf32(rerun, found.without_tf32 or 0.0)
         case _:
             finding = _of_an_output(rerun, code)
     return replace(finding, notes=(*finding.notes, f"at {spell_dims(rerun.case.dims)}")) if rerun.case.dims else finding
@@ -79,6 +82,15 @@ def _changed_constant(rerun: Rerun) -> Finding:
     notes = [f"constants have changed in {len(others)} more line(s)"] if others else []
     notes.append("given the same change, the original computes other outputs")
     return finding_at(rerun.pair.twin(node), Code.GRAPH_CHANGED, f"the constant {old:g} has become {new:g}", *notes)
+
+
+def _in_tf32(rerun: Rerun, error_without: float) -> Finding:
+    pair = rerun.pair
+    wide = (node for node in pair.partners if runs_in_tf32(pair.twin(node)))
+    call = pair.twin(max(wide, key=lambda node: rerun.shares.get(node, 0.0)))
+    message = f"{call.name} is kept in float32, but a GPU runs it in TF32, with 10 bits of mantissa"
+    note = f"the error is {rerun.error:.2g} with TF32, and {error_without:.2g} without"
+    return finding_at(call, Code.NEEDS_FULL_FLOAT32, message, note)
 
 
 def _underflow(rerun: Rerun) -> Finding:

@@ -54,6 +54,9 @@ def named_cures(found: Check) -> Iterator[Cure]:
         if rerun.code is Code.CRASH and rerun.crash:
             raised = frozenset(node for node, twin in pair.partners.items() if twin is rerun.crash.call.node)
             yield Cure(f"{rerun.crash.call.name} raises: {rerun.crash}", raised)
+        masked = [node for node in rerun.reference.masked_rows if rerun.errors.get(node, 0) > found.metric.tolerance]
+        if masked and is_near_miss(rerun):
+            yield Cure("a row is masked throughout, so the size of the mask decides its result", frozenset(masked))
         if rerun.long_sums:
             yield Cure("CUDA would round this sum at every step, too often", frozenset(rerun.long_sums))
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._ops import HigherOrderOperator, OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from graphnet_cli.ops.calls import HALF_DTYPES, map_leaves
@@ -22,6 +24,14 @@ _HALF_ACCUMULATION_SWITCHES = (
     "allow_bf16_reduced_precision_reduction",
     "allow_fp16_accumulation",
 )
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """The two ways in which CUDA's float32 kernels differ from a CPU's. A CPU emulates those that are set."""
+
+    uses_tf32: bool = False  # in a conversion; the reference never does
+    empties_masked_rows: bool = False
 
 
 @contextmanager
@@ -44,23 +54,36 @@ def exact_cuda_kernels() -> Iterator[None]:
         yield
 
 
-class WideAccumulation(TorchDispatchMode):
+class KernelMode(TorchDispatchMode):
+    """Sees each ATen kernel that a call runs."""
+
+    supports_higher_order_operators = True  # a user's model may call `torch.cond` and its kin
+
+    def __torch_dispatch__(self, kernel: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if isinstance(kernel, HigherOrderOperator):
+            return kernel(*args, **kwargs or {})
+        return self.run(kernel, args, kwargs or {})
+
+    def run(self, kernel: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+class WideAccumulation(KernelMode):
     """Run half matmuls and convolutions on a CPU as a GPU does: accumulate in float32, round once.
 
     A CPU's own half kernels can be a hundred times slower, and differ from one processor to the next.
     """
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+    def run(self, kernel: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         dtypes = {value.dtype for value in (*args, *kwargs.values()) if _is_float(value)}
-        if func.overloadpacket not in _ACCUMULATING or len(dtypes) != 1 or "out" in kwargs:
-            return func(*args, **kwargs)  # a mix is the kernel's to refuse
+        if kernel.overloadpacket not in _ACCUMULATING or len(dtypes) != 1 or "out" in kwargs:
+            return kernel(*args, **kwargs)  # a mix is the kernel's to refuse
         (dtype,) = dtypes
         if dtype not in HALF_DTYPES:
-            return func(*args, **kwargs)
+            return kernel(*args, **kwargs)
         wide = {name: _converted(value, torch.float32) for name, value in kwargs.items()}
-        result = func(*(_converted(value, torch.float32) for value in args), **wide)
-        if func.overloadpacket is _aten._scaled_dot_product_flash_attention_for_cpu:
+        result = kernel(*(_converted(value, torch.float32) for value in args), **wide)
+        if kernel.overloadpacket is _aten._scaled_dot_product_flash_attention_for_cpu:
             return result[0].to(dtype), result[1]  # its logsumexp is float32 in any case
         return map_leaves(result, lambda value: _converted(value, dtype))
 

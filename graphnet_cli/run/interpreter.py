@@ -5,9 +5,10 @@ Arguments are fetched at their first use and every value is freed after its last
 """
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import torch
@@ -21,9 +22,13 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, leaves
 from graphnet_cli.ops.invoke import invoke
-from graphnet_cli.run.arithmetic import WideAccumulation, exact_cuda_kernels
+from graphnet_cli.run import indices
+from graphnet_cli.run.arithmetic import Arithmetic, WideAccumulation, exact_cuda_kernels
 from graphnet_cli.run.faults import BLOCKING_SWITCH, fault_of, waits_at_each_node
+from graphnet_cli.run.masked_rows import as_cuda_reads_masks
 from graphnet_cli.run.placement import invoke_on_gpu
+from graphnet_cli.run.readings import Later, Readings
+from graphnet_cli.run.tf32 import emulated_tf32, runs_in_tf32, without_tf32
 from graphnet_cli.sample.model_printer import last_uses
 
 
@@ -48,9 +53,10 @@ class Interpreter:
         seed: int,
         is_reference: bool = False,
         constants: Mapping[Node, Mapping[float, float]] | None = None,
+        arithmetic: Arithmetic | None = None,
     ) -> None:
         self.typed, self.fetch, self.device, self.seed, self.is_reference = typed, fetch, device, seed, is_reference
-        self.constants = constants or {}
+        self.constants, self.arithmetic = constants or {}, arithmetic or Arithmetic()
         self.on_cuda = device.type == "cuda"
         self.is_blocking = self.on_cuda and waits_at_each_node()
         self.values: dict[Node, Any] = {}
@@ -59,6 +65,7 @@ class Interpreter:
         self.dead_after = last_uses(typed.graph)
         self.latest: Node | None = None
         self.draws = 0
+        self.index_flags: list[tuple[Call, torch.Tensor]] = []
         self.vmaps: list[tuple[Any, ...]] = []
         self.autocasts: list[tuple[Any, ...]] = []
 
@@ -78,6 +85,15 @@ class Interpreter:
         """All that the caller of the graph gets: the outputs, flattened, then the written arguments by name."""
         outputs = leaves(self.run_to(self.typed.graph.output_node()))
         return [*outputs, *(self.written[name] for name in sorted(self.written))]
+
+    def stray_index(self, readings: Readings) -> Later[Crash | None]:
+        """What a CPU would have raised, where a GPU has gone on with an index that was clamped."""
+        calls = [call for call, _ in self.index_flags]
+
+        def first(*flags: float) -> Crash | None:
+            return next((Crash(call, indices.STRAY_INDEX) for call in compress(calls, flags)), None)
+
+        return readings.later(first, *(flag for _, flag in self.index_flags))
 
     def _step(self) -> None:
         self.release()
@@ -100,6 +116,8 @@ class Interpreter:
     def apply(self, call: Call, value_of: Callable[[Node], Any]) -> Any:
         """One call, of this graph or its partner, in this graph's present scopes."""
         args, kwargs = call.node.args, call.node.kwargs
+        if self.arithmetic.empties_masked_rows:
+            value_of = as_cuda_reads_masks(call, value_of)
         if other := self.constants.get(call.node):
             args, kwargs = map_aggregate((args, kwargs), partial(_replaced, other))
         args, kwargs = map_arg(args, value_of), dict(map_arg(kwargs, value_of))
@@ -161,11 +179,22 @@ class Interpreter:
             scopes.enter_context(torch.random.fork_rng([self.device] if self.on_cuda else []))
             generator = torch.cuda.default_generators[self.device.index] if self.on_cuda else torch.default_generator
             generator.manual_seed(self.seed + self.draws)
-        if self.on_cuda and self.is_reference and (call.flops or call.name in families.HEAVY):
-            scopes.enter_context(exact_cuda_kernels())
-        is_emulated = not self.on_cuda and not self.is_native
-        if is_emulated and call.name in families.HEAVY and (call.dtype in HALF_DTYPES or self.autocasts):
-            scopes.enter_context(WideAccumulation())  # type: ignore[no-untyped-call, unused-ignore]
+        if call.flops or call.name in families.HEAVY:
+            scopes.enter_context(self._cuda_arithmetic(call) if self.on_cuda else self._emulation(call))
+        if self.device.type in indices.GUARDED_DEVICES and indices.may_index(call):
+            guard = scopes.enter_context(indices.IndexGuard())
+            scopes.callback(lambda: self.index_flags.extend((call, flag) for flag in guard.flags))
+
+    def _cuda_arithmetic(self, call: Call) -> AbstractContextManager[Any]:
+        if self.is_reference:
+            return exact_cuda_kernels()
+        return without_tf32 if runs_in_tf32(call) and not self.arithmetic.uses_tf32 else nullcontext()
+
+    def _emulation(self, call: Call) -> AbstractContextManager[Any]:
+        if not self.is_native and (call.dtype in HALF_DTYPES or self.autocasts):
+            return WideAccumulation()  # type: ignore[no-untyped-call, unused-ignore]
+        is_rounded = self.arithmetic.uses_tf32 and not self.is_reference and runs_in_tf32(call)
+        return emulated_tf32(call) if is_rounded else nullcontext()
 
 
 def _replaced(constants: Mapping[float, float], literal: Any) -> Any:

@@ -21,6 +21,7 @@ from graphnet_cli.verify.static.pairing import PairedGraph, pair_up
 from graphnet_cli.verify.verdict import GRAVEST_FIRST
 
 _SAYS_NOTHING = (Code.ORIGINAL_NON_FINITE, Code.NO_SIGNAL)  # such a draw counts only if all are like it
+_OFF = (Code.INACCURATE, Code.CHAOTIC, Code.NEAR_TIES)
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Check:
     instead: Code | None = None  # the verdict's code, where that is not the deciding rerun's own
     at_full_scale: Code | None = None  # why the weights were scaled down
     fitness: Fitness | None = None  # on the benchmark's values
+    without_tf32: float | None = None  # the error, where it holds only so
 
     @cached_property
     def deciding(self) -> Rerun | None:
@@ -52,7 +54,7 @@ class Check:
     def error(self) -> float | None:
         """The worst relative L2 error of a result, on any case."""
         worst = max((rerun.error for rerun in self.reruns), default=math.inf)
-        was_compared = self.pair.has_original and self.code in (None, Code.INACCURATE, Code.CHAOTIC, Code.NEAR_TIES)
+        was_compared = self.pair.has_original and self.code in (None, *_OFF, Code.NEEDS_FULL_FLOAT32)
         return worst if was_compared and math.isfinite(worst) else None
 
     def doubted(self, finding: Finding | None) -> "Check":
@@ -77,6 +79,10 @@ def check(
     if finding or not cases:
         return found
     found = _rerun(found, [case for case in cases if not isinstance(case, Benchmark)], runner, explains)
+    if explains and found.code in _OFF and runner.rounds_to_tf32(pair):
+        exact = check(original, converted, cases, metric, runner.in_full_float32(), explains=False)
+        if not exact.code:
+            return replace(found, instead=Code.NEEDS_FULL_FLOAT32, fitness=exact.fitness, without_tf32=exact.error)
     if found.code in (Code.ORIGINAL_NON_FINITE, Code.CHAOTIC):
         found = _at_a_calmer_scale(found, runner, explains)
     elif explains and _holds_when_in_range(found, runner):

@@ -5,6 +5,8 @@ A matmul rounds its operands, and widens its result again. So every other value 
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,7 +21,9 @@ from graphnet_cli.live.half.scopes import (
 )
 from graphnet_cli.ops import families
 from graphnet_cli.ops.contracts import MASKS
+from graphnet_cli.run.tf32 import ON_CUDNN, without_tf32
 
+_WITH_TF32 = ("cuda",)
 # These run on the weight as it is stored: to widen a vocabulary or all experts first would copy them for a few rows.
 _PICKING = families.names(
     "embedding __getitem__ index_select select narrow chunk split unbind t T mT transpose permute view reshape "
@@ -51,6 +55,8 @@ class Emitter(ScopedMode):
         rules = scope.is_wide  # most modules have none, and need not count
         is_wide = rules and rules.get(f"{name}/{self.count(name)}", rules.get(name, False))
         dtype, floats = scope.dtype, _floats_in((*args, *kwargs.values()) if kwargs else args)
+        if is_wide and name in ON_CUDNN and floats and floats[0].device.type in _WITH_TF32:
+            func = partial(_in_full_float32, func)
         dtypes = [x.dtype for x in floats]
         if not floats or torch.float64 in dtypes or kwargs.get("out") is not None:
             args, kwargs = _widened((args, kwargs), dtype)
@@ -63,6 +69,20 @@ class Emitter(ScopedMode):
             return func(*args, **kwargs)
         is_wide = is_wide or _adds_a_float_mask(name, args, kwargs)
         return _run_in(torch.float32 if is_wide else dtype, torch.float32, func, args, kwargs)
+
+
+def _in_full_float32(func: Any, *args: Any, **kwargs: Any) -> Any:
+    """No graph can hold cuDNN's switch, so `torch.compile` leaves this call out of its graphs."""
+    if torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting():
+        return _outside_the_graph(func, *args, **kwargs)
+    with nullcontext() if torch.compiler.is_compiling() else without_tf32:
+        return func(*args, **kwargs)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator, unused-ignore]
+def _outside_the_graph(func: Any, *args: Any, **kwargs: Any) -> Any:
+    with without_tf32:
+        return func(*args, **kwargs)
 
 
 def _run_in(dtype: torch.dtype, result: torch.dtype, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property, partial
 from typing import Any
 
 import torch
-from torch._ops import HigherOrderOperator
 
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.graph.program import Program
@@ -19,6 +18,7 @@ from graphnet_cli.live.half.recorder import Recorder
 from graphnet_cli.live.half.scopes import Scope, ScopedMode, add_scopes
 from graphnet_cli.live.traced import device_of
 from graphnet_cli.live.user_code import users_code
+from graphnet_cli.run import indices
 from graphnet_cli.run.arithmetic import WideAccumulation, exact_cuda_kernels
 from graphnet_cli.run.readings import Readings
 from graphnet_cli.verify.metric import Deviation
@@ -55,11 +55,16 @@ class Reference:
         self, module: torch.nn.Module, around: Around = nullcontext, edit: Callable[[Any], Any] = lambda x: x
     ) -> list[Observation]:
         """All examples in order, so that state carries over. On a CPU, half matmuls add up as a GPU's do."""
-        found = []
-        emulation = _LikeAGpu()  # type: ignore[no-untyped-call, unused-ignore]
-        with self._same_draws(), emulation if self.device.type == "cpu" else nullcontext():
+        found, guard = [], indices.IndexGuard()
+        with self._same_draws(), ExitStack() as modes:
+            if self.device.type == "cpu":
+                modes.enter_context(WideAccumulation())  # type: ignore[no-untyped-call, unused-ignore]
+            if self.device.type in indices.GUARDED_DEVICES:
+                modes.enter_context(guard)
             for example in edit(copy_of(self.examples)):
                 found.append(observe(module, example, partial(_call, module, example, around)))
+        if Readings(self.device).later(lambda *flags: any(flags), *guard.flags)():
+            raise IndexError(indices.STRAY_INDEX)
         return found
 
     def compare(self, actual: list[Observation]) -> list[Comparison]:
@@ -113,17 +118,6 @@ class Reference:
     def _same_draws(self) -> Iterator[None]:
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
             yield
-
-
-class _LikeAGpu(WideAccumulation):
-    """A model, unlike a sample, may call `torch.cond` and its kin."""
-
-    supports_higher_order_operators = True
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if isinstance(func, HigherOrderOperator):
-            return func(*args, **kwargs or {})
-        return super().__torch_dispatch__(func, types, args, kwargs)
 
 
 def _call(module: torch.nn.Module, example: Example, around: Around) -> Any:

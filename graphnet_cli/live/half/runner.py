@@ -30,7 +30,7 @@ class ModuleRunner(Runner):
     def __init__(
         self, reference: Reference, layout_of: Callable[[Program], Layout], on_trial: Callable[[float], None]
     ) -> None:
-        super().__init__(reference.device)
+        super().__init__(reference.device, uses_tf32=False)
         self.reference, self.layout_of, self.on_trial = reference, layout_of, on_trial
         self.comparisons: dict[Program, list[Comparison]] = {}
         self.judged: dict[Program, Rerun] = {}

@@ -41,13 +41,12 @@ def is_choice(call: Call) -> bool:
     return bool(call.floats) and not call.is_view and (is_discrete or jumps)
 
 
-def share_choices(rerun: Rerun, device: torch.device) -> tuple[list[Deviation | None] | None, dict[Node, float]]:
+def share_choices(rerun: Rerun, arguments: Arguments) -> tuple[list[Deviation | None] | None, dict[Node, float]]:
     """The results given the original's choices, if those differ only among near ties; and the share of each that does.
 
     Raises `Crash` if the conversion does.
     """
-    pair, readings, choices = rerun.pair, Readings(device), list[_Choice]()
-    arguments = Arguments(pair.original, rerun.case, device)
+    pair, readings, choices = rerun.pair, Readings(arguments.device), list[_Choice]()
     leader, follower = arguments.interpreter(pair.original), arguments.interpreter(pair.converted)
     for call in arguments.steps():
         twin = pair.partners.get(call.node)

@@ -16,6 +16,7 @@ from graphnet_cli.graph.tail import tail_of
 from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.ops.calls import Call, TensorType
 from graphnet_cli.run.interpreter import Crash, Interpreter
+from graphnet_cli.run.masked_rows import masks_of, may_mask_a_row
 from graphnet_cli.run.readings import Later, Readings
 from graphnet_cli.sample.sample import arguments_of
 from graphnet_cli.verify.metric import Metric
@@ -31,16 +32,19 @@ from graphnet_cli.verify.verdict import Evidence, OutputEvidence, Part
 
 
 def measure(arguments: Arguments, pairs: Mapping[PairedGraph, Metric], readings: Readings) -> Later[list[Rerun]]:
-    typed, reference = arguments.original.typed, Reference(arguments.case)
+    typed, reference = arguments.original.typed, Reference(arguments.case, arguments.arithmetic.empties_masked_rows)
     leader = arguments.interpreter(arguments.original)
     choices = [call.node for call in typed.float_operations if is_choice(call)]
     tail = tail_of(typed) | tail_of(typed, choices) if typed.flops else None
     followers = [_Follower(pair, metric, arguments, tail, readings) for pair, metric in pairs.items()]
     extents: dict[Node, Later[Extent]] = {}
+    masks_a_row: dict[Node, Later[bool]] = {}
     try:
         for call in arguments.steps():
             for follower in followers if not leader.vmaps else ():
                 follower.compare_operands(call, leader.value_of)
+            if not leader.vmaps and (masks := masks_of(call)):
+                masks_a_row[call.node] = readings.later(bool, may_mask_a_row(list(map(leader.value_of, masks))))
             value, expected = leader.run_to(call.node), None
             if is_continuous(value) and not leader.vmaps and not _is_a_view(call, leader):  # in vmap, none can be read
                 expected = Expected.of(value, readings)
@@ -53,8 +57,11 @@ def measure(arguments: Arguments, pairs: Mapping[PairedGraph, Metric], readings:
             follower.compare_results(reference.results)
     except Crash as crash:
         reference.crash = crash
+    stray_index = leader.stray_index(readings)
 
     def read() -> list[Rerun]:
+        reference.crash = stray_index() or reference.crash
+        reference.masked_rows = [node for node, is_masked in masks_a_row.items() if is_masked()]
         for node in arguments_of(typed.graph):
             if typed.calls[node].dtype:
                 reference.peaks[node], reference.rms[node] = reference.case.extent(str(node.target))
@@ -84,6 +91,7 @@ class _Follower:
         self.choices: dict[Node, list[Later[Part]]] = {}
         self.outputs: list[Later[OutputEvidence]] = []
         self.crash: Crash | None = None
+        self.stray_index: Later[Crash | None] = lambda: None
 
     def compare_operands(self, call: Call, value_of: Callable[[Node], Any]) -> None:
         """Before the call runs: how many terms a sum's index gives it, and the values that a choice is made from."""
@@ -123,10 +131,14 @@ class _Follower:
             self.outputs = measure_outputs(
                 self.pair, self.metric, self.arguments, expected, actual, floor, self.readings
             )
+        if self.interpreter:
+            self.stray_index = self.interpreter.stray_index(self.readings)
         self.interpreter = self.floor = None  # with their results, which may be large
 
     def rerun(self, reference: Reference) -> Rerun:
-        errors, outputs = {node: error() for node, error in self.errors.items()}, tuple(item() for item in self.outputs)
+        self.crash = (None if reference.crash else self.stray_index()) or self.crash
+        errors = {node: error() for node, error in self.errors.items()}
+        outputs = () if self.crash or reference.crash else tuple(item() for item in self.outputs)
         overflowed = math.inf in (*errors.values(), *(item.deviation.error for item in outputs if item.deviation))
         evidence = Evidence(
             outputs,

@@ -11,7 +11,6 @@ import torch
 from torch.fx import Node
 
 from graphnet_cli.inputs.arguments import Arguments
-from graphnet_cli.inputs.case import Case
 from graphnet_cli.ops.calls import Call, leaves, map_leaves
 from graphnet_cli.run.interpreter import Interpreter
 from graphnet_cli.run.readings import Later, Readings
@@ -20,12 +19,10 @@ from graphnet_cli.verify.rerun.expected import Expected, is_continuous
 from graphnet_cli.verify.static.pairing import PairedGraph, cast_chain
 
 
-def first_inaccurate(
-    pair: PairedGraph, case: Case, device: torch.device, tolerance: float
-) -> tuple[Node, float] | None:
+def first_inaccurate(pair: PairedGraph, arguments: Arguments, tolerance: float) -> tuple[Node, float] | None:
     """The first node that errs beyond the tolerance, with its error. Raises `Crash` if a converted call does."""
-    readings = Readings(device)
-    errors = _own_errors(pair, Arguments(pair.original, case, device), tolerance, readings)
+    readings = Readings(arguments.device)
+    errors = _own_errors(pair, arguments, tolerance, readings)
     in_order = errors if readings.are_free else list(errors)  # to stop early, each would have to be waited for
     return next(((node, error()) for node, error in in_order if error() > tolerance), None)
 

@@ -1,6 +1,7 @@
 """Questions to the original alone. Each reruns it with one thing changed, and tells how far its results move."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -13,11 +14,12 @@ from graphnet_cli.graph.program import Program
 from graphnet_cli.inputs.arguments import Arguments, Edit
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import Call, leaves
+from graphnet_cli.run.arithmetic import Arithmetic
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.run.readings import Figure, Readings
 from graphnet_cli.sample.sample import arguments_of, is_weight
 from graphnet_cli.verify.metric import Deviation
-from graphnet_cli.verify.rerun.expected import UNRELATED, Expected, deviations, real_values
+from graphnet_cli.verify.rerun.expected import UNRELATED, Expected, deviation, deviations, real_values
 from graphnet_cli.verify.rerun.record import Reference
 from graphnet_cli.verify.static.constants import Changes
 
@@ -26,6 +28,8 @@ Deviations = list[Deviation | None]  # for each result
 # Where one sharp softmax or one cancelling sum decides an output, a single rounding can leave it alone by luck.
 # Rounding the weights at these multiples of themselves gives other errors of the same size.
 _ROUNDED_AT = (1.0, 0.6, 0.7, 0.8, 0.9)
+_REPEATS = 3
+_NOISE_MARGIN = 4  # times the most that a result moves by itself
 
 
 class Probes:
@@ -53,7 +57,7 @@ class Probes:
         return self._moved(lambda name, x: x if name in kept or not x.dim() else torch.zeros_like(x), UNRELATED)
 
     def notices(self, changes: Changes) -> bool:
-        """True if these constants change any bit of any result."""
+        """True if these constants change any result: by a single bit, where the kernels are repeatable."""
         data = {str(node.target): pairs for node, pairs in changes.items() if node.op == "placeholder"}
 
         def edit(name: str, tensor: torch.Tensor) -> torch.Tensor:
@@ -62,21 +66,34 @@ class Probes:
             return tensor
 
         if (key := repr(changes)) not in self.noticed:
-            actual, readings = self._results(edit, changes), Readings(self.device)
-            same = [
-                readings.later(bool, _is_same(*pair))
-                for pair in zip(self.reference.results, actual or (), strict=False)
-            ]
-            self.noticed[key] = actual is None or not all(is_same() for is_same in same)
+            self.noticed[key] = self._moves_beyond_noise(partial(self._distance, edit, changes))
         return self.noticed[key]
+
+    def _moves_beyond_noise(self, distance: Callable[[], float]) -> bool:
+        """Kernels that add in no fixed order, as CUDA's `index_add`, move the last bits even if nothing is changed."""
+        if not (least := distance()):
+            return False
+        noise = max(self._distance(lambda _, tensor: tensor) for _ in range(_REPEATS))
+        return min(least, *(distance() for _ in range(_REPEATS - 1))) > _NOISE_MARGIN * noise
+
+    def _distance(self, edit: Edit, constants: Changes | None = None) -> float:
+        """The largest difference in any element of any result, relative to its size. Zero only for the same bits."""
+        actual, readings = self._results(edit, constants), Readings(self.device)
+        if actual is None:
+            return math.inf
+        pairs = zip(self.reference.results, actual, strict=True)
+        found = [(readings.later(bool, _is_same(*pair)), deviation(*pair, readings)) for pair in pairs]
+        return max((off().worst_element or math.inf for is_same, off in found if not is_same()), default=0.0)
 
     def _moved(self, edit: Edit, if_it_raises: Deviation | None) -> Deviations:
         expected, actual = self.reference.results, self._results(edit)
         return [if_it_raises] * len(expected) if actual is None else deviations(expected, actual, Readings(self.device))
 
     def _results(self, edit: Edit, constants: Changes | None = None) -> list[Any] | None:
+        arithmetic = Arithmetic(empties_masked_rows=self.reference.empties_masked_rows)
+        arguments = Arguments(self.original, self.reference.case, self.device, arithmetic)
         try:
-            return Arguments(self.original, self.reference.case, self.device).run_alone(self.original, edit, constants)
+            return arguments.run_alone(self.original, edit, constants)
         except Crash:
             return None
 

@@ -22,10 +22,12 @@ class Reference:
     """What the original did on one case."""
 
     case: Case
+    empties_masked_rows: bool = False  # it was run as CUDA runs such attention
     results: list[Any] = field(default_factory=list)  # from `expected_of`
     peaks: dict[Node, float] = field(default_factory=dict)
     rms: dict[Node, float] = field(default_factory=dict)
     first_non_finite: Node | None = None
+    masked_rows: list[Node] = field(default_factory=list)  # attention in which a row is masked throughout
     crash: Crash | None = None
 
 

@@ -1,6 +1,7 @@
 """Runs the conversions of one original in our interpreter, and remembers what it has measured."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 
 import torch
@@ -9,9 +10,11 @@ from graphnet_cli.diagnostics import Code
 from graphnet_cli.graph.program import Program
 from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.inputs.case import Case
+from graphnet_cli.run.arithmetic import Arithmetic
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.run.memory import check_fits
 from graphnet_cli.run.readings import Readings
+from graphnet_cli.run.tf32 import has_tf32_calls
 from graphnet_cli.verify.metric import Deviation, Metric
 from graphnet_cli.verify.rerun.choices import is_choice, share_choices
 from graphnet_cli.verify.rerun.fitness import Replays
@@ -23,34 +26,37 @@ from graphnet_cli.verify.static.constants import doubtful
 from graphnet_cli.verify.static.pairing import PairedGraph
 from graphnet_cli.verify.verdict import Evidence
 
+_Key = tuple[Program, Case, bool]  # a conversion, its values, and whether it has run in TF32
+
 
 class Runner:
-    def __init__(self, device: torch.device) -> None:
-        self.device, self.replays = device, Replays(device)
-        self.reruns: dict[tuple[Program, Case], Rerun] = {}
-        self.with_causes: dict[tuple[Program, Case], Rerun] = {}
-        self.probes: dict[Case, Probes] = {}
+    """`uses_tf32` is false where TF32 will be switched off around the conversion's float32 convolutions."""
+
+    def __init__(self, device: torch.device, uses_tf32: bool = True) -> None:
+        self.device, self.uses_tf32, self.replays = device, uses_tf32, Replays(device)
+        self.reruns: dict[_Key, Rerun] = {}
+        self.with_causes: dict[_Key, Rerun] = {}
+        self.probes: dict[tuple[Case, bool], Probes] = {}
+
+    def in_full_float32(self) -> "Runner":
+        """It shares what this one has measured, so only a graph with float32 convolutions is run again."""
+        other = copy(self)
+        other.uses_tf32 = False
+        return other
+
+    def rounds_to_tf32(self, pair: PairedGraph) -> bool:
+        return self.uses_tf32 and pair.has_original and has_tf32_calls(pair.converted.typed)
 
     def rerun(self, pairs: Mapping[PairedGraph, Metric], cases: Sequence[Case]) -> list[Rerun]:
         """Of each pair on each case. Several pairs share one run of the original."""
-        original, readings = next(iter(pairs)).original, Readings(self.device)
-        new = [case for case in cases if any((pair.converted, case) not in self.reruns for pair in pairs)]
-        if new:
-            check_fits([original.typed, *(pair.converted.typed for pair in pairs if pair.has_original)], self.device)
-        for read in [measure(Arguments(original, case, self.device), pairs, readings) for case in new]:
-            for rerun in read():
-                probes = self.probes.setdefault(rerun.case, Probes(original, rerun.reference, self.device))
-                changes = doubtful(rerun.pair.changed) if rerun.evidence.outputs else {}
-                evidence = replace(rerun.evidence, constants_matter=bool(changes) and probes.notices(changes))
-                # The reference is the same each time, and holds the outputs.
-                self.reruns[rerun.pair.converted, rerun.case] = replace(
-                    rerun, reference=probes.reference, evidence=evidence
-                )
-        return [self.reruns[pair.converted, case] for pair in pairs for case in cases]
+        new = [case for case in cases if any(self._key(pair, case) not in self.reruns for pair in pairs)]
+        for rerun in self._measured(pairs, new, Arithmetic(self.uses_tf32)):
+            self.reruns[self._key(rerun.pair, rerun.case)] = self._or_with_empty_rows(rerun)
+        return [self.reruns[self._key(pair, case)] for pair in pairs for case in cases]
 
     def explained(self, rerun: Rerun) -> Rerun:
         """With the evidence that tells near ties and chaos from a bad conversion. It takes several more runs."""
-        key = rerun.pair.converted, rerun.case
+        key = self._key(rerun.pair, rerun.case)
         if key not in self.with_causes:
             try:
                 for gather in (self._with_choices, self._with_chaos):
@@ -63,18 +69,49 @@ class Runner:
 
     def signal_lives(self, rerun: Rerun, outputs: Collection[int]) -> bool:
         """True if these outputs still depend on the input."""
-        moved = None if rerun.reference.crash else self.probes[rerun.case].with_blank_inputs()
+        moved = None if rerun.reference.crash else self._probes_of(rerun).with_blank_inputs()
         return moved is not None and all((moved[at] or Deviation()).error > rerun.metric.tolerance for at in outputs)
+
+    def _key(self, pair: PairedGraph, case: Case) -> _Key:
+        return pair.converted, case, self.rounds_to_tf32(pair)
+
+    def _measured(
+        self, pairs: Mapping[PairedGraph, Metric], cases: Sequence[Case], arithmetic: Arithmetic
+    ) -> Iterator[Rerun]:
+        original, readings = next(iter(pairs)).original, Readings(self.device)
+        if cases:
+            check_fits([original.typed, *(pair.converted.typed for pair in pairs if pair.has_original)], self.device)
+        for read in [measure(Arguments(original, case, self.device, arithmetic), pairs, readings) for case in cases]:
+            for rerun in read():
+                probes, changes = self._probes_of(rerun), doubtful(rerun.pair.changed) if rerun.evidence.outputs else {}
+                evidence = replace(rerun.evidence, constants_matter=bool(changes) and probes.notices(changes))
+                # The reference is the same each time, and holds the outputs, so one copy of it is kept.
+                yield replace(rerun, reference=probes.reference, evidence=evidence)
+
+    def _or_with_empty_rows(self, rerun: Rerun) -> Rerun:
+        """A pass on a CPU must also hold where attention gives zeros for a row that is masked throughout."""
+        if rerun.code or not (rerun.reference.masked_rows and rerun.pair.has_original and self.device.type == "cpu"):
+            return rerun
+        (other,) = self._measured({rerun.pair: rerun.metric}, [rerun.case], Arithmetic(self.uses_tf32, True))
+        return other if other.share > rerun.share or other.code in (Code.NON_FINITE, Code.INACCURATE) else rerun
+
+    def _probes_of(self, rerun: Rerun) -> Probes:
+        probes = Probes(rerun.pair.original, rerun.reference, self.device)
+        return self.probes.setdefault((rerun.case, rerun.reference.empties_masked_rows), probes)
+
+    def _arguments_of(self, rerun: Rerun) -> Arguments:
+        arithmetic = Arithmetic(self.uses_tf32, rerun.reference.empties_masked_rows)
+        return Arguments(rerun.pair.original, rerun.case, self.device, arithmetic)
 
     def _with_choices(self, rerun: Rerun) -> Rerun:
         if not any(map(is_choice, rerun.pair.original.typed.float_operations)):
             return rerun
-        outputs, differing = share_choices(rerun, self.device)
+        outputs, differing = share_choices(rerun, self._arguments_of(rerun))
         rerun = replace(rerun, differing_choices=differing)
         return _with_outputs(rerun, "given_choices", outputs) if outputs and not rerun.ruined_choice else rerun
 
     def _with_chaos(self, rerun: Rerun) -> Rerun:
-        for moved in self.probes[rerun.case].with_rounded_weights(rerun.metric.dtype):
+        for moved in self._probes_of(rerun).with_rounded_weights(rerun.metric.dtype):
             rerun = _with_outputs(rerun, "by_weights", moved)
             hopeful = replace(rerun, evidence=replace(rerun.evidence, nodes_are_accurate=True))
             if hopeful.code is not Code.INACCURATE:
@@ -83,7 +120,7 @@ class Runner:
         has_stray_dtype = any(dtype.itemsize < 4 and dtype != rerun.metric.dtype for dtype in dtypes)
         if hopeful.code is Code.INACCURATE and not has_stray_dtype:
             return rerun  # no node could change the verdict, and none is likely to explain it
-        culprit = first_inaccurate(rerun.pair, rerun.case, self.device, rerun.metric.tolerance)
+        culprit = first_inaccurate(rerun.pair, self._arguments_of(rerun), rerun.metric.tolerance)
         return replace(rerun, inaccurate_node=culprit) if culprit else hopeful
 
 
