@@ -116,8 +116,9 @@ def _cure_drift(base: Trial, trials: Trials) -> Trial:
         free = free[:1]  # a margin is not worth casts all over a graph that is too large to narrow them again
     best = base
     for cure in (*free, *costly):
-        if cure in costly[:1] and best.has_missed and (utmost := trials.adding(base, costly[-1])) and utmost.has_missed:
-            # Chaos has no cure. If all that is affordable misses, every part of it will.
+        # Chaos has no cure. So once cheap cures have failed, try the dearest: if that misses, every part of it will.
+        looks_hopeless = costly and best.has_missed and (cure is costly[0] or (cure is free[-1] and best is base))
+        if looks_hopeless and (utmost := trials.adding(base, costly[-1])) and utmost.has_missed:
             return utmost if _is_better(utmost, best, _WORTH_FLOPS) else best
         if not best.has_missed and cure in costly and trials.regions.cost_of(cure.nodes) > CHEAP:
             break  # a margin is not worth more

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
 from torch._ops import HigherOrderOperator, OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from graphnet_cli.ops.calls import HALF_DTYPES, map_leaves
+from graphnet_cli.ops import families
+from graphnet_cli.ops.calls import HALF_DTYPES, Call, map_leaves
 
 _aten = torch.ops.aten
 _ACCUMULATING = {
@@ -17,6 +19,8 @@ _ACCUMULATING = {
     *(_aten.dot, _aten._native_multi_head_attention, _aten._scaled_dot_product_flash_attention_for_cpu),
     *(_aten._convolution, _aten.convolution_backward, _aten._addmm_activation),
 }
+_ON_ONEDNN = families.names("linear mm addmm bmm conv1d conv2d conv3d")
+_LEAST_NATIVE_FLOPS = 2**24  # torch gives small ones to kernels of its own
 # By torch's inner names: in 2.9, a module hides the public `torch.backends.cudnn.rnn` once an RNN has been on a GPU.
 _PRECISIONS = (("generic", "all"), ("cuda", "all"), ("cuda", "matmul"), ("cuda", "conv"), ("cuda", "rnn"))
 _HALF_ACCUMULATION_SWITCHES = (
@@ -54,6 +58,17 @@ def exact_cuda_kernels() -> Iterator[None]:
         yield
 
 
+@cache
+def _multiplies_bfloat16() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+def is_faster_natively(call: Call) -> bool:
+    """Where a CPU multiplies bfloat16, oneDNN takes large matmuls and convolutions, and also adds in float32."""
+    is_onednns = call.name in _ON_ONEDNN and call.dtype == torch.bfloat16 and call.flops >= _LEAST_NATIVE_FLOPS
+    return is_onednns and _multiplies_bfloat16() and torch._C._get_mkldnn_enabled()
+
+
 class KernelMode(TorchDispatchMode):
     """Sees each ATen kernel that a call runs."""
 
@@ -71,7 +86,7 @@ class KernelMode(TorchDispatchMode):
 class WideAccumulation(KernelMode):
     """Run half matmuls and convolutions on a CPU as a GPU does: accumulate in float32, round once.
 
-    A CPU's own half kernels can be a hundred times slower, and differ from one processor to the next.
+    On a processor with no half arithmetic, its own half kernels can be a hundred times slower.
     """
 
     def run(self, kernel: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -23,7 +23,7 @@ from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, leaves
 from graphnet_cli.ops.invoke import invoke
 from graphnet_cli.run import indices
-from graphnet_cli.run.arithmetic import Arithmetic, WideAccumulation, exact_cuda_kernels
+from graphnet_cli.run.arithmetic import Arithmetic, WideAccumulation, exact_cuda_kernels, is_faster_natively
 from graphnet_cli.run.faults import BLOCKING_SWITCH, fault_of, waits_at_each_node
 from graphnet_cli.run.masked_rows import as_cuda_reads_masks
 from graphnet_cli.run.placement import invoke_on_gpu
@@ -191,7 +191,7 @@ class Interpreter:
         return without_tf32 if runs_in_tf32(call) and not self.arithmetic.uses_tf32 else nullcontext()
 
     def _emulation(self, call: Call) -> AbstractContextManager[Any]:
-        if not self.is_native and (call.dtype in HALF_DTYPES or self.autocasts):
+        if (call.dtype in HALF_DTYPES or self.autocasts) and not (self.is_native or is_faster_natively(call)):
             return WideAccumulation()  # type: ignore[no-untyped-call, unused-ignore]
         is_rounded = self.arithmetic.uses_tf32 and not self.is_reference and runs_in_tf32(call)
         return emulated_tf32(call) if is_rounded else nullcontext()

@@ -153,7 +153,8 @@ def _real(tensor: torch.Tensor) -> torch.Tensor:
 
 def _norm(values: torch.Tensor, readings: Readings) -> Figure:
     if readings.are_free:
-        norm = float(torch.linalg.vector_norm(values))
+        flat = values.view(-1) if values.is_contiguous() else None  # `dot` takes half the time of a norm
+        norm = float(torch.linalg.vector_norm(values)) if flat is None else math.sqrt(flat.dot(flat))
         if _SQUARES_FIT[0] < norm < _SQUARES_FIT[1] or math.isnan(norm) or (norm == 0 and not values.any()):
             return norm
     wide: torch.Tensor = torch.linalg.vector_norm(values, dtype=torch.float64)

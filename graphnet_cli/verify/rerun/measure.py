@@ -26,12 +26,15 @@ from graphnet_cli.verify.rerun.floor import Floor
 from graphnet_cli.verify.rerun.outputs import measure_outputs
 from graphnet_cli.verify.rerun.parts import worst_of, worst_part
 from graphnet_cli.verify.rerun.record import Reference, Rerun
+from graphnet_cli.verify.rerun.sampled import sampled_error
 from graphnet_cli.verify.static.accumulation import overlong_sum
 from graphnet_cli.verify.static.pairing import PairedGraph
 from graphnet_cli.verify.verdict import Evidence, OutputEvidence, Part
 
 
-def measure(arguments: Arguments, pairs: Mapping[PairedGraph, Metric], readings: Readings) -> Later[list[Rerun]]:
+def measure(
+    arguments: Arguments, pairs: Mapping[PairedGraph, Metric], readings: Readings, may_sample: bool
+) -> Later[list[Rerun]]:
     typed, reference = arguments.original.typed, Reference(arguments.case, arguments.arithmetic.empties_masked_rows)
     leader = arguments.interpreter(arguments.original)
     choices = [call.node for call in typed.float_operations if is_choice(call)]
@@ -51,7 +54,7 @@ def measure(arguments: Arguments, pairs: Mapping[PairedGraph, Metric], readings:
                 extents[call.node] = expected.extent
             leader.release()
             for follower in followers:
-                follower.compare(call.node, value, expected)
+                follower.compare(call.node, value, expected, may_sample and readings.are_free)
         reference.results = [expected_of(result, readings) for result in leader.finish()]
         for follower in followers:
             follower.compare_results(reference.results)
@@ -91,6 +94,7 @@ class _Follower:
         self.choices: dict[Node, list[Later[Part]]] = {}
         self.outputs: list[Later[OutputEvidence]] = []
         self.crash: Crash | None = None
+        self.is_sampled = False
         self.stray_index: Later[Crash | None] = lambda: None
 
     def compare_operands(self, call: Call, value_of: Callable[[Node], Any]) -> None:
@@ -108,13 +112,15 @@ class _Follower:
                 if ours in call.floats and ours not in self.pair.incomparable and is_continuous(value_of(ours))
             ]
 
-    def compare(self, node: Node, exact: Any, expected: Expected | None) -> None:
+    def compare(self, node: Node, exact: Any, expected: Expected | None, may_sample: bool) -> None:
         if not self.interpreter or self.crash or node.op == "output":
             return
         twin = self.pair.partners.get(node)
         actual: Any = self._unless_it_raises(partial(self.interpreter.run_to, twin)) if twin else None
         if expected and is_continuous(actual) and node not in self.pair.incomparable:
-            self.errors[node] = expected.error_of(actual, self.readings)
+            error = sampled_error(expected, actual, self.metric.tolerance) if may_sample else None
+            self.errors[node] = expected.error_of(actual, self.readings) if error is None else partial(float, error)
+            self.is_sampled |= error is not None
         try:
             if self.floor:
                 self.floor.follow(node, exact, actual)
@@ -148,7 +154,9 @@ class _Follower:
             overflowed=overflowed,
         )
         ruined = {node: part for node, parts in self.choices.items() if (part := worst_of(parts)).share > 1}
-        return Rerun(self.pair, self.metric, reference, evidence, errors, self.crash, self.long_sums, ruined)
+        return Rerun(
+            self.pair, self.metric, reference, evidence, errors, self.crash, self.long_sums, ruined, self.is_sampled
+        )
 
     def _unless_it_raises(self, step: Callable[[], Any]) -> Any:
         try:

@@ -9,12 +9,14 @@ import torch
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code, Finding
+from graphnet_cli.graph.flow import sources
 from graphnet_cli.inputs.case import Case
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.verify.metric import Metric
+from graphnet_cli.verify.rerun.sampled import WORTH_ALL_ELEMENTS
 from graphnet_cli.verify.rerun.shares import carried, error_shares
 from graphnet_cli.verify.static.pairing import PairedGraph
-from graphnet_cli.verify.verdict import Evidence, Part, decide, decide_output
+from graphnet_cli.verify.verdict import NEAR_MISS, Evidence, Part, decide, decide_output
 
 
 @dataclass(eq=False)
@@ -41,6 +43,7 @@ class Rerun:
     crash: Crash | None = None
     long_sums: dict[Node, Finding] = field(default_factory=dict)
     ruined_choices: dict[Node, Part] = field(default_factory=dict)  # made from values of which a part is ruined
+    is_sampled: bool = False  # the errors of large values are estimates, where they are small
     differing_choices: dict[Node, float] = field(default_factory=dict)
     inaccurate_node: tuple[Node, float] | None = None
 
@@ -68,6 +71,16 @@ class Rerun:
     @property
     def has_only_a_ruined_part(self) -> bool:
         return self.code is Code.INACCURATE and self.share <= 1
+
+    @property
+    def may_hide_its_cause(self) -> bool:
+        """A result is off or nearly so, and the samples have not seen it, as when only one row is wrong."""
+        if not self.is_sampled or self.share <= NEAR_MISS:
+            return False
+        typed = self.pair.original.typed
+        errors = carried(typed, self.errors)
+        seen = max(map(errors.__getitem__, sources(typed)[typed.graph.output_node()]), default=0.0)
+        return seen < max(WORTH_ALL_ELEMENTS * self.metric.tolerance, self.error / 2)
 
     @property
     def ruined_choice(self) -> Node | None:

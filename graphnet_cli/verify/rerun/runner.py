@@ -76,13 +76,21 @@ class Runner:
         return pair.converted, case, self.rounds_to_tf32(pair)
 
     def _measured(
-        self, pairs: Mapping[PairedGraph, Metric], cases: Sequence[Case], arithmetic: Arithmetic
+        self,
+        pairs: Mapping[PairedGraph, Metric],
+        cases: Sequence[Case],
+        arithmetic: Arithmetic,
+        may_sample: bool = True,
     ) -> Iterator[Rerun]:
         original, readings = next(iter(pairs)).original, Readings(self.device)
         if cases:
             check_fits([original.typed, *(pair.converted.typed for pair in pairs if pair.has_original)], self.device)
-        for read in [measure(Arguments(original, case, self.device, arithmetic), pairs, readings) for case in cases]:
+        arguments = (Arguments(original, case, self.device, arithmetic) for case in cases)
+        for read in [measure(values, pairs, readings, may_sample) for values in arguments]:
             for rerun in read():
+                if rerun.may_hide_its_cause:
+                    yield from self._measured({rerun.pair: rerun.metric}, [rerun.case], arithmetic, may_sample=False)
+                    continue
                 probes, changes = self._probes_of(rerun), doubtful(rerun.pair.changed) if rerun.evidence.outputs else {}
                 evidence = replace(rerun.evidence, constants_matter=bool(changes) and probes.notices(changes))
                 # The reference is the same each time, and holds the outputs, so one copy of it is kept.
