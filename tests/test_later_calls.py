@@ -55,6 +55,29 @@ def test_a_check_on_zeros_speaks_for_nothing_else(rows):
     assert [row.verdict for row in rows()] == ["unverified", "passed"]
 
 
+@pytest.mark.parametrize("backend", [None, "aot_eager"])
+def test_an_overflow_behind_an_argmax_is_seen_and_cured(backend, rows):
+    class Picks(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table, self.head = nn.Embedding(9, 16), nn.Linear(16, 16, bias=False)
+            self.table.weight.copy_(torch.eye(9, 16) + 1)
+            self.table.weight[8] *= 1e5
+            self.head.weight.copy_(torch.eye(16))
+            self.other = nn.Linear(16, 64)
+
+        def forward(self, ids):
+            return self.head(self.table(ids)).argmax(-1), self.other(torch.ones(3, 16))
+
+    run = compiled(Picks(), backend=backend)
+    run(torch.tensor([1, 2, 3]))
+    earlier = len(rows())
+    for ids in ([3, 4, 5], [4, 8, 5], [8, 1, 2]):
+        picked, _ = run(torch.tensor(ids))
+        assert picked.tolist() == ids
+    assert [cured(row) != [] for row in rows()[earlier:]] == [True]
+
+
 def test_an_overflow_that_no_input_foretells_is_undone_and_cured():
     class Counts(Squares):
         def __init__(self):

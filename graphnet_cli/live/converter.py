@@ -15,6 +15,7 @@ from graphnet_cli.live.conversion import build, cured_names, search
 from graphnet_cli.live.coverage import peaks_of
 from graphnet_cli.live.owner import name_nodes, running_model
 from graphnet_cli.live.patterns import idle_patterns
+from graphnet_cli.live.sentinel import with_a_sentinel
 from graphnet_cli.live.settings import Settings
 from graphnet_cli.live.sites import name_of
 from graphnet_cli.live.traced import device_of, live_program
@@ -44,6 +45,10 @@ class Outcome:
     code: Code | None = None
     written: list[int] = field(default_factory=list)  # the places of the arguments that the graph writes to
     peaks: list[float] = field(default_factory=list)  # of the original's outputs, and then of those arguments
+    has_a_sentinel: bool = False  # as the last result of `run`
+
+    def results_in(self, returned: Any) -> Any:
+        return returned[:-1] if self.has_a_sentinel else returned
 
 
 class GraphConverter:
@@ -82,7 +87,13 @@ class GraphConverter:
         cured |= cured_names(row.repairs)
         results = check.reruns[0].reference.results if check.reruns else []
         peaks = peaks_of([getattr(result, "values", None) for result in results])
-        return Outcome(self._compile(candidate, values, examples), True, False, check.code, written, peaks)
+        # Where the original holds inf or NaN itself, a sentinel would sound at every call.
+        is_watched = settings.check == "run" and not check.reruns[0].reference.first_non_finite
+        if guarded := is_watched and not typed.failure and with_a_sentinel(candidate.typed):
+            candidate = replace(candidate, rewritten=replace(candidate.rewritten, graph=guarded))
+            peaks.insert(len(peaks) - len(written), 1.0)
+        run = self._compile(candidate, values, examples)
+        return Outcome(run, True, False, check.code, written, peaks, has_a_sentinel=bool(guarded))
 
     def _search(self, values: Sequence[Any], cured: set[str]) -> tuple[Trial, Result] | None:
         """None if the graph has no matmul that could go low."""

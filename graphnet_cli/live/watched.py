@@ -51,14 +51,14 @@ class WatchedGraph:
         if instance and instance.coverage.covers_call(*self._measured(args)):
             results = self._attempt(instance.outcome.run, args, instance.coverage.covers_results)
             if results is not None:
-                return results
+                return instance.outcome.results_in(results)
         # A model that gives NaN by itself, as on NaN inputs, would otherwise be checked in vain at every such call.
         if self.has_given_nan and (results := self._attempt(self.converter.traced.forward, args, _has_nan)):
             return results
         with _CHECKING:
             outcome = self.converter.convert(args)
             self._remember(args, outcome)
-        return outcome.run(*args)
+        return outcome.results_in(outcome.run(*args))
 
     def _attempt(self, run: Callable[..., Any], args: Sequence[Any], accepts: Callable[[list[float]], bool]) -> Any:
         """The results; or None if their peaks are not accepted, and then the graph's writes are undone."""
