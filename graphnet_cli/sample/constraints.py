@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,10 @@ from graphnet_cli.diagnostics import Code
 from graphnet_cli.sample import limits, syntax
 
 _PREFIX = "dynamic_dim_constraint_"
+_SHAPES = f"\n{_PREFIX}input_shapes = [\n"
+_ROW = r' {4}\([ \n]*+\[%s\],[ \n]*+"\w*+",?[ \n]*+\),\n'
+_ONLY_ROWS = re.compile(rf"(?:{_ROW % '[-+*/, 0-9A-Z]*+'})*+\]\n", re.ASCII)
+_FIXED_ROWS = re.compile(rf"(?:{_ROW % '(?:[1-9][0-9]{0,11}(?:, [1-9][0-9]{0,11})*+)?'})++", re.ASCII)
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: math.pow,
@@ -74,7 +79,8 @@ class Constraints:
 
 def read_constraints(text: str, file: str) -> Constraints:
     constraints = Constraints(file)
-    for statement in syntax.parse(text, file):
+    syntax.enforce_limits(text, file)
+    for statement in syntax.parse(_without_fixed_shapes(text), file):
         if isinstance(statement, ast.ImportFrom) and statement.module == "sympy" and not statement.level:
             # The file is copied as it is, so a renamed import would change what its calls mean to others.
             if any(alias.asname for alias in statement.names):
@@ -115,6 +121,14 @@ def print_constraints(examples: Mapping[str, int], shapes: Mapping[str, Sequence
         + f"\n{_PREFIX}relations = []\n"
         + f"\n{_PREFIX}input_shapes = [\n{''.join(rows)}]\n"
     )
+
+
+def _without_fixed_shapes(text: str) -> str:
+    """Most of the file lists the weights' shapes, which have no symbol. Blank lines in their place need no parsing."""
+    head, start, rows = text.partition(_SHAPES)
+    if not _ONLY_ROWS.fullmatch(rows):
+        return text
+    return head + start + _FIXED_ROWS.sub(lambda fixed: "\n" * fixed[0].count("\n"), rows)
 
 
 def _read_shape(tree: ast.expr, constraints: Constraints) -> None:

@@ -6,16 +6,19 @@ Each node's `meta` holds two facts of the source: its `location`, and the `spell
 import ast
 import operator
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import torch
 from torch.fx import Graph, Node
+from torch.fx.node import map_arg
 
 from graphnet_cli.diagnostics import Code, Location, SampleError, first_line, sample_error
-from graphnet_cli.sample import callables, limits, operators, syntax
-from graphnet_cli.sample.model_module import Module, path_of, read_module
+from graphnet_cli.sample import callables, limits, model_forms, operators, syntax
+from graphnet_cli.sample.model_forms import Form, Printed
+from graphnet_cli.sample.model_module import path_of, read_module
 from graphnet_cli.sample.nodes import append_node
 
 # Printed graphs rely on these, so an argument cannot hide them.
@@ -25,7 +28,35 @@ _ANNOTATIONS = (torch.Tensor, torch.nn.Parameter, torch.SymInt, torch.SymFloat, 
 
 
 def read_graph(text: str, file: str) -> Graph:
-    return _Reader(read_module(text, file), file).read()
+    with suppress(SampleError):  # what is wrong, and where, is told from the whole file's tree
+        if pieces := model_forms.cut(text, file):
+            module = read_module(pieces.frame, file)
+            return _Reader(module.imports, file).read(module.forward, pieces.arguments, pieces.body)
+    module = read_module(text, file)
+    forward = module.forward
+    return _Reader(module.imports, file).read(forward, forward.args.args[1:], syntax.without_prose(forward.body))
+
+
+@lru_cache(model_forms.CACHED_FORMS)
+def _pattern(form: Form, imports: tuple[tuple[str, str], ...]) -> tuple[Node, list[Node]] | None:
+    """The node that a form's value stands for, and one for each operand; None unless it is one call or one variable."""
+    reader = _Reader(dict(imports), "")
+    operands = [reader._node("placeholder", slot, (), name=slot) for slot in form.slots[form.operands]]
+    reader.variables.update(zip(form.slots[form.operands], operands, strict=True))
+    with suppress(SampleError):
+        value = form.value and reader._value(form.value)
+        if isinstance(value, Node) and list(reader.graph.nodes) in ([value], [*operands, value]):
+            return value, operands
+    return None
+
+
+def _assigned(body: Sequence[ast.stmt | Printed]) -> Iterator[str]:
+    for statement in body:
+        if isinstance(statement, Printed):
+            yield from statement.variables[: statement.form.operands.start]
+            yield from statement.variables[statement.form.operands.stop :]
+        elif isinstance(statement, ast.Assign):
+            yield from (target.id for target in statement.targets if isinstance(target, ast.Name))
 
 
 @lru_cache
@@ -34,28 +65,22 @@ def _is_annotation(path: str) -> bool:
 
 
 class _Reader:
-    def __init__(self, module: Module, file: str) -> None:
-        self.module, self.file = module, file
+    def __init__(self, imports: dict[str, str], file: str) -> None:
+        self.imports, self.file = imports, file
+        self.imports_key = tuple(imports.items())
         self.graph = Graph()
         self.variables: dict[str, Any] = {}
-        self.line = module.forward.lineno
+        self.line = 0
         self.named: set[str] = set()
         self.unnamed: Counter[str] = Counter()
         self.repeated_items = 0
-        # Rules refer to nodes by their variables, so a generated name must not take one.
-        self.taken = {
-            target.id
-            for statement in module.forward.body
-            if isinstance(statement, ast.Assign)
-            for target in statement.targets
-            if isinstance(target, ast.Name)
-        }
+        self.taken: set[str] = set()  # rules refer to nodes by their variables, so a generated name must not take one
 
-    def read(self) -> Graph:
-        forward = self.module.forward
-        for argument in forward.args.args[1:]:
+    def read(self, forward: ast.stmt, arguments: list[ast.arg], statements: Sequence[ast.stmt | Printed]) -> Graph:
+        self.taken.update(_assigned(statements))
+        for argument in arguments:
             self._argument(argument)
-        *body, last = syntax.without_prose(forward.body) or [forward]
+        *body, last = statements or [forward]
         for statement in body:
             self._statement(statement)
         if not isinstance(last, ast.Return) or last.value is None:
@@ -72,14 +97,18 @@ class _Reader:
             raise sample_error(Code.MALFORMED, f"an argument cannot be named {name}", self.file, self.line)
         spelling = None
         if argument.annotation:
-            spelling = path_of(argument.annotation, self.module.imports)
+            spelling = path_of(argument.annotation, self.imports)
             if not spelling or not _is_annotation(spelling):
                 raise self._refuse(argument.annotation, "an argument must be a tensor or a size")
         self.variables[name] = self._node("placeholder", name, (), name=name, spelling=spelling)
 
-    def _statement(self, statement: ast.stmt) -> None:
+    def _statement(self, statement: ast.stmt | Printed) -> None:
         self.line = statement.lineno
         match statement:
+            case Printed():
+                if not self._follow_form(statement.form, statement.variables):
+                    for parsed in model_forms.parse_at(statement.text, statement.lineno):
+                        self._statement(parsed)
             case ast.Assign(targets=targets, value=tree):
                 value = self._value(tree, name=targets[0].id if isinstance(targets[0], ast.Name) else None)
                 for target in targets:
@@ -98,6 +127,25 @@ class _Reader:
                 self._value(tree)
             case _:
                 raise self._refuse(statement, "forward holds only assignments and a final return")
+
+    def _follow_form(self, form: Form, names: list[str]) -> bool:
+        """Copy the form's node with these operands. False if they are not all nodes, or a variable hides an import."""
+        variables, value = self.variables, None
+        if form.value:
+            pattern, operands = _pattern(form, self.imports_key), list(map(variables.get, names[form.operands]))
+            if not pattern or set(map(type, operands)) - {Node} or not variables.keys().isdisjoint(form.words):
+                return False
+            node, slots = pattern
+            if node.op == "placeholder":
+                (value,) = operands
+            else:
+                args, kwargs = map_arg((node.args, node.kwargs), dict(zip(slots, operands, strict=True)).__getitem__)
+                value = self._node(node.op, node.target, args, kwargs, names[0], node.meta["spelling"])
+        for name in names[: form.operands.start]:
+            variables[name] = value
+        for name in names[form.operands.stop :]:
+            variables[name] = None
+        return True
 
     def _assign(self, target: ast.expr, value: Any) -> None:
         match target:
@@ -179,7 +227,7 @@ class _Reader:
         return value
 
     def _imported(self, tree: ast.expr) -> str | None:
-        return path_of(tree, self.module.imports, self.variables)
+        return path_of(tree, self.imports, self.variables)
 
     def _call(self, tree: ast.Call, depth: int, name: str | None) -> Any:
         function, path = tree.func, self._imported(tree.func)

@@ -21,16 +21,16 @@ def enforce_size(text: str, file: str) -> None:
         limits.enforce(marks, limits.PUNCTUATION, "operators, separators and lines in a file", file)
 
 
-def _enforce_short_lists(text: str, file: str) -> None:
-    """A graph's tree is in proportion to its work. That of a list literal could take gigabytes for one operation."""
+def enforce_limits(text: str, file: str) -> None:
+    enforce_size(text, file)
+    # A graph's tree is in proportion to its work. That of a list literal could take gigabytes for one operation.
     if len(text) > limits.IN_LONG_LISTS:
         marks = sum(len(_STARTS_A_NODE.findall(part)) for part in text.split("=") if len(part) > _LONG_LIST)
         limits.enforce_long_lists(marks, file)
 
 
 def parse(text: str, file: str) -> list[ast.stmt]:
-    enforce_size(text, file)
-    _enforce_short_lists(text, file)
+    enforce_limits(text, file)
     # Some files are copied as they are, and under another encoding Python would find code in a comment.
     for line in text.split("\n", 2)[:2]:
         if (declared := _ENCODING.match(line)) and not re.fullmatch(r"(?i)utf[-_]?8(-sig)?|ascii", declared[1]):
