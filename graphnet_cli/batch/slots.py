@@ -96,7 +96,7 @@ def fork_server() -> Any:
     # Large tensors are made and freed all the time; on huge pages that costs a fraction of the page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([WORKER_MODULE])
+    context.set_forkserver_preload(["graphnet_cli.batch.preload"])
     resource_tracker.ensure_running()  # now, since it unblocks SIGINT as it starts
     # Ctrl-C is the parent's to handle. A signal that is blocked stays so in a child, and reaches us a moment later.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])

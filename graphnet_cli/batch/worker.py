@@ -21,6 +21,7 @@ from graphnet_cli.compilers.process import make_ready
 from graphnet_cli.compilers.steps import CompiledSample
 from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
 from graphnet_cli.explanation import Explanation
+from graphnet_cli.ops.dynamo_guards import keep_dynamo_unloaded
 from graphnet_cli.options import HALF_NAMES, Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.pipeline.explain import explain
@@ -41,8 +42,9 @@ def warm_up() -> None:
     """Set up a process that does nothing but jobs."""
     # More threads would change the order of sums, and with it the bytes, from one --jobs to another.
     torch.set_num_threads(1)
-    # The first meta kernel imports Dynamo and sympy. Those seconds are no sample's to pay from its --timeout.
+    # The first meta kernel imports sympy. That time is no sample's to pay from its --timeout.
     gc.disable()  # what is imported stays, so collecting meanwhile only takes time
+    keep_dynamo_unloaded()
     torch.empty(1, device="meta").add(1)
     gc.freeze()
     gc.enable()
