@@ -20,7 +20,7 @@ _HEADER = "\n    def forward(\n        self,\n"
 _ARGUMENT = re.compile(r" {8}([A-Za-z_]\w*+)(?:: (torch[\w.]*+))?,", re.ASCII)
 _BEFORE_A_STATEMENT = re.compile(r"\n {8}(?=[A-Za-z_])")
 # A guess, which `_form` checks: a word that is no attribute, function, keyword argument or well-known constant.
-_VARIABLE = re.compile(r"(?<![\w.\"'])(?!(?:None|True|False|torch|inf|Ellipsis)\b)([A-Za-z_]\w*+)(?![=(\"'])", re.ASCII)
+_VARIABLE = re.compile(r"\b(?<![.\"'])(?!(?:None|True|False|torch|inf|Ellipsis)\b)([A-Za-z_]\w*+)(?![=(\"'])", re.ASCII)
 _LIKE_A_SLOT = re.compile(r"\b_\d")
 _KEYWORDS = frozenset(keyword.kwlist)
 
@@ -56,16 +56,18 @@ def cut(text: str, file: str) -> Pieces | None:
     signature, _, body = forward.partition("\n    ):")
     arguments = list(map(_ARGUMENT.fullmatch, signature.split("\n")))
     before, *statements = _BEFORE_A_STATEMENT.split(body)
-    if before or not statements or not all(arguments) or not text.isascii() or any(map(text.count, "\\\t\r\f")):
+    has_plain_lines = text.isascii() and not any(mark in text for mark in "\\\t\r\f")
+    if before or not statements or not all(arguments) or not has_plain_lines:
         return None
     syntax.enforce_limits(text, file)
-    pieces, line = Pieces(f"{top}\n    def forward(self): pass", [], []), top.count("\n") + 4
+    pieces = Pieces(f"{top}\n    def forward(self): pass", [], [])
+    line = (top + _HEADER).count("\n") + 1
     for name, annotation in (argument.groups() for argument in arguments if argument):
         if name in _KEYWORDS:
             return None
-        pieces.arguments.append(ast.arg(name, annotation and _annotation(annotation), lineno=line))
+        pieces.arguments.append(ast.arg(name, _annotation(annotation) if annotation else None, lineno=line))
         line += 1
-    line += 1
+    line += 1  # past the closing bracket
     for statement in statements:
         parts = _VARIABLE.split(statement)
         form, variables = _form(*parts[::2]) if len(statement) <= _LONGEST_WITH_A_FORM else None, parts[1::2]
@@ -79,6 +81,7 @@ def cut(text: str, file: str) -> Pieces | None:
 
 def parse_at(text: str, line: int) -> list[ast.stmt]:
     """The statements of a piece that starts at this line of `forward`."""
+    # The `pass` makes it a syntax error to end at any other indentation, as the next piece would in the whole file.
     block, *beyond = syntax.parse(f"if _:\n        {text}\n        pass", "")
     if beyond or not isinstance(block, ast.If) or block.orelse:
         raise syntax.refuse(block, "this goes on beyond forward", "")
@@ -89,10 +92,9 @@ def parse_at(text: str, line: int) -> list[ast.stmt]:
 
 @lru_cache
 def _annotation(path: str) -> ast.expr:
-    match parse_at(path, 1):
-        case [ast.Expr(value=tree)]:
-            return tree
-    raise AssertionError(path)
+    (statement,) = parse_at(path, 1)
+    assert isinstance(statement, ast.Expr)
+    return statement.value
 
 
 @lru_cache(CACHED_FORMS)

@@ -23,7 +23,7 @@ _PLAIN_CLASS = re.compile(r"class ([A-Za-z_]\w*):", re.ASCII)
 _PLAIN_FIELD = re.compile(
     rf'    ([a-z]\w*) = (None|"[\w.:]*"|{_NUMBER}|\[(?:{_NUMBER}(?:, ?{_NUMBER})*+)?\])', re.ASCII
 )
-_SPREAD_OUT = re.compile(rf'\[\n(?: +{_NUMBER},\n)++ +\]$|\(\n +"\w*"\n +\)$', re.ASCII | re.MULTILINE)
+_SPREAD_OUT = re.compile(rf'= (\[\n(?: +{_NUMBER},\n)++ +\]|\(\n +"\w*"\n +\))$', re.ASCII | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def _read_plain(text: str, file: str) -> list[Record] | None:
 
 def _on_one_line(match: re.Match[str]) -> str:
     """Join what black has spread out. Its newlines move behind it, so that later lines keep their numbers."""
-    return "".join(match[0].split()).replace(",]", "]").strip("()") + "\n" * match[0].count("\n")
+    return "= " + "".join(match[1].split()).replace(",]", "]").strip("()") + "\n" * match[0].count("\n")
 
 
 def _plain_field(line: str) -> tuple[str, Any] | None:
