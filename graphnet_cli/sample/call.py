@@ -2,6 +2,7 @@
 
 The graph takes and returns flat lists. This maps them to the model's own arguments and result, each as an outline:
 a mapping with one of the keys `tensor`, `value`, `tuple`, `list` and `dict`, or with none for any other object.
+torch's pytree would not do: it looks only into registered classes, and its outlines cannot be read without them.
 """
 
 import dataclasses
