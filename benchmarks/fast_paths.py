@@ -3,10 +3,12 @@
     python benchmarks/fast_paths.py SAMPLES [--list FILE]
 
 Two whole runs differ by more than that through noise. So for each sample, only the step that holds the fast path is
-timed with it and without, and the difference is given as a share of the CPU time of all conversions.
+timed with it and without, and the difference is given as a share of the CPU time of all conversions. What `cut` gains
+is told with its forms already known, as nearly all are after a batch's first samples.
 """
 
 import argparse
+import re
 import time
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -22,15 +24,24 @@ from graphnet_cli.options import Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.rules.resolved import check_rules
-from graphnet_cli.sample import nodes, records
+from graphnet_cli.sample import constraints, model_forms, nodes, records
 from graphnet_cli.sample.discovery import Search
-from graphnet_cli.sample.folder import INPUTS, WEIGHTS, read_folder
+from graphnet_cli.sample.folder import CONSTRAINTS, INPUTS, MODEL, WEIGHTS, read_folder
+from graphnet_cli.sample.model_reader import read_graph
 from graphnet_cli.sample.sample import parse_sample
 
 
 def infer_types(conversion):
     for program in (conversion.original.program, conversion.candidate.program):
         Program.of(program.typed.graph, program.arguments)
+
+
+def read_model(conversion):
+    read_graph(conversion.original.sample.folder.text(MODEL), MODEL)
+
+
+def read_constraints(conversion):
+    constraints.read_constraints(conversion.original.sample.folder.text(CONSTRAINTS), CONSTRAINTS)
 
 
 def read_records(conversion):
@@ -59,8 +70,10 @@ def declines(*args):
 # By step: the module and the name of each fast path, and what stands in for it.
 FAST_PATHS = {
     infer_types: [(meta, name, declines) for name in ("_as_in_float32", "_at_small_sizes", "_on_no_images")],
+    read_model: [(model_forms, "cut", declines)],
+    read_constraints: [(constraints, "_without_fixed_shapes", str)],
     read_records: [(records, "_read_plain", declines)],
-    build_graphs: [(nodes, "append_node", create_node)],
+    build_graphs: [(nodes, "append_node", create_node), (nodes, "_KEPT_NAME", re.compile(""))],
 }
 
 
@@ -95,11 +108,11 @@ def main():
                 for module, name, stand_in in fast_paths:
                     with patch.object(module, name, stand_in):
                         timed(name, step, conversion)
-    print(f"{'all conversions':20}{seconds[convert]:7.1f} s")
+    print(f"{'all conversions':24}{seconds[convert]:7.1f} s")
     for step, fast_paths in FAST_PATHS.items():
         for _, name, _ in fast_paths:
             gain = seconds[name] - seconds[step]
-            print(f"{name:20}{gain:7.1f} s{gain / seconds[convert]:8.1%}")
+            print(f"{name:24}{gain:7.1f} s{gain / seconds[convert]:8.1%}")
 
 
 if __name__ == "__main__":

@@ -21,14 +21,14 @@ def sample(lines: Iterable[str], outputs: str = "h", **arguments: dict[str, obje
     """`lines` follow `h = x @ w`. An argument with an integer dtype is a size."""
     arguments |= {"x": tensor(8, 32), "w": tensor(32, 32)}
     signature = [name + ": torch.SymInt" * (fields["dtype"] == "torch.int64") for name, fields in arguments.items()]
+    parameters = "".join(f"        {parameter},\n" for parameter in ("self", *signature))  # as in GraphNet's files
     body = "".join(f"        {line}\n" for line in ("h = x @ w", *lines, f"return ({outputs},)"))
     records = (
         f'class {name}:\n    name = "{name}"\n' + "".join(f"    {key} = {json.dumps(fields[key])}\n" for key in fields)
         for name, fields in arguments.items()
     )
     texts = {
-        MODEL: "import torch\nclass GraphModule(torch.nn.Module):\n"
-        f"    def forward(self, {', '.join(signature)}):\n{body}",
+        MODEL: f"import torch\nclass GraphModule(torch.nn.Module):\n    def forward(\n{parameters}    ):\n{body}",
         WEIGHTS: "".join(records),
         INFO: json.dumps({"framework": "torch"}),
     }
