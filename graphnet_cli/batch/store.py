@@ -7,6 +7,7 @@ job and a checksum of each file, so a kill between any two steps, or an edit by 
 import filecmp
 import os
 import shutil
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -32,6 +33,7 @@ class Store:
         self.out, self.task, self.force, self.warn = out, task, force, warn
         self.state = out / STATE_FOLDER
         self.swap = FolderSwap(out, self.state / "scratch")
+        self.turn = threading.Lock()  # our own threads queue here, since one that waits for a file lock sleeps 50 ms
 
     def open(self, entries: Sequence[Entry]) -> None:
         """Refuse an `--out` that would overwrite an original or lead elsewhere, and make the state folder."""
@@ -105,7 +107,7 @@ class Store:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Excludes the other runs that share this `--out`, and first tidies up after one that was killed."""
-        with self._writing(), FileLock(self.state / "lock"):
+        with self._writing(), self.turn, FileLock(self.state / "lock"):
             self.swap.settle()
             yield
 
