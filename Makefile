@@ -2,17 +2,25 @@ PYTHON ?= python3
 VENV ?= .venv
 # To choose a build of torch: make test TORCH=torch==2.13.0
 TORCH ?= torch
+# The oldest torch that pyproject.toml admits, which `make test-oldest` installs apart.
+OLDEST_TORCH := torch==2.9.*
+OLDEST_VENV ?= .venv-oldest
 BIN := $(VENV)/bin
 STATIC_MODELS := batch_norm_cnn masked_encoder rotary_decoder mask_decoder fourier_mixer graph_convolution \
 	loud_feed_forward
 
-.PHONY: demo test test-gpu lint samples picture
+.PHONY: demo test pytest test-oldest test-gpu lint samples picture
 
 demo: $(VENV)/installed
 	$(BIN)/graphnet convert samples/ --dtype bf16 --dtype fp16
 
-test: lint
+test: lint pytest
+
+pytest: $(VENV)/installed-dev
 	$(BIN)/pytest -m "not cuda" --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-oldest:
+	$(MAKE) pytest VENV="$(OLDEST_VENV)" TORCH="$(OLDEST_TORCH)"
 
 test-gpu: $(VENV)/installed-dev
 	$(BIN)/python benchmarks/gpu.py
