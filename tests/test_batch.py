@@ -15,9 +15,6 @@ import pytest
 from builders import OVERFLOWING, PLAIN, SAMPLES, edited, graphnet, save, tree
 from processes import ENDLESS, have_ended, invoke, names, running, untimed_rows, wait_until, workers
 
-from graphnet_cli.batch.runner import in_working_order
-from graphnet_cli.sample.discovery import Entry
-
 CONVERT = ("convert", "--dtype", "bf16", "--dtype", "fp16", "--device", "cpu")
 
 
@@ -205,11 +202,3 @@ def test_two_samples_of_one_name_are_a_usage_error(tmp_path):
 def test_the_commands_load_without_torch():
     code = "import sys, graphnet_cli.cli.main; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-
-
-def test_several_workers_take_the_last_samples_largest_first(tmp_path):
-    entries = [Entry(str(at), save(tmp_path / str(at), {"model.py": b"#" * (at + 1)})) for at in range(19)]
-    entries.insert(10, Entry("missing", tmp_path / "missing"))
-    assert list(in_working_order(entries, 1)) == entries
-    order = [entry.name for entry in in_working_order(entries, 2)]
-    assert order == [*map(str, (0, 1, 2, 3, *range(18, 3, -1))), "missing"]

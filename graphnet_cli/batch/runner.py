@@ -11,14 +11,13 @@ from typing import Protocol
 
 from graphnet_cli.batch.crew import UnfitWorker, Worker, employed, open_site
 from graphnet_cli.batch.job import Batch, Job, Outcome, Platform, Task, errors_for
+from graphnet_cli.batch.order import dearest_first
 from graphnet_cli.batch.origin import Origin
 from graphnet_cli.batch.store import Store
 from graphnet_cli.diagnostics import Code, SampleError, sample_error
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.sample.discovery import Entry, original_of
-from graphnet_cli.sample.folder import MODEL, Folder, digest, is_sample, read_folder
-
-_SORTED_PER_WORKER = 16
+from graphnet_cli.sample.folder import Folder, digest, is_sample, read_folder
 
 
 class Listener(Protocol):
@@ -40,24 +39,12 @@ def run_batch(task: Task, entries: Sequence[Entry], batch: Batch, store: Store |
         return
     with open_site(task, batch, listener.say) as site:
         workers = site.hire(len(entries))
-        together = _Round(task, batch, store, listener, in_working_order(entries, len(workers)), is_last=False)
+        waiting = dearest_first(entries, task.options.check == "run") if len(workers) > 1 else entries
+        together = _Round(task, batch, store, listener, deque(waiting), is_last=False)
         together.run(workers)
         for entry in together.postponed:
             listener.say(f"the worker of {entry.name} was killed, most likely for memory; trying it again alone")
         _Round(task, batch, store, listener, deque(together.postponed), is_last=True).run(site.hire(1))
-
-
-def in_working_order(entries: Sequence[Entry], workers: int) -> deque[Entry]:
-    """The last few go largest first, so that no worker starts a long one just as the others run out of work."""
-    start = max(len(entries) - _SORTED_PER_WORKER * (workers - 1), 0)
-    return deque([*entries[:start], *sorted(entries[start:], key=_size_of_graph, reverse=True)])
-
-
-def _size_of_graph(entry: Entry) -> int:
-    try:
-        return (entry.path / MODEL).stat().st_size
-    except (OSError, ValueError):  # its turn will tell what is wrong with it
-        return 0
 
 
 @dataclass

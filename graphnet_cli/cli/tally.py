@@ -47,6 +47,7 @@ class Tally:
     def close(self) -> Report:
         report, rules = self.report, self.task.rules
         report.samples.sort(key=lambda result: result.key)
+        report.warnings.sort()  # they came in the order in which the samples ended
         report.devices = sorted({device for platform in self.platforms for device in platform.devices.values()})
         report.complete = self.tracker.done == len(self.mine)
         # A shard knows the names of all samples, but the arguments and nodes of only its own.
