@@ -13,7 +13,7 @@ from graphnet_cli.diagnostics import Code, Finding, SampleError
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 from graphnet_cli.options import Options
 from graphnet_cli.results import Result, Verdict
-from graphnet_cli.run.faults import BLOCKING_SWITCH, waits_at_each_node
+from graphnet_cli.run.faults import BLOCKING_SWITCH, fault_of, waits_at_each_node
 from graphnet_cli.run.interpreter import Crash, Interpreter
 
 ILLEGAL_ACCESS = "CUDA error: an illegal memory access was encountered"
@@ -56,6 +56,31 @@ def test_a_fault_in_a_node_a_draw_or_a_measurement_is_the_machines(place, proble
         with pytest.raises(SampleError) as raised:
             command(PLAIN)
         assert raised.value.finding.code == code
+
+
+@pytest.mark.parametrize(
+    ("words", "code"),
+    [
+        ("miopenStatusUnknownError", "device-error"),
+        ("miopenStatusNotImplemented. This error may appear if you passed in a non-contiguous input.", "device-error"),
+        ("HIP error: invalid device function", "device-error"),
+        ("hipblaslt error: HIPBLAS_STATUS_NOT_SUPPORTED when calling `hipblasLtMatmul`", "device-error"),
+        ("hipsolver error: HIPSOLVER_STATUS_INTERNAL_ERROR", "device-error"),
+        ("rocblas_status_internal_error", "device-error"),
+        ("miopenStatusAllocFailed", "out-of-memory"),
+        ("rocblas_status_memory_error", "out-of-memory"),
+        ("HIP error: hipErrorOutOfMemory", "out-of-memory"),
+    ],
+)
+def test_so_are_the_faults_of_rocm(words, code, monkeypatch):
+    monkeypatch.setattr("graphnet_cli.run.interpreter.invoke", raising(RuntimeError(words)))
+    with pytest.raises(SampleError) as raised:
+        convert(PLAIN)
+    assert raised.value.finding.code == code
+
+
+def test_a_refusal_that_only_names_a_library_is_the_samples():
+    assert fault_of(RuntimeError("Expected tensor to have type Half (while checking for miopen_batch_norm)")) is None
 
 
 def first_failure_on_a_gpu(monkeypatch, in_the_call, in_the_wait):

@@ -11,14 +11,17 @@ from graphnet_cli.diagnostics import Code, Finding, first_line
 BLOCKING_SWITCH = "CUDA_LAUNCH_BLOCKING"
 
 # Few have a class of their own. The words are from torch's `cuda/Exceptions.h`, `driver_api.h` and `CuFFTUtils.h`.
+# A build for ROCm has the same messages with HIP's names, and MIOpen raises its bare status (`miopen/Exceptions.h`).
 _FAULT = re.compile(
-    r"(CUDA( driver| NVRTC| runtime| unknown| initialization)?|cuDNN( Frontend)?|cuFFT|cusolver|cudss|MAGMA) error"
-    r"|CUDA driver initialization failed|CU(BLAS|DNN|SOLVER|SPARSE)_STATUS_|NVML_SUCCESS"
+    r"((CUDA|HIP)( driver| NVRTC| runtime| unknown| initialization)?|cuDNN( Frontend)?|MIOpen) error"
+    r"|((cu|hip)(FFT|solver)|hipblaslt|cudss|MAGMA) error|(CUDA|HIP) driver initialization failed"
+    r"|(CU|HIP)(BLAS|DNN|SOLVER|SPARSE)_STATUS_|NVML_SUCCESS|miopenStatus[A-Z]|rocblas_status_|hipError[A-Z]"
 )
 # With no room for a workspace, cuDNN reports an internal error, or finds no engine or algorithm.
 _LACK_OF_MEMORY = re.compile(
     r"out of memory|DefaultCPUAllocator|std::bad_alloc|_ALLOC(ATION)?_FAILED"
     r"|CUDNN_STATUS_INTERNAL_ERROR|unable to find an engine|Unable to find a valid cuDNN algorithm"
+    r"|miopenStatusAllocFailed|rocblas_status_memory_error|hipErrorOutOfMemory"
 )
 
 
