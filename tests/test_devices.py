@@ -26,6 +26,8 @@ def pretend_gpus(monkeypatch, count, capability=(8, 0)):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "Card")
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda index: capability)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", list)
+    monkeypatch.setattr("graphnet_cli.run.devices.launch_a_kernel", lambda index: None)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import pytest
 from builders import PLAIN, files, save, tensor
 from processes import ENDLESS, have_ended, invoke, load, running, wait_until, workers
 
-from graphnet_cli.batch.crew import open_site
 from graphnet_cli.batch.job import Batch, Task
+from graphnet_cli.batch.sites import open_site
 from graphnet_cli.options import Options
 
 GIB = 2**30

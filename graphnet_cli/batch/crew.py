@@ -1,15 +1,14 @@
-"""The parent's side of the workers: how many there are, where they run, and what their death means for a job."""
+"""The parent's side of the workers: starting and ending them, and what their death means for a job."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from itertools import cycle, islice
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 from graphnet_cli.batch.compiling import try_compiler
-from graphnet_cli.batch.job import Batch, Job, Outcome, Platform, Task, errors_for
-from graphnet_cli.batch.slots import LocalSlot, Slot, WorkerDied, default_jobs
+from graphnet_cli.batch.job import Job, Outcome, Platform, Task, errors_for
+from graphnet_cli.batch.slots import LocalSlot, Slot, WorkerDied
 from graphnet_cli.batch.turns import Turns
 from graphnet_cli.diagnostics import Code, Finding, UsageError
 from graphnet_cli.results import Verdict
@@ -25,12 +24,17 @@ class UnfitWorker(UsageError):
 class Attempt:
     outcomes: list[Outcome]
     seconds: float
-    lacked_memory: bool
+    was_killed: bool  # most likely for the host's memory
+    was_crowded: bool  # it ran out of memory on a device that it shared, and may fit there alone
 
 
 class Worker:
-    def __init__(self, slot: Slot, device: str, turns: Turns | None = None) -> None:
+    def __init__(
+        self, slot: Slot, device: str, turns: Turns | None = None, sharers: int = 1, most_devices: int | None = 1
+    ) -> None:
         self.slot, self.device, self.turns = slot, device, turns or Turns()
+        self.sharers = sharers  # the workers on its device, with itself
+        self.most_devices = most_devices  # that it starts, if `device` means several
         self.seat = ""  # its host and device, once it has started
         self.platform: Platform | None = None
         self.is_warm = False
@@ -66,7 +70,7 @@ class Worker:
         seconds, result = first.seconds + second.seconds, second.outcomes[0].result
         if result.code == Code.DEVICE_ERROR:
             return replace(second, seconds=seconds)
-        if result.verdict is Verdict.ERROR:
+        if result.verdict is Verdict.ERROR and not second.was_crowded:
             return replace(first, seconds=seconds)
         note = f"run twice, since the device failed the first time: {fault.message}"
         noted = [
@@ -86,7 +90,7 @@ class Worker:
         # An exception in the middle of a graph leaves its vmap or autocast open, and a compiler in any state.
         if outcome.result.code in (Code.COMPILER_CRASH, Code.NOT_COMPARED):
             self._replace_process()
-        return Attempt([outcome], sum(each.seconds for each in attempts), attempts[-1].lacked_memory)
+        return replace(attempts[-1], outcomes=[outcome], seconds=sum(each.seconds for each in attempts))
 
     def _attempt(self, function: str, job: Job, timeout: float | None) -> Attempt:
         began, was_killed = perf_counter(), False
@@ -94,6 +98,7 @@ class Worker:
         try:
             if not self.is_warm:
                 self.slot.call("warm_up")
+                self.slot.call("settle_on", device, self.sharers)
                 began, self.is_warm = perf_counter(), True
             outcomes: list[Outcome] = self.slot.call(function, job, device, timeout=timeout)
         except TimeoutError:
@@ -104,7 +109,8 @@ class Worker:
         codes, seconds = {outcome.result.code for outcome in outcomes}, perf_counter() - began
         if codes.intersection(_SPOILS_WORKER):
             self._replace_process()
-        return Attempt(outcomes, seconds, was_killed)
+        may_fit = Code.OUT_OF_MEMORY in codes and not any(outcome.is_too_large for outcome in outcomes)
+        return Attempt(outcomes, seconds, was_killed, may_fit and self.sharers > 1)
 
     def _replace_process(self) -> None:
         self.slot.restart()
@@ -113,39 +119,11 @@ class Worker:
     def _probe(self, task: Task) -> Platform:
         """A worker that dies here has no sample to blame, so it gets a second chance."""
         try:
-            platform: Platform = self.slot.call("probe", task, self.device)
+            platform: Platform = self.slot.call("probe", task, self.device, self.most_devices)
         except WorkerDied:
             self.slot.restart()
-            platform = self.slot.call("probe", task, self.device)
+            platform = self.slot.call("probe", task, self.device, self.most_devices)
         return platform
-
-
-@dataclass(frozen=True)
-class Site:
-    """Where workers run: this machine, or a cluster."""
-
-    make_slot: Callable[[], Slot]
-    devices: Sequence[str]
-    jobs: int
-    turns: Turns = field(default_factory=Turns)
-
-    def hire(self, most: int) -> list[Worker]:
-        devices = islice(cycle(self.devices), min(self.jobs, most))
-        return [Worker(self.make_slot(), device, self.turns) for device in devices]
-
-
-@contextmanager
-def open_site(task: Task, batch: Batch, say: Callable[[str], None]) -> Iterator[Site]:
-    if batch.ray:
-        from graphnet_cli.batch.ray_slots import connect
-
-        with connect(batch.ray, batch.device if task.options.check == "run" else "cpu", say) as cluster:
-            yield Site(cluster.make_slot, [cluster.device], batch.jobs or cluster.default_jobs)
-    else:
-        scout = Worker(LocalSlot(), batch.device)
-        with employed([scout]) as threads:
-            devices = list(threads.submit(scout.start, task).result().devices) or ["cpu"]
-        yield Site(LocalSlot, devices, batch.jobs or default_jobs(sum(name != "cpu" for name in devices)))
 
 
 @contextmanager

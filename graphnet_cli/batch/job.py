@@ -57,6 +57,7 @@ class Outcome:
     matched: tuple[str, ...] = ()  # the patterns of the rules that matched in this sample
     is_spared: bool = False  # an earlier run's output was left in place
     warning: str | None = None  # that concerns the whole run
+    is_too_large: bool = False  # for its device, even with no other worker on it
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Platform:
     graphnet: str
     devices: dict[str, str]
     host: str = field(default="", compare=False)  # two workers with the same host and device share that device
+    left_out: tuple[str, ...] = field(default=(), compare=False)  # why `auto` passed over some cards
 
 
 def errors_for(name: str, task: Task, finding: Finding) -> list[Outcome]:

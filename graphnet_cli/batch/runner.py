@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Protocol
 
-from graphnet_cli.batch.crew import UnfitWorker, Worker, employed, open_site
+from graphnet_cli.batch.crew import UnfitWorker, Worker, employed
 from graphnet_cli.batch.job import Batch, Job, Outcome, Platform, Task, errors_for
 from graphnet_cli.batch.order import dearest_first
 from graphnet_cli.batch.origin import Origin
+from graphnet_cli.batch.sites import open_site
 from graphnet_cli.batch.store import Store
 from graphnet_cli.diagnostics import Code, SampleError, sample_error
 from graphnet_cli.results import Result, Verdict
@@ -37,27 +38,32 @@ class Listener(Protocol):
 def run_batch(task: Task, entries: Sequence[Entry], batch: Batch, store: Store | None, listener: Listener) -> None:
     if not entries:
         return
-    with open_site(task, batch, listener.say) as site:
-        workers = site.hire(len(entries))
-        waiting = dearest_first(entries, task.options.check == "run") if len(workers) > 1 else entries
-        together = _Round(task, batch, store, listener, deque(waiting), is_last=False)
-        together.run(workers)
-        for entry in together.postponed:
+    with open_site(task, batch, listener.say, len(entries)) as site:
+        waiting = dearest_first(entries, task.options.check == "run") if site.jobs > 1 else entries
+        together = _Round(task, batch, store, listener, deque(waiting))
+        together.run(site.hire(len(entries)))
+        for entry in together.crowded:
+            listener.say(f"{entry.name} lacked memory beside another worker; trying it again with the device to itself")
+        apart = _Round(task, batch, store, listener, deque(together.crowded))
+        apart.run(site.hire_one_per_device(len(together.crowded)))
+        killed = deque([*together.killed, *apart.killed])
+        for entry in killed:
             listener.say(f"the worker of {entry.name} was killed, most likely for memory; trying it again alone")
-        _Round(task, batch, store, listener, deque(together.postponed), is_last=True).run(site.hire(1))
+        _Round(task, batch, store, listener, killed, is_last=True).run(site.hire(1))
 
 
 @dataclass
 class _Round:
-    """One pass over some samples. Unless it is the last, those whose worker was killed for memory are postponed."""
+    """One pass over some samples. Unless it is the last, those that may fare better with more memory are set aside."""
 
     task: Task
     batch: Batch
     store: Store | None
     listener: Listener
     waiting: deque[Entry]
-    is_last: bool
-    postponed: list[Entry] = field(default_factory=list)
+    is_last: bool = False
+    crowded: list[Entry] = field(default_factory=list)
+    killed: list[Entry] = field(default_factory=list)
     in_hand: int = 0
     is_stopping: bool = False
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -97,8 +103,6 @@ class _Round:
             with self.lock:
                 if done:
                     self.listener.finished(*done)
-                else:
-                    self.postponed.append(entry)
                 self.in_hand -= 1
 
     def _handle(self, entry: Entry, worker: Worker, platform: Platform) -> tuple[list[Outcome], bool] | None:
@@ -118,7 +122,8 @@ class _Round:
         attempt = worker.run(Job(replace(self.task, dtypes=left), entry.name, folder, original), self.batch.timeout)
         if self.is_stopping:  # a worker that we ended says nothing of its sample
             raise CancelledError
-        if attempt.lacked_memory and not self.is_last:
+        if (attempt.was_killed or attempt.was_crowded) and not self.is_last:
+            (self.killed if attempt.was_killed else self.crowded).append(entry)
             return None
         return recalled + self._published(attempt.outcomes, origin, attempt.seconds), False
 

@@ -30,6 +30,7 @@ from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.rules.ruleset import RuleSet
 from graphnet_cli.run.devices import resolve_devices
 from graphnet_cli.run.faults import BLOCKING_SWITCH, fault_of
+from graphnet_cli.run.memory import TooLarge
 from graphnet_cli.sample.folder import Folder
 from graphnet_cli.sample.modules import enclosing_modules
 from graphnet_cli.sample.sample import Sample, arguments_of, marked_files, names_of, parse_sample
@@ -48,16 +49,24 @@ def warm_up() -> None:
     gc.enable()
 
 
-def probe(task: Task, device: str) -> Platform:
+def settle_on(device_name: str, sharers: int) -> None:
+    """Keep to this card, and to an equal share of its memory, so that a large sample cannot starve a neighbour's."""
+    if (device := torch.device(device_name)).type == "cuda":
+        torch.cuda.set_device(device)  # or a call that names no card would start cuda:0, which is another worker's
+        if sharers > 1:
+            torch.cuda.set_per_process_memory_fraction(1 / sharers, device)
+
+
+def probe(task: Task, device: str, most_devices: int | None) -> Platform:
     """Raises `UsageError` for rules, a device or a compiler that this machine cannot serve."""
     check_rules(task.rules)
-    is_static = task.options.check == "static"
-    devices = {} if is_static else resolve_devices(device, task.dtypes)
+    is_static, left_out = task.options.check == "static", list[str]()
+    devices = {} if is_static else resolve_devices(device, task.dtypes, most_devices, left_out.append)
     if task.options.compiler:
         make_ready()
         load_backend(task.options.compiler)
     host = f"{socket.gethostname()} {os.environ.get('CUDA_VISIBLE_DEVICES')}"  # under Ray, every GPU is cuda:0
-    return Platform(str(torch.__version__), source_digest(), devices, host)
+    return Platform(str(torch.__version__), source_digest(), devices, host, tuple(left_out))
 
 
 def run_job(job: Job, device: str) -> list[Outcome]:
@@ -98,7 +107,8 @@ def _guarded(work: Callable[[Job, torch.device], list[Outcome]], job: Job, devic
     try:
         return [replace(each, result=_without_non_finite(each.result)) for each in _on_device(work, job, device)]
     except SampleError as problem:
-        return errors_for(job.name, job.task, problem.finding)
+        is_too_large = isinstance(problem, TooLarge)
+        return [replace(each, is_too_large=is_too_large) for each in errors_for(job.name, job.task, problem.finding)]
     except Exception as problem:
         return errors_for(job.name, job.task, _unexpected(problem))
 
@@ -133,7 +143,7 @@ def explain_folder(
 
 
 def first_device(asked: str, dtypes: tuple[str, ...], options: Options) -> str:
-    return "cpu" if options.check == "static" else next(iter(resolve_devices(asked, dtypes)))
+    return "cpu" if options.check == "static" else next(iter(resolve_devices(asked, dtypes, most=1)))
 
 
 @contextmanager

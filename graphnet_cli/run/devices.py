@@ -1,15 +1,25 @@
 """The devices that graphs run on."""
 
+import re
+import warnings
+from collections.abc import Callable
+
 import torch
 
 from graphnet_cli.diagnostics import UsageError, first_line
 from graphnet_cli.options import device_names
 
 _FIRST_BFLOAT16_CAPABILITY = (8, 0)
+_ARCHITECTURE = re.compile(r"(?:sm|compute)_(\d+)(\d)")  # as torch lists them: sm_90a is 9.0. ROCm's do not match
 
 
-def resolve_devices(asked: str, dtypes: tuple[str, ...]) -> dict[str, str]:
-    """The devices that `--device` means, each with a description for the report."""
+def resolve_devices(
+    asked: str, dtypes: tuple[str, ...], most: int | None = None, leave_out: Callable[[str], None] | None = None
+) -> dict[str, str]:
+    """The devices that `--device` means, each with a description for the report. This process then holds each card.
+
+    A card that was asked for by name must work. `auto` tells `leave_out` why one does not, and goes on to the next.
+    """
     parts = device_names(asked)
     if parts == ["cpu"] or (parts == ["auto"] and not torch.cuda.is_available()):
         return {"cpu": "cpu"}
@@ -17,22 +27,61 @@ def resolve_devices(asked: str, dtypes: tuple[str, ...]) -> dict[str, str]:
         why = "sees no GPU" if torch.backends.cuda.is_built() else "was built without CUDA"
         raise UsageError(f"--device {asked}: torch {torch.__version__} {why}; use --device cpu")
     count = torch.cuda.device_count()
-    devices = {}
-    for index in range(count) if parts == ["auto"] else (int(part[5:] or 0) for part in parts):
-        if index >= count:
-            raise UsageError(f"--device {asked}: there is no cuda:{index}; torch sees {count} GPU(s)")
-        card, capability = _card(index)
-        if "bfloat16" in dtypes and capability < _FIRST_BFLOAT16_CAPABILITY:
-            raise UsageError(
-                f"cuda:{index} ({card}) has compute capability {capability[0]}.{capability[1]}, and bfloat16 "
-                "needs 8.0; use --dtype fp16, or --device cpu"
-            )
-        devices[f"cuda:{index}"] = f"cuda:{index} ({card})"
+    indices = range(count) if parts == ["auto"] else [int(part[5:] or 0) for part in parts]
+    if max(indices) >= count:
+        raise UsageError(f"--device {asked}: there is no cuda:{max(indices)}; torch sees {count} GPU(s)")
+    devices, refusals = dict[str, str](), list[UsageError]()
+    for index in indices:
+        if len(devices) == most:
+            break
+        try:
+            devices[f"cuda:{index}"] = _start(index, dtypes)
+        except UsageError as refusal:
+            refusals.append(refusal)
+    if refusals and (parts != ["auto"] or not devices):
+        raise refusals[0]
+    for reason in refusals:
+        if leave_out:
+            leave_out(str(reason))
     return devices
 
 
-def _card(index: int) -> tuple[str, tuple[int, int]]:
+def _start(index: int, dtypes: tuple[str, ...]) -> str:
+    """A card gives its name and capability even if it can run nothing for us, so only a kernel tells."""
+    card = f"cuda:{index}"
     try:
-        return torch.cuda.get_device_name(index), torch.cuda.get_device_capability(index)
+        with warnings.catch_warnings(action="ignore"):  # torch warns of an old card at length, in every process
+            card += f" ({torch.cuda.get_device_name(index)})"
+            _require_capability(card, torch.cuda.get_device_capability(index), dtypes)
+            launch_a_kernel(index)
     except RuntimeError as problem:
-        raise UsageError(f"cuda:{index} does not start: {first_line(problem)}; use --device cpu") from problem
+        raise UsageError(f"{card} {_why_not_started(first_line(problem))}") from problem
+    return card
+
+
+def launch_a_kernel(index: int) -> None:
+    torch.ones(1, device=f"cuda:{index}").item()
+
+
+def _require_capability(card: str, capability: tuple[int, int], dtypes: tuple[str, ...]) -> None:
+    has = f"{card} has compute capability {capability[0]}.{capability[1]}"
+    built_for = filter(None, map(_ARCHITECTURE.match, torch.cuda.get_arch_list()))
+    oldest = min(((int(found[1]), int(found[2])) for found in built_for), default=capability)
+    if capability < oldest:
+        raise UsageError(
+            f"{has}, and torch {torch.__version__} has no kernels below {oldest[0]}.{oldest[1]}; "
+            "install a build of torch for this card, or use --device cpu"
+        )
+    if "bfloat16" in dtypes and capability < _FIRST_BFLOAT16_CAPABILITY:
+        raise UsageError(f"{has}, and bfloat16 needs 8.0; use --dtype fp16, or --device cpu")
+
+
+def _why_not_started(error: str) -> str:
+    if "busy or unavailable" in error:
+        return (
+            "admits no further process, as in exclusive-process mode; "
+            "end the one that `nvidia-smi` shows on it, or use another --device"
+        )
+    if "no kernel image" in error or "invalid device function" in error:
+        return f"has no kernels in torch {torch.__version__}; install a build of torch for it, or use --device cpu"
+    return f"does not start: {error}; use --device cpu"

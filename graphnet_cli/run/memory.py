@@ -1,9 +1,10 @@
-"""Tell before a rerun whether it can fit, from the values that are alive at once."""
+"""Tell before a rerun whether it can fit, from the values that are alive at once and what measuring them takes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
+from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code, SampleError
 from graphnet_cli.graph.findings import finding_at
@@ -12,15 +13,42 @@ from graphnet_cli.machine import process_memory_limit
 from graphnet_cli.ops.calls import Call, TensorType, leaves
 from graphnet_cli.sample.model_printer import last_uses
 
+# The bytes that `verify/rerun/` takes beside the values themselves. tests/test_memory.py holds them to torch's count.
+_PER_ELEMENT = 16  # of a node's value on a GPU: its mask, its difference, and that in float64 for the norm
+_PER_JUDGED_ELEMENT = 24  # of a result, which is also compared element by element, and with the floor
+_PER_PART = 160  # each row and column of a result has eight sums in float64, and figures made from those
+_PER_TERM, _MOST_TERMS = 64, 2**24  # a GPU makes the eight terms of millions of elements at once
+_PER_STAGED_TERM, _MOST_STAGED_TERMS = 160, 2**20  # torch's own buffer for a sum down the columns
+_ON_ANY_GPU = 42 * 2**20  # the pool of normal numbers, and cuBLAS's workspace
+
+
+class TooLarge(SampleError):
+    """The rerun would not fit even if it had the device to itself."""
+
 
 def check_fits(graphs: Sequence[TypedGraph], device: torch.device) -> None:
     """`graphs` run side by side, the original first."""
-    peaks = [widest_point(typed) for typed in graphs]
-    # Comparing and emulating take about as much again as the original does.
-    needed, room = peaks[0][0] + sum(size for size, _ in peaks), capacity(device)
+    (needed, call), room = needed_for(graphs, device), capacity(device)
     if needed > room:
-        message = f"the rerun needs about {needed / 1e9:,.1f} GB at this line, and {device} has {room / 1e9:,.1f} GB"
-        raise SampleError(finding_at(peaks[0][1], Code.OUT_OF_MEMORY, message))
+        whole = room / _share_of(device)
+        has = f"{device} has {whole / 1e9:,.1f} GB"
+        if needed <= whole:
+            has = f"this process may use {room / 1e9:,.1f} GB of {device}"
+        message = f"the rerun needs about {needed / 1e9:,.1f} GB at this line, and {has}"
+        raise (SampleError if needed <= whole else TooLarge)(finding_at(call, Code.OUT_OF_MEMORY, message))
+
+
+def needed_for(graphs: Sequence[TypedGraph], device: torch.device) -> tuple[int, Call]:
+    """The bytes at the peak of a rerun, and the original's widest line."""
+    original, peaks = graphs[0], [widest_point(typed) for typed in graphs]
+    on_gpu = device.type == "cuda"
+    judging = max((_to_judge(tensor, bool(original.flops), on_gpu) for tensor in _judged(original)), default=0)
+    if on_gpu:
+        values = _floats(original, (call.node for call in original.float_operations if not call.is_view))
+        measuring = _ON_ANY_GPU + max(judging, _PER_ELEMENT * max((value.numel for value in values), default=0))
+    else:  # a half matmul is emulated on float32 copies of its operands, which take as much as the original's do
+        measuring = max(judging, peaks[0][0])
+    return sum(size for size, _ in peaks) + measuring, peaks[0][1]
 
 
 def widest_point(typed: TypedGraph) -> tuple[int, Call]:
@@ -45,6 +73,35 @@ def widest_point(typed: TypedGraph) -> tuple[int, Call]:
 
 
 def capacity(device: torch.device) -> int:
+    """The bytes that this process may use."""
     if device.type == "cuda":
-        return int(torch.cuda.get_device_properties(device).total_memory)
+        return int(torch.cuda.get_device_properties(device).total_memory * _share_of(device))
     return process_memory_limit()
+
+
+def _share_of(device: torch.device) -> float:
+    """Less than 1 for a worker that has a neighbour on its card."""
+    return torch.cuda.get_per_process_memory_fraction(device.index) if device.type == "cuda" else 1.0
+
+
+def _judged(typed: TypedGraph) -> Iterator[TensorType]:
+    """The outputs, the arguments that are written to, and the values that an index or a bool is made from."""
+    yield from _floats(typed, typed.graph.output_node().all_input_nodes)
+    yield from _floats(typed, (node for node in typed.writers if node.op == "placeholder"))
+    for call in typed.float_operations:
+        if any(type(leaf) is TensorType and not leaf.dtype.is_floating_point for leaf in leaves(call.result)):
+            yield from _floats(typed, call.floats)
+
+
+def _to_judge(tensor: TensorType, by_parts: bool, on_gpu: bool) -> int:
+    size = _PER_JUDGED_ELEMENT * tensor.numel
+    if by_parts and len(axes := [length for length in tensor.shape if length > 1]) > 1:
+        size += _PER_PART * (axes[-1] + tensor.numel // axes[-1])
+    if by_parts and on_gpu:
+        size += _PER_TERM * min(tensor.numel, _MOST_TERMS) + _PER_STAGED_TERM * min(tensor.numel, _MOST_STAGED_TERMS)
+    return size
+
+
+def _floats(typed: TypedGraph, nodes: Iterable[Node]) -> Iterator[TensorType]:
+    results = (leaf for node in nodes for leaf in leaves(typed.calls[node].result))
+    return (leaf for leaf in results if type(leaf) is TensorType and leaf.dtype.is_floating_point)
