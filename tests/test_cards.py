@@ -67,15 +67,8 @@ def test_a_sample_that_lacks_memory_beside_a_neighbour_gets_the_whole_card(conve
     _, output = convert_on([Card(memory=10**7)], "--jobs", 2, **samples)
     codes = {row["sample"]: row["code"] for row in rows("report.json")}
     assert codes == {"greedy": None, "large": None, "endless": "out-of-memory", "huge": "out-of-memory"}, output
-    assert attempts() == [
-        "endless 0.5",
-        "endless 1.0",
-        "greedy 0.5",
-        "greedy 1.0",
-        "huge 0.5",
-        "large 0.5",
-        "large 1.0",
-    ]
+    twice = [f"{name} {share}" for name in ("endless", "greedy", "large") for share in (0.5, 1.0)]
+    assert attempts() == sorted([*twice, "huge 0.5"])
     assert output.count("with the device to itself") == 3
 
 
@@ -89,7 +82,8 @@ from graphnet_cli.run.memory import capacity
 settle_on("cuda:0", 64)
 room = capacity(torch.device("cuda:0"))
 print(round(torch.cuda.get_device_properties(0).total_memory / room))
-torch.empty(room + 2**22, dtype=torch.uint8, device="cuda")
+for size in (room // 2, room + 2**22):
+    print(torch.empty(size, dtype=torch.uint8, device="cuda").is_cuda)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
-    assert (done.stdout, "OutOfMemoryError" in done.stderr) == ("64\n", True), done.stderr
+    assert (done.stdout.split(), done.returncode) == (["64", "True"], 1), done.stderr

@@ -35,6 +35,7 @@ FAULTS = [
     (RuntimeError("cuFFT error: CUFFT_ALLOC_FAILED"), "out-of-memory"),
     (RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR"), "out-of-memory"),
     (RuntimeError("GET was unable to find an engine to execute this computation"), "out-of-memory"),
+    (RuntimeError('NVML_SUCCESS == r INTERNAL ASSERT FAILED at "c10/cuda/CUDACachingAllocator.cpp"'), "out-of-memory"),
     (RuntimeError("DefaultCPUAllocator: can't allocate memory"), "out-of-memory"),
 ]
 

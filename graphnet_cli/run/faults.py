@@ -18,10 +18,11 @@ _FAULT = re.compile(
     r"|(CU|HIP)(BLAS|DNN|SOLVER|SPARSE)_STATUS_|NVML_SUCCESS|miopenStatus[A-Z]|rocblas_status_|hipError[A-Z]"
 )
 # With no room for a workspace, cuDNN reports an internal error, or finds no engine or algorithm.
+# torch's allocator asks NVML who has the memory that it lacks, and on a MIG slice fails at that instead.
 _LACK_OF_MEMORY = re.compile(
     r"out of memory|DefaultCPUAllocator|std::bad_alloc|_ALLOC(ATION)?_FAILED"
     r"|CUDNN_STATUS_INTERNAL_ERROR|unable to find an engine|Unable to find a valid cuDNN algorithm"
-    r"|miopenStatusAllocFailed|rocblas_status_memory_error|hipErrorOutOfMemory"
+    r"|miopenStatusAllocFailed|rocblas_status_memory_error|hipErrorOutOfMemory|NVML_SUCCESS.*CUDACachingAllocator"
 )
 
 
