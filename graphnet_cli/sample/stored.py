@@ -104,7 +104,7 @@ class EncodedValues(Tensors, LargeFile):
         header += b" " * (-len(header) % _HEADER_ALIGNMENT)
         yield len(header).to_bytes(8, "little") + header
         for name in names:
-            elements = torch.empty(math.prod(self.types[name].shape), dtype=self.types[name].dtype)
+            elements = torch.empty(math.prod(self.types[name].shape), dtype=self.types[name].dtype, device="cpu")
             elements.view(self.types[name].shape).copy_(self[name].detach())
             yield elements.view(torch.uint8).numpy().data
 
@@ -113,6 +113,7 @@ class EncodedValues(Tensors, LargeFile):
 def dtype_code(dtype: torch.dtype) -> str | None:
     """What safetensors calls a dtype; None if it has no such type."""
     try:
-        return str(safetensors.deserialize(safetensors.torch.save({"": torch.empty(1, dtype=dtype)}))[0][1]["dtype"])
+        saved = safetensors.torch.save({"": torch.empty(1, dtype=dtype, device="cpu")})
+        return str(safetensors.deserialize(saved)[0][1]["dtype"])
     except (KeyError, SafetensorError):
         return None
