@@ -181,7 +181,7 @@ def loud_feed_forward():
 
 
 class DynamicDecoder(nn.Module):
-    """Captured with --dynamic: its batch and length are arguments of the graph."""
+    """Captured with --dynamic: the graph reads its batch and length off the input."""
 
     def __init__(self):
         super().__init__()

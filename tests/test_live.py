@@ -49,14 +49,13 @@ def test_our_samples_are_captures_of_our_models(path, tmp_path):
 
 
 def sizes_of(conversion):
-    return list(conversion.check.reruns[-1].case.sizes.values())
+    return list(next(iter(conversion.check.reruns[-1].case.inputs.shapes.values())))
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_a_dynamic_capture_passes_at_other_sizes(dtype):
     sample = capture(*models["dynamic_decoder"](), name="decoder", dynamic=True)
     assert parse(sample).constraints.examples == {"S0": 3, "S1": 10}
-    assert [record.data for record in parse(sample).records.values()][:2] == [[3], [10]]
     assert b"1e-12" in sample["model.py"]
     assert sizes_of(converted(sample, dtype, dims={"S0": 5, "S1": 37})) == [5, 37]
 

@@ -31,6 +31,7 @@ from graphnet_cli.rules.ruleset import RuleSet
 from graphnet_cli.run.devices import resolve_devices
 from graphnet_cli.run.faults import BLOCKING_SWITCH, fault_of
 from graphnet_cli.run.memory import TooLarge
+from graphnet_cli.run.placement import HOST
 from graphnet_cli.sample.folder import Folder
 from graphnet_cli.sample.modules import enclosing_modules
 from graphnet_cli.sample.sample import Sample, arguments_of, marked_files, names_of, parse_sample
@@ -150,12 +151,14 @@ def first_device(asked: str, dtypes: tuple[str, ...], options: Options) -> str:
 def inference_session() -> Iterator[None]:
     """No gradients, no warnings of the sample's, and no collector: it makes parsing five times slower.
 
+    Tensors that name no device are made on the CPU, whatever default the caller's own program has set.
     A fault of the machine becomes a `SampleError`, wherever it shows.
     """
     was_collecting = gc.isenabled()
     gc.disable()
+    on_the_host = nullcontext() if torch.get_default_device() == HOST else HOST  # which costs time at every call
     try:
-        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"), on_the_host:
             yield
     except (RuntimeError, MemoryError) as problem:
         if fault := fault_of(problem):

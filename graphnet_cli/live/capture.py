@@ -20,6 +20,7 @@ from graphnet_cli.live.recording import Trace, record_sample
 from graphnet_cli.live.symbols import tied_symbols
 from graphnet_cli.live.traced import concrete
 from graphnet_cli.live.user_code import build_model, parse_reference, users_code
+from graphnet_cli.run.placement import HOST
 from graphnet_cli.sample.call import ModelCall, outline_of
 from graphnet_cli.sample.folder import Files, Folder
 from graphnet_cli.sample.sample import arguments_of, parse_sample
@@ -36,13 +37,14 @@ def capture_to_folder(reference: str, out: Path, dynamic: bool, with_values: boo
 
 def capture(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool, with_values: bool = False) -> Files:
     trace = _trace(module, inputs, name, dynamic, with_values)
-    files = record_sample(trace, name, with_values, {})
     try:
         with inference_session():
+            files = record_sample(trace, name, with_values, {})
             ties = tied_symbols(parse_sample(Folder(name, files)))
+            return record_sample(trace, name, with_values, ties) if ties else files
     except SampleError as problem:
-        raise UsageError(f"no sample can hold `{problem.finding.source}`: {problem.finding.message}") from problem
-    return record_sample(trace, name, with_values, ties) if ties else files
+        what = f"no sample can hold `{problem.finding.source}`" if problem.finding.source else f"cannot capture {name}"
+        raise UsageError(f"{what}: {problem.finding.message}") from problem
 
 
 def _trace(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool, with_values: bool) -> Trace:
@@ -83,7 +85,8 @@ def _trace(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool, wi
     ((traced, arguments),) = traces
     written = [str(node.target) for node in arguments if _is_written(node)]
     if with_values:
-        require_no_shared_writes(tensors, written)
+        with HOST:  # its scratch tensor belongs on no default device that the user's file has set
+            require_no_shared_writes(tensors, written)
     as_made = {name: tensor for name, tensor in tensors.items() if name not in written}  # a clone may lose strides
     require_no_strides(
         traced.forward, {str(node.target): value for node, value in arguments.items()} | as_made, written

@@ -90,22 +90,39 @@ def _traced_shape(argument: Node) -> tuple[int | torch.SymInt, ...]:
 
 
 def _printable_copy(trace: Trace, symbols: _Symbols) -> Graph:
-    """With each function's spelling, and without the sizes that are fixed or equal to another."""
-    graph, copies, sizes = Graph(), dict[Node, Any](), dict[str, Node]()
-    for node in trace.graph.nodes:
-        example, is_argument = node.meta.get("example_value"), node.op == "placeholder"
-        size = symbols.expression(example) if is_argument and isinstance(example, torch.SymInt) else ""
+    """With each function's spelling, and with tensors as its only arguments."""
+    graph = Graph()
+    copies = _copy_arguments(trace, symbols, graph)
+    for node in (node for node in trace.graph.nodes if node.op != "placeholder"):
         args, kwargs = map_arg(node.args, copies.__getitem__), map_arg(node.kwargs, copies.__getitem__)
-        if size.isdigit() or size in sizes:
-            copies[node] = sizes.get(size, trace.arguments[node])
-        elif node.target is torch.Size:
+        if node.target is torch.Size:
             copies[node] = tuple(args[0]) if isinstance(args[0], list | tuple) else args[0]
         else:
             copy = copies[node] = graph.create_node(node.op, node.target, args, kwargs, node.name)
-            copy.meta["spelling"] = annotation_of(trace.arguments[node]) if is_argument else _spelling(node)
-            copy.meta["module"] = traced_module(node)
-            sizes |= {size: copy} if size else {}
+            copy.meta |= {"spelling": _spelling(node), "module": traced_module(node)}
     return graph
+
+
+def _copy_arguments(trace: Trace, symbols: _Symbols, graph: Graph) -> dict[Node, Any]:
+    """What stands for each of Dynamo's arguments. A size is read off a tensor that has it, or else is a literal.
+
+    GraphNet would pass a size argument as a tensor, and its validator cannot trace a graph that slices by one.
+    """
+    copies, axes, sizes = dict[Node, Any](), dict[int | str, tuple[Node, int]](), dict[str, Node]()
+    for node, value in trace.arguments.items():
+        if (annotation := annotation_of(value)) != "torch.SymInt":
+            copy = copies[node] = graph.create_node(node.op, node.target, name=node.name)
+            copy.meta |= {"spelling": annotation, "module": None}
+            for axis, length in enumerate(_traced_shape(node)):
+                axes.setdefault(symbols.spell(length), (copy, axis))
+    for node in (node for node in trace.arguments if node not in copies and node.users):
+        example = node.meta.get("example_value")
+        size = symbols.expression(example) if isinstance(example, torch.SymInt) else ""
+        if size in axes and size not in sizes:
+            sizes[size] = graph.create_node("call_method", "size", axes[size], name=node.name)
+            sizes[size].meta |= {"spelling": None, "module": None}
+        copies[node] = sizes.get(size, trace.arguments[node])
+    return copies
 
 
 def _spelling(node: Node) -> str | None:

@@ -10,8 +10,6 @@ dynamic_dim_constraint_symbol2example_value = {S0: 3, S1: 10}
 dynamic_dim_constraint_relations = []
 
 dynamic_dim_constraint_input_shapes = [
-    ([], "s23"),
-    ([], "s27"),
     ([S0, S1], "L_ids_"),
     ([500, 64], "L_self_modules_embedding_parameters_weight_"),
     ([64, 64], "L_self_modules_attention_modules_query_parameters_weight_"),

@@ -5,8 +5,6 @@ from torch import device, inf, nan
 class GraphModule(torch.nn.Module):
     def forward(
         self,
-        s23: torch.SymInt,
-        s27: torch.SymInt,
         L_ids_: torch.Tensor,
         L_self_modules_embedding_parameters_weight_: torch.nn.parameter.Parameter,
         L_self_modules_attention_modules_query_parameters_weight_: torch.nn.parameter.Parameter,
@@ -22,6 +20,8 @@ class GraphModule(torch.nn.Module):
         L_self_modules_head_parameters_weight_: torch.nn.parameter.Parameter,
         L_self_modules_head_parameters_bias_: torch.nn.parameter.Parameter,
     ):
+        s23 = L_ids_.size(0)
+        s27 = L_ids_.size(1)
         full = torch.full((s27, s27), -3.4028234663852886e+38)
         causal = full.triu(1);  full = None
         x = torch.nn.functional.embedding(L_ids_, L_self_modules_embedding_parameters_weight_, None, None, 2.0, False, False);  L_ids_ = L_self_modules_embedding_parameters_weight_ = None

@@ -1,23 +1,3 @@
-class Program_weight_tensor_meta_s23:
-    name = "s23"
-    shape = []
-    dtype = "torch.int64"
-    device = "cpu"
-    mean = None
-    std = None
-    data = [3]
-
-
-class Program_weight_tensor_meta_s27:
-    name = "s27"
-    shape = []
-    dtype = "torch.int64"
-    device = "cpu"
-    mean = None
-    std = None
-    data = [10]
-
-
 class Program_weight_tensor_meta_L_ids_:
     name = "L_ids_"
     shape = [3, 10]
