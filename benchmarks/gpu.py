@@ -1,32 +1,40 @@
-"""Run the tests that need a GPU, convert `samples/` on it, and print one table that can be sent to us.
+"""Run the tests that need a GPU, convert, compile and halve our samples on it, and print one table to send to us.
 
     python benchmarks/gpu.py        or `make test-gpu`, which installs what it needs
 
 The first card is measured; choose another with CUDA_VISIBLE_DEVICES. The status is 1 if a test or a sample fails.
+All that runs in other processes comes first, since a card in exclusive-process mode admits none once this one has it.
 """
 
 import platform
+import runpy
 import subprocess
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from xml.etree import ElementTree
 
+import msgspec
 import torch
+from torch.utils._pytree import tree_map_only
 
+from graphnet_cli import api
 from graphnet_cli.batch import worker
 from graphnet_cli.batch.job import Job, Task
 from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 from graphnet_cli.ops.contracts import CONTRACTS
 from graphnet_cli.options import Options
+from graphnet_cli.results import Result
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.sample.folder import MODEL, Folder, read_folder
 from graphnet_cli.sample.sample import arguments_of, parse_sample
 
 ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "samples"
 GPU = torch.device("cuda:0")
 REPEATS = 3  # the fastest counts, since the first also loads kernels
 
@@ -77,10 +85,62 @@ def contracts_of(cases):
     return {item.get("value") for case in cases for item in case.iterfind("properties/property[@name='contract']")}
 
 
-def convert_samples():
+def run_command(scratch, *arguments):
+    """The rows of its report. A command that cannot start, as on a card that is too old, ends us with its reason."""
+    report = scratch / f"{arguments[0]}.json"
+    command = [sys.executable, "-m", "graphnet_cli", *arguments, "--device", str(GPU), "--json", report]
+    status = subprocess.run(command, check=False).returncode
+    if not report.exists():
+        sys.exit(status)
+    return msgspec.convert(msgspec.json.decode(report.read_bytes())["samples"], list[Result])
+
+
+def run_commands(dtypes):
+    """Whether no sample failed, and the rows for the benchmark's values and for Inductor."""
+    with TemporaryDirectory() as folder:
+        scratch, out = Path(folder), Path(folder, "half")
+        flags = [word for dtype in dtypes for word in ("--dtype", dtype)]
+        listed = run_command(scratch, "convert", SAMPLES, *flags, "--out", out, "--benchmark-list", scratch / "fit.txt")
+        compiled = []
+        if any(result.verdict.is_written for result in listed):
+            compiled = run_command(scratch, "validate", out, "--against", SAMPLES, "--compiler", "inductor")
+    rows = {}
+    for dtype in dtypes:
+        counts = Counter(result.benchmark or "not tried" for result in listed if result.dtype == dtype)
+        rows[f"Benchmark's values in {dtype}"] = ", ".join(f"{count} {word}" for word, count in counts.items())
+        rows[f"Inductor in {dtype}"] = describe_compiled([result for result in compiled if result.dtype == dtype])
+    return all(result.verdict.is_written for result in listed + compiled), rows
+
+
+def describe_compiled(results):
+    """A conversion that has not passed by itself is never given to the compiler."""
+    compiled = [result for result in results if result.compiler and result.compiler.compile_seconds is not None]
+    text = f"{len(compiled)} of {len(results)} compiled"
+    if speedups := [result.compiler.speedup for result in compiled if result.compiler.speedup]:
+        text += f", {min(speedups):.2f} to {max(speedups):.2f} times as fast as eager"
+    return f"{text}; {describe_verdicts(results)}"
+
+
+def halve_models(dtypes):
+    """Whether `api.half` gave a copy of each model that `samples/` was captured from, and its rows."""
+    models, rows, results = runpy.run_path(str(ROOT / "examples/models.py")), {}, []
+    for dtype in dtypes:
+        found = []
+        for name in sorted(path.parent.name for path in SAMPLES.glob(f"*/{MODEL}")):
+            torch.manual_seed(0)
+            model, call = models[name]()
+            call = tree_map_only(torch.Tensor, lambda tensor: tensor.to(GPU), call)
+            with GPU:  # the models make masks and positions that name no device
+                _, result = api.half(model.eval().to(GPU), [call], dtype)
+            found.append(replace(result, sample=name))
+        rows[f"`api.half` in {dtype}"] = describe_verdicts(found)
+        results += found
+    return all(result.verdict.is_written for result in results), rows
+
+
+def convert_samples(dtypes):
     """Whether all were written, and their rows."""
-    dtypes = ("bfloat16", "float16") if torch.cuda.is_bf16_supported(including_emulation=False) else ("float16",)
-    folders = [read_folder(path.parent) for path in sorted((ROOT / "samples").glob(f"*/{MODEL}"))]
+    folders = [read_folder(path.parent) for path in sorted(SAMPLES.glob(f"*/{MODEL}"))]
     rows, results = {}, []
     for dtype in dtypes:
         task = Task("convert", (dtype,), Options(), load_rules("default"))
@@ -103,7 +163,9 @@ def describe_verdicts(results):
     text = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     if errors := [result.error for result in results if result.error is not None]:
         text += f", largest error {max(errors):.2g}"
-    return "; ".join([text, *(f"{result.sample}: {result.code}" for result in results if result.code)])
+    codes = dict.fromkeys(result.code for result in results if result.code)
+    named = (f"{code}: {', '.join(result.sample for result in results if result.code == code)}" for code in codes)
+    return "; ".join([text, *named])
 
 
 @torch.no_grad()
@@ -135,16 +197,17 @@ def but(text, exceptions):
 def main():
     if not torch.cuda.is_available():
         return "torch sees no GPU"
+    dtypes = ("bfloat16", "float16") if torch.cuda.get_device_capability(GPU) >= (8, 0) else ("float16",)
+    steps = [run_commands(dtypes), run_tests()]
     rows = describe_card()
-    tests_pass, test_rows = run_tests()
-    rows |= test_rows
     try:
         worker.warm_up()
-        samples_pass, sample_rows = convert_samples()
-        rows |= sample_rows
+        steps.append(convert_samples(dtypes))
+        steps.append(halve_models(dtypes))
     finally:  # what is known before a fault is worth sending too
+        rows |= {name: text for _, found in steps for name, text in found.items()}
         print("\n| `make test-gpu` | |\n| --- | --- |", *(f"| {name} | {rows[name]} |" for name in rows), sep="\n")
-    return not (tests_pass and samples_pass)
+    return not all(has_passed for has_passed, _ in steps)
 
 
 if __name__ == "__main__":

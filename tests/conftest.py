@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -23,6 +26,15 @@ def seeded_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
+
+
+@pytest.fixture(scope="session")
+def room_for_a_process():
+    """For a test that starts a process on the GPU, which the tests' own process holds."""
+    torch.ones(1, device="cuda")
+    code = "import torch; torch.ones(1, device='cuda')"
+    if b"busy or unavailable" in subprocess.run([sys.executable, "-c", code], capture_output=True, check=False).stderr:
+        pytest.skip("the GPU admits only one process")
 
 
 @pytest.fixture(params=["as on a CPU", "as on a GPU"])

@@ -73,6 +73,7 @@ def test_a_sample_that_lacks_memory_beside_a_neighbour_gets_the_whole_card(conve
 
 
 @pytest.mark.cuda
+@pytest.mark.usefixtures("room_for_a_process")
 def test_a_worker_cannot_take_more_than_its_share(monkeypatch):
     monkeypatch.setenv("PYTORCH_NO_CUDA_MEMORY_CACHING", "0")  # the limit is that of torch's own allocator
     code = """

@@ -96,6 +96,7 @@ def test_emulation_rounds_once_and_still_refuses_a_mix():
 
 
 @pytest.mark.cuda
+@pytest.mark.usefixtures("room_for_a_process")
 def test_our_samples_run_on_every_gpu():
     done = graphnet("convert", SAMPLES, "--dtype", "fp16", "--dtype", "bf16", "--json", "report.json")
     assert done.returncode == 0, done.stdout

@@ -28,6 +28,7 @@ def graphs_of(sample):
 
 
 @pytest.mark.cuda
+@pytest.mark.usefixtures("room_for_a_process")
 def test_the_estimate_is_no_less_than_the_peak_and_not_far_more(monkeypatch):
     monkeypatch.setenv("PYTORCH_NO_CUDA_MEMORY_CACHING", "0")  # torch counts only with its own allocator
     for name, sample in LARGE.items():
