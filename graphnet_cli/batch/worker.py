@@ -156,7 +156,8 @@ def inference_session() -> Iterator[None]:
     """
     was_collecting = gc.isenabled()
     gc.disable()
-    on_the_host = nullcontext() if torch.get_default_device() == HOST else HOST  # which costs time at every call
+    # A device's context slows every call. torch 2.9's `get_default_device` raises once a default has been taken back.
+    on_the_host = nullcontext() if torch.empty(0).is_cpu else HOST
     try:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"), on_the_host:
             yield
