@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import torch
 from torch.fx import Node
@@ -81,7 +82,9 @@ def capacity(device: torch.device) -> int:
 
 def _share_of(device: torch.device) -> float:
     """Less than 1 for a worker that has a neighbour on its card."""
-    return torch.cuda.get_per_process_memory_fraction(device.index) if device.type == "cuda" else 1.0
+    with suppress(RuntimeError):  # an allocator that the user has plugged in keeps no such limit
+        return min(torch.cuda.get_per_process_memory_fraction(device.index), 1.0) if device.type == "cuda" else 1.0
+    return 1.0
 
 
 def _judged(typed: TypedGraph) -> Iterator[TensorType]:
