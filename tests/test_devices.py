@@ -26,6 +26,8 @@ def pretend_gpus(monkeypatch, count, capability=(8, 0)):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "Card")
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda index: capability)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", list)
+    monkeypatch.setattr("graphnet_cli.run.devices.launch_a_kernel", lambda index: None)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +96,7 @@ def test_emulation_rounds_once_and_still_refuses_a_mix():
 
 
 @pytest.mark.cuda
+@pytest.mark.usefixtures("room_for_a_process")
 def test_our_samples_run_on_every_gpu():
     done = graphnet("convert", SAMPLES, "--dtype", "fp16", "--dtype", "bf16", "--json", "report.json")
     assert done.returncode == 0, done.stdout
