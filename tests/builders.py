@@ -22,7 +22,7 @@ from graphnet_cli.sample.sample import parse_sample
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "samples"
-CPU = torch.device("cpu")
+CPU, GPU = torch.device("cpu"), torch.device("cuda:0")
 BF16, FP16, FP32 = "bfloat16", "float16", "float32"
 FIRST_LINE = 7  # of a body in model.py
 
@@ -127,6 +127,17 @@ def converted(sample, dtype=BF16, rules="default", **options):
 def validate(sample, against=None, **options):
     with inference_session():
         return validate_sample("sample", parse(sample), against and parse(against), Options(**options), CPU)[0]
+
+
+def gpu_computes():
+    """A stand-in for the CUDA runtime checks dtypes and devices but computes nothing, and must not be believed."""
+    return torch.ones(2, device="cuda").sum().item() == 2
+
+
+def rows_on_the_gpu(sample):
+    with torch.no_grad():
+        conversions = convert_sample("a", sample, [BF16, FP16], check_rules(load_rules("default")), Options(), GPU)
+    return [conversion.result for conversion in conversions]
 
 
 def dtypes(conversion):

@@ -7,7 +7,7 @@ from threading import Barrier
 
 import pytest
 import torch
-from builders import (
+from builders import gpu_computes, parse, rows_on_the_gpu, (
     BF16,
     FP16,
     W,
@@ -281,3 +281,20 @@ def test_kernels_that_are_not_repeatable_neither_fail_a_mask_nor_hide_a_changed_
     invoke = interpreter.invoke
     monkeypatch.setattr(interpreter, "invoke", in_no_fixed_order)
     assert validate(masked_with(-32752.0), masked_with(-1e9)).code == code
+
+
+@pytest.mark.cuda
+def test_on_a_gpu_a_nan_that_becomes_an_index_leaves_the_device_working():
+    codes = [row.code for row in rows_on_the_gpu(parse(LOOKS_UP))]
+    assert codes == [None if gpu_computes() else "no-signal"] * 2
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("wrap", [lambda half: half, lambda half: torch.compile(half, backend="eager")])
+def test_on_a_gpu_a_convolution_that_is_kept_in_float32_has_all_its_digits(wrap, tmp_path):
+    rules = rules_file(tmp_path, "overrides: [{module: edges, precision: float32}]\n")
+    model, x = FindsEdges().eval(), 300 + 0.3 * torch.randn(4, 1, 10, 10)
+    with torch.no_grad():
+        actual = wrap(api.half(model, [], "fp16", rules=rules)[0].cuda())(x.cuda())
+        assert actual.dtype == torch.float32
+        assert not gpu_computes() or error(actual.cpu(), model(x)) < 0.01

@@ -4,21 +4,28 @@ import warnings
 
 import pytest
 import torch
-from builders import BF16, CPU, FP16, SAMPLES, W, X, files, graphnet, parse, rows, tensor
+from builders import (
+    CPU,
+    GPU,
+    SAMPLES,
+    W,
+    X,
+    files,
+    gpu_computes,
+    graphnet,
+    parse,
+    rows,
+    rows_on_the_gpu,
+    tensor,
+)
 
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
-from graphnet_cli.options import Options
-from graphnet_cli.pipeline.convert import convert_sample
-from graphnet_cli.rules.loader import load_rules
-from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.run.arithmetic import WideAccumulation, exact_cuda_kernels
 from graphnet_cli.run.devices import resolve_devices
 from graphnet_cli.sample.folder import read_folder
 from graphnet_cli.sample.sample import parse_sample
-
-GPU = torch.device("cuda:0")
 
 
 def pretend_gpus(monkeypatch, count, capability=(8, 0)):
@@ -106,17 +113,6 @@ def test_our_samples_run_on_every_gpu():
     }
     assert torch.cuda.get_device_name(0) in " ".join(done.stdout.split())
     assert {row["verdict"] for row in rows("report.json")} == {"passed" if gpu_computes() else "unverified"}
-
-
-def gpu_computes():
-    """A stand-in for the CUDA runtime checks dtypes and devices but computes nothing, and must not be believed."""
-    return torch.ones(2, device="cuda").sum().item() == 2
-
-
-def rows_on_the_gpu(sample):
-    with torch.no_grad():
-        conversions = convert_sample("a", sample, [BF16, FP16], check_rules(load_rules("default")), Options(), GPU)
-    return [conversion.result for conversion in conversions]
 
 
 @pytest.mark.cuda
