@@ -55,7 +55,7 @@ def _patterns(rules: RuleSet) -> Iterator[_Pattern]:
     yield from (_Pattern("name", rule.pattern, rule.origin) for rule in rules.preserved_names)
     for rule in rules.overrides:
         if rule.sample == "*":
-            yield from (_Pattern("node", node, rule.origin) for node in rule.nodes)
+            yield from (_Pattern("node", node, rule.origin) for node in (*rule.nodes, *rule.up_to))
             yield from (_Pattern("module", module, rule.origin) for module in rule.modules)
         else:  # a node that is not in the sample is noted in that sample's row
             yield _Pattern("sample", rule.sample, rule.origin)

@@ -3,9 +3,7 @@
 Each run changes only the entries of its own samples, so the file stays whole across shards and resumed runs.
 """
 
-import glob
 import os
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +15,7 @@ from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.disk import replace_file
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.loader import PRESETS
+from graphnet_cli.rules.printer import pattern_for
 
 FILE_NAME = "repairs.yaml"
 _HEADER = "# Written by graphnet convert. With --no-repair, these rules give the repaired samples again."
@@ -72,11 +71,6 @@ def _entries(result: Result) -> list[Entry]:
         nodes[repair.precision] += repair.nodes
     scope = {"sample": pattern_for(result.sample), "dtype": result.dtype}
     return [scope | {"precision": precision, "node": names} for precision, names in nodes.items()]
-
-
-def pattern_for(name: str) -> str:
-    """The glob for this name alone. Rules are read without the spaces around a value, so those get brackets."""
-    return re.sub(r"^\s|\s\Z", r"[\g<0>]", glob.escape(name))
 
 
 def as_seen_from(out: Path, source: str) -> str:

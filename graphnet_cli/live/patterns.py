@@ -42,3 +42,4 @@ def _patterns(rules: ResolvedRules, dtype: str) -> Iterator[tuple[str, str, Loca
             continue
         yield from (("node", pattern, rule.origin) for pattern in rule.nodes)
         yield from (("module", pattern, rule.origin) for pattern in rule.modules)
+        yield from (("up_to", pattern, rule.origin) for pattern in rule.up_to)

@@ -43,7 +43,7 @@ def idle_overrides(rules: ResolvedRules, typed: TypedGraph) -> list[str]:
     return [
         f"no {kind} is named {pattern}, as the override at {rule.origin} has it"
         for rule in overrides
-        for kind, patterns, known in (("node", rule.nodes, names), ("module", rule.modules, paths))
+        for kind, patterns, known in (("node", (*rule.nodes, *rule.up_to), names), ("module", rule.modules, paths))
         for pattern in patterns
         if pattern not in known and not any(fnmatchcase(name, pattern) for name in known)
     ]

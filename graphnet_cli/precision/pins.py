@@ -12,6 +12,7 @@ from torch.fx import Node
 
 from graphnet_cli.diagnostics import Location
 from graphnet_cli.graph.findings import line_of
+from graphnet_cli.graph.flow import sources, upstream
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.accumulation import is_long, terms_of
@@ -63,7 +64,7 @@ def find_pins(
     typed: TypedGraph, constraints: PlanConstraints, masks: Mapping[Node, Replacements], guessing: bool
 ) -> dict[Node, Pin]:
     """The first source below that names a node decides it. Without `guessing`, what a rerun can decide is left out."""
-    sources = (
+    in_order = (
         _interface(typed, constraints),
         _contracts(typed, constraints.target),
         _updates(typed),
@@ -82,7 +83,7 @@ def find_pins(
         _by_family(typed, constraints.target),
     )
     pins: dict[Node, Pin] = {}
-    for source in sources:
+    for source in in_order:
         for node, pin in source:
             pins.setdefault(node, pin)
     return pins
@@ -150,6 +151,8 @@ def _overrides(typed: TypedGraph, constraints: PlanConstraints) -> Pins:
         pin = Pin(Precision.WIDE if rule.wide else Precision.LOW, f"override, by {rule.origin}", rule.wide)
         for patterns, nodes in ((rule.nodes, by_name), (rule.modules, by_module)):
             yield from ((node, pin) for glob in patterns for name in _matching(glob, nodes) for node in nodes[name])
+        if ends := [node for glob in rule.up_to for name in _matching(glob, by_name) for node in by_name[name]]:
+            yield from ((node, pin) for node in upstream(sources(typed), ends, set(typed.calls)))
 
 
 def _nodes_by(labels_of: Callable[[Node], Iterable[str]], typed: TypedGraph) -> dict[str, list[Node]]:

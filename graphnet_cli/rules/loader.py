@@ -19,6 +19,7 @@ from graphnet_cli.rules.ruleset import (
 PRESETS = ("default", "conservative", "autocast", "subgraphs")
 _FUNCTION_LISTS = {"low_precision_functions": False, "fp32_only_functions": True}
 KEYS = ("version", "extends", "keep_upcasts", *_FUNCTION_LISTS, "preserved_parameters", "overrides")
+_SELECTORS = ("node", "module", "up_to")  # the keys by which an override picks nodes
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the presets inside the package; a checkout has them beside it.
 _PRESET_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -70,6 +71,7 @@ def _load(name: str, folder: Path, asked_by: Value | None, chain: tuple[Path, ..
         (*base.overrides, *map(_override, entries("overrides"))),
         keep_upcasts,
         base.files if name in PRESETS else (*base.files, path.resolve()),
+        name,
     )
 
 
@@ -84,20 +86,22 @@ def _preserved(entry: Value) -> PreservedArguments | PreservedName:
 
 
 def _override(entry: Value) -> Override:
-    keys = entry.mapping(("sample", "dtype", "node", "module", "precision"), required=("precision",))
-    if "node" not in keys and "module" not in keys:
-        raise entry.error("give `node` or `module`")
+    keys = entry.mapping(("sample", "dtype", *_SELECTORS, "precision"), required=("precision",))
+    if keys.keys().isdisjoint(_SELECTORS):
+        raise entry.error("give `node`, `module` or `up_to`")
     dtype = _choice(keys["dtype"], HALF_NAMES) if "dtype" in keys else None
     precision = _choice(keys["precision"], ("float32", "low", *HALF_NAMES))
     if precision in HALF_NAMES:
         if dtype not in (None, precision):
             raise keys["precision"].error(f"a {dtype} sample cannot run a node in {precision}")
         dtype = precision
+    if "up_to" in keys and precision != "float32":
+        raise keys["precision"].error("`up_to` keeps values exact, so its precision must be float32")
     sample = keys["sample"].text() if "sample" in keys else "*"
-    nodes, modules = (
-        tuple(item.text() for item in keys[key].items()) if key in keys else () for key in ("node", "module")
+    nodes, modules, up_to = (
+        tuple(item.text() for item in keys[key].items()) if key in keys else () for key in _SELECTORS
     )
-    return Override(sample, dtype, nodes, precision == "float32", entry.origin, modules)
+    return Override(sample, dtype, nodes, precision == "float32", entry.origin, modules, up_to)
 
 
 def _choice(value: Value, choices: tuple[str, ...]) -> str:

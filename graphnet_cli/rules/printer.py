@@ -1,12 +1,18 @@
-"""A rule set as one YAML file, each rule with where it came from."""
+"""Rules as YAML: a whole rule set, each rule with where it came from; or one override for the user to save."""
 
+import glob
+import re
 import sys
+import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
 
 from graphnet_cli.diagnostics import Location
 from graphnet_cli.rules.ruleset import Override, RuleSet
+
+_WIDTH = 70  # of a file that is printed below a `help:`, where it is indented by 8
 
 
 def print_rules(rules: RuleSet) -> str:
@@ -32,9 +38,37 @@ def print_rules(rules: RuleSet) -> str:
 
 def _override(rule: Override) -> dict[str, Any]:
     dtype = {"dtype": rule.dtype} if rule.dtype else {}
-    nodes = {"node": list(rule.nodes)} if rule.nodes or not rule.modules else {}
-    modules = {"module": list(rule.modules)} if rule.modules else {}
-    return {"sample": rule.sample, **dtype, **nodes, **modules, "precision": "float32" if rule.wide else "low"}
+    given = {"node": rule.nodes, "module": rule.modules, "up_to": rule.up_to}
+    picked = {key: list(patterns) for key, patterns in given.items() if patterns} or {"node": []}
+    return {"sample": rule.sample, **dtype, **picked, "precision": "float32" if rule.wide else "low"}
+
+
+def print_override(base: str, sample: str, dtype: str, key: str, nodes: Sequence[str]) -> str:
+    """A whole rules file: `base`, and an override that keeps `nodes` of one sample in float32."""
+    lines = [f"extends: {_folded(base)}"] if base else []
+    lines += ["overrides:", f"- sample: {_folded(pattern_for(sample))}", f"  dtype: {dtype}"]
+    listed = f"  {key}: {inline(list(nodes))}"
+    lines += textwrap.wrap(listed, _WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
+    return "\n".join([*lines, "  precision: float32"])
+
+
+def pattern_for(name: str) -> str:
+    """The glob for this name alone. Rules are read without the spaces around a value, so those get brackets."""
+    return re.sub(r"^\s|\s\Z", r"[\g<0>]", glob.escape(name))
+
+
+def _folded(text: str) -> str:
+    """A long name over several lines. Within double quotes, a backslash at the end of a line joins it to the next."""
+    room = _WIDTH - len('- sample: "\\')
+    if len(plain := inline(text)) <= room and plain.isascii():
+        return plain
+    lines = [""]
+    for letter in text:
+        spelled = yaml.dump(letter, default_style='"').strip()[1:-1]
+        if len(lines[-1] + spelled) > room:
+            lines.append("\\" * (letter == " "))  # YAML would take a bare space there for indentation
+        lines[-1] += spelled
+    return '"' + "\\\n    ".join(lines) + '"'
 
 
 def inline(entry: Any) -> str:

@@ -24,6 +24,7 @@ class ResolvedRules:
     preserved_names: tuple[PreservedName, ...]
     overrides: tuple[Override, ...]
     keep_upcasts: Location | None
+    source: str = ""  # the preset or the file, as the user named it
 
     def for_sample(self, sample: str, dtype: str) -> "ResolvedRules":
         """Without the overrides that are meant for other samples or dtypes."""
@@ -53,7 +54,7 @@ def check_rules(rules: RuleSet) -> ResolvedRules:
                 hint = did_you_mean(argument, parameters) or f"; it takes {', '.join(sorted(parameters))}"
                 raise rules_error(entry.origin, f"{entry.function} has no argument {argument!r}{hint}")
             preserved.setdefault(function_name(target), {})[argument] = entry.origin
-    return ResolvedRules(functions, preserved, rules.preserved_names, rules.overrides, rules.keep_upcasts)
+    return ResolvedRules(functions, preserved, rules.preserved_names, rules.overrides, rules.keep_upcasts, rules.source)
 
 
 def effective_rules(rules: RuleSet) -> RuleSet:

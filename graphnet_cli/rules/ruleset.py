@@ -45,6 +45,7 @@ class Override:
     wide: bool
     origin: Location
     modules: tuple[str, ...] = ()
+    up_to: tuple[str, ...] = ()  # these nodes, and all that leads to them
 
     def applies_to(self, sample: str, dtype: str) -> bool:
         return self.dtype in (None, dtype) and fnmatchcase(sample, self.sample)
@@ -60,13 +61,14 @@ class RuleSet:
     overrides: tuple[Override, ...] = ()
     keep_upcasts: Location | None = None  # where it was switched on
     files: tuple[Path, ...] = ()  # the user's own that it was read from, resolved; no presets
+    source: str = ""  # the preset or the file, as the user named it
 
     def for_sample(self, sample: str, dtype: str) -> "RuleSet":
         return replace(self, overrides=tuple(rule for rule in self.overrides if rule.applies_to(sample, dtype)))
 
     def digest(self) -> str:
         """Of what the rules say, and not of where they stand, so that it is the same on every machine."""
-        return hashlib.sha256(ascii(_said(replace(self, files=()))).encode()).hexdigest()[:16]
+        return hashlib.sha256(ascii(_said(replace(self, files=(), source=""))).encode()).hexdigest()[:16]
 
 
 def _said(value: Any) -> Any:

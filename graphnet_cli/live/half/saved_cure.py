@@ -3,12 +3,13 @@
 import os
 from pathlib import Path
 
-from graphnet_cli.batch.repairs import as_seen_from, is_repairs_file, pattern_for
+from graphnet_cli.batch.repairs import as_seen_from, is_repairs_file
 from graphnet_cli.batch.signed_rules import SignedRules
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.disk import replace_file
 from graphnet_cli.live.half.layout import Layout
 from graphnet_cli.options import dtype_name
+from graphnet_cli.rules.printer import pattern_for
 from graphnet_cli.rules.ruleset import RuleSet
 
 _NEW_FILE = b"""# Written by graphnet half: the matmuls and matrices that stay in float32.
