@@ -54,6 +54,8 @@ UNVERIFIED = (
 )
 _RECONVERT = "or let `graphnet convert` convert the original"
 _REPORT_IT = "`graphnet reduce --compiler` finds the calls that show it, and writes a script for a bug report"
+_MEND_THE_STATISTICS = "mend the statistics in the original's meta files; or check only its dtypes, with --check static"
+# What holds for anyone. `pipeline/advice.py` adds the flags and rules that fit the command and the sample.
 CURES = {
     Code.ATTENTION_BIAS_DTYPE: f"make the mask in the query's dtype, or as bool; {_RECONVERT}",
     Code.NORM_PARAMETER_DTYPE: f"store the parameters in the input's dtype, or cast the input to theirs; {_RECONVERT}",
@@ -63,19 +65,19 @@ CURES = {
     Code.HALF_ACCUMULATION: f"make this sum in float32, and cast its result; {_RECONVERT}",
     Code.GRAPH_CHANGED: f"only casts and constants that change nothing may differ: restore this line, {_RECONVERT}",
     Code.NOT_CONVERTED: "run its matmuls and convolutions in the dtype that it is marked with",
-    Code.CRASH: "keep this function in float32 by listing it under fp32_only_functions in a --rules file",
-    Code.NON_FINITE: "keep this node and its users in float32",
-    Code.INACCURATE: "keep in float32 the nodes where `graphnet explain` shows the error growing; or raise --tolerance",
+    Code.CRASH: "cast the operands of this call to float32",
+    Code.NON_FINITE: "keep this value and its users in float32",
+    Code.INACCURATE: "keep this line, and the calls that feed it, in float32",
     Code.COMPILER_CRASH: f"{_REPORT_IT}; if it ran out of time, raise --timeout",
     Code.COMPILER_INACCURATE: _REPORT_IT,
-    Code.CHAOTIC: "check it on its trained weights, which are seldom this sensitive; or raise --tolerance",
-    Code.NEAR_TIES: "use it where either of two near ties will do; else keep all that leads to this line in float32",
-    Code.OUT_OF_RANGE_WHEN_DRAWN: "check it on its trained weights, which may stay in range",
+    Code.CHAOTIC: "use it as it is: no conversion could be accurate on these drawn weights",
+    Code.NEAR_TIES: "use it as it is, if either of two near ties will do",
+    Code.OUT_OF_RANGE_WHEN_DRAWN: "keep this value and its users in float32",
     Code.NEEDS_FULL_FLOAT32: "set `torch.backends.cudnn.allow_tf32 = False` before you run it on a GPU",
     Code.ORIGINAL_CRASHES: "mend the original sample: it does not run before conversion either",
-    Code.ORIGINAL_NON_FINITE: "check the statistics in the original's meta files, or try another --seed",
-    Code.NO_SIGNAL: "check it on its trained weights, or try another --seed; and check that the device computes",
-    Code.SIZE_FIXED: "drop --dim, or capture the model again with `graphnet capture --dynamic`",
+    Code.ORIGINAL_NON_FINITE: _MEND_THE_STATISTICS,
+    Code.NO_SIGNAL: _MEND_THE_STATISTICS,
+    Code.SIZE_FIXED: "drop --dim; or, if you have the model, capture it again with `graphnet capture --dynamic`",
     Code.NOT_COMPARED: "convert its float32 original instead; or run `graphnet validate --against` that original",
     Code.MISSING_FILE: "restore the file; a sample needs model.py, weight_meta.py and graph_net.json",
     Code.MALFORMED: "restore the file, or write the sample again with `graphnet capture`",
@@ -133,6 +135,16 @@ class UsageError(Exception):
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     close = get_close_matches(word, sorted(choices), n=1)
     return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def rounded(value: float, *limits: float, digits: int = 2) -> float:
+    """With more digits where fewer would reach or cross a limit: 65500 fits float16, and 66000 does not."""
+
+    def sides(number: float) -> list[tuple[bool, bool]]:
+        return [(number < limit, number > limit) for limit in limits]
+
+    tries = (float(f"{value:.{count}g}") for count in range(digits, 18))
+    return next(short for short in tries if sides(short) == sides(value))
 
 
 def first_line(problem: BaseException) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from graphnet_cli.diagnostics import Finding
+from graphnet_cli.diagnostics import Finding, rounded
 from graphnet_cli.results import Result
 
 
@@ -14,6 +14,11 @@ class Peak:
     room: float  # how many times it fits into the target dtype's range
     is_bound: bool  # the value may be smaller
     is_rounded: bool  # false if the conversion keeps the value wide
+
+    @property
+    def figure(self) -> str:
+        """To three digits, or to as many more as show on which side of the range's end it lies."""
+        return f"{rounded(self.size, self.size * self.room, digits=3):g}"
 
 
 @dataclass(frozen=True)

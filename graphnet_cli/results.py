@@ -50,6 +50,7 @@ class Repair:
     reason: str
     nodes: tuple[str, ...]
     precision: str = "float32"  # as an override spells it
+    line: int | None = None  # of its first call
 
     @property
     def widened(self) -> tuple[str, ...]:
@@ -58,7 +59,7 @@ class Repair:
 
 @dataclass(frozen=True)
 class Profile:
-    """Error and range along a graph. Its measured calls are cut into even stretches, each given at its worst."""
+    """Error and range along a graph. Its arguments and calls are cut into stretches, each given at its worst."""
 
     calls: int
     tolerance: float
@@ -68,6 +69,7 @@ class Profile:
     peaks: tuple[float | None, ...]  # in the original, of the values that the conversion rounds
     non_finite: tuple[int, ...] = ()  # the stretches with inf or NaN where the original is finite
     blamed: int | None = None  # the stretch that holds the row's `source`
+    arguments: int = 0  # how many the first stretch holds; with none, it holds calls like the others
 
     def __post_init__(self) -> None:
         if not 0 < len(self.lines) == len(self.errors) == len(self.peaks):
@@ -121,6 +123,8 @@ class Result:
     compiler: Compilation | None = None
     seconds: float | None = field(default=None, compare=False)
     profile: Profile | None = field(default=None, repr=False)
+    rule: str | None = None  # a rules file that `help` speaks of
+    commands: tuple[str, ...] = ()  # to look into this row; only the command line knows them
 
     @classmethod
     def of(

@@ -114,7 +114,7 @@ def test_a_stored_schema_1_report_opens_whole():
     stored, again = json.loads(path.read_text()), json.loads(to_json(read_report(path)))
     assert len(stored["samples"]) == len(again["samples"]) > 0
     for old, new in zip(stored["samples"], again["samples"], strict=True):
-        old["repairs"] = [step | {"precision": "float32"} for step in old["repairs"]]  # the only kind that it had
+        old["repairs"] = [step | {"precision": "float32", "line": None} for step in old["repairs"]]  # it had neither
         assert old.items() <= new.items()
 
 
@@ -149,7 +149,8 @@ def test_a_whole_dataset_fits_a_screen_and_all_shows_the_rest():
     assert sum(len(line) // 81 + 1 for line in text.splitlines()) <= 58
     assert all(str(row.code) in text for row in rows if row.code)
     assert "failed[" in text
-    assert "1 node widened, 99.0% of FLOPs low, 3 casts: values reach" in text
+    assert "1 node widened, 99.0% of FLOPs low, 3 casts: values reach" in " ".join(text.split())
+    assert max(map(len, text[text.index("repaired: ") :].splitlines())) <= 80
     assert "on drawn values (100 with the weights scaled down, to 0.2 at the least)" in " ".join(text.split())
     everything = report_command("corpus.json", "--all").output
     assert [everything.count(word) for word in ("repaired: ", "note: ", "help: ")] == [60, 100, 29]

@@ -103,7 +103,7 @@ def test_up_to_keeps_all_that_leads_to_a_node_and_nothing_else(tmp_path):
 
 @pytest.mark.parametrize("name", ["true", " a: [b] #*\n'\"", "a name  " * 30, "a/\u6a21\u578b\udc80" * 20])
 def test_a_printed_override_fits_its_width_and_names_just_its_sample(name, tmp_path):
-    nodes = tuple(f"topk_{at}" for at in range(30))
+    nodes = ("topk", "long_name" * 20)
     printed = print_override("conservative", name, "float16", "up_to", nodes)
     assert max(map(len, printed.splitlines())) <= 70
     (tmp_path / "pasted.yaml").write_text(textwrap.indent(printed, " " * 8))

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +18,34 @@ from graphnet_cli.sample.discovery import Entry, original_of
 _DEFAULTS = {"rules": "default", "check": "run", "device": "auto", "tolerance": None, "seed": 0, "compiler": None}
 
 
-def print_next_steps(
-    console: Console, results: Sequence[Result], entries: Sequence[Entry], flags: dict[str, Any], converts: bool
-) -> None:
-    """For the failure that a report shows first. An `error` has no graph to look into."""
-    firsts = (group[0] for group in text.causes(results))
-    if row := next((row for row in firsts if row.verdict is not Verdict.ERROR and row.code != Code.SIZE_FIXED), None):
-        entry = next(entry for entry in entries if entry.name == row.sample)
-        dtype, against = row.dtype if converts else None, flags.get("against") and original_of(entry, flags["against"])
-        repair = ["--no-repair"] * bool(flags.get("no_repair"))
-        # Those two commands have no --benchmark-list, but try the benchmark's values in bfloat16 under --strict.
-        flags = flags | {"strict": True} if flags.get("benchmark_list") and row.benchmark == "non-finite" else flags
-        flags = flags if row.compiler or row.code == Code.NOT_COMPARED else flags | {"compiler": None}  # it is eager's
-        commands = [_command("explain", entry.path, dtype, None, flags, *repair)] if dtype in HALF_NAMES else []
-        commands.append(_command("reduce", entry.path, dtype, against, flags, "--out", "reduced"))
-        print_commands(console, f"To find the cause in {text.label(row)}", commands)
+def with_commands(
+    results: Sequence[Result], entries: Sequence[Entry], flags: dict[str, Any], converts: bool
+) -> list[Result]:
+    """Each row with the commands that look into it. A pass needs none, and an `error` has no graph to look into."""
+    by_name = {entry.name: entry for entry in entries}
+    return [
+        replace(row, commands=_commands(row, by_name[row.sample], flags, converts))
+        if row.verdict in (Verdict.FAILED, Verdict.UNVERIFIED) and row.code != Code.SIZE_FIXED
+        else row
+        for row in results
+    ]
+
+
+def print_next_steps(console: Console, results: Sequence[Result]) -> None:
+    """For the failure that a report shows first."""
+    if row := next((group[0] for group in text.causes(results) if group[0].commands), None):
+        print_commands(console, f"To find the cause in {text.label(row)}", row.commands)
+
+
+def _commands(row: Result, entry: Entry, flags: dict[str, Any], converts: bool) -> tuple[str, ...]:
+    dtype, against = row.dtype if converts else None, flags.get("against") and original_of(entry, flags["against"])
+    repair = ["--no-repair"] * bool(flags.get("no_repair"))
+    if flags.get("benchmark_list") and row.benchmark == "non-finite":
+        flags = flags | {"strict": True}  # these commands have no --benchmark-list, but try its values under --strict
+    if not row.compiler and row.code != Code.NOT_COMPARED:
+        flags = flags | {"compiler": None}  # the sample fails before it is compiled
+    explain = [_command("explain", entry.path, dtype, None, flags, *repair)] if dtype in HALF_NAMES else []
+    return (*explain, _command("reduce", entry.path, dtype, against, flags, "--out", "reduced"))
 
 
 def failing_command(sample: Path, dtype: str | None, against: Path | None, flags: dict[str, Any]) -> str:

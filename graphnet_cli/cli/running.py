@@ -12,7 +12,7 @@ from graphnet_cli.batch.repairs import record_repairs
 from graphnet_cli.batch.runner import run_batch
 from graphnet_cli.batch.selection import Selection, require_symbols, unconverted
 from graphnet_cli.batch.store import Store
-from graphnet_cli.cli.hints import print_next_steps
+from graphnet_cli.cli.hints import print_next_steps, with_commands
 from graphnet_cli.cli.reporting import Reporter
 from graphnet_cli.cli.signals import Interruption
 from graphnet_cli.cli.status import Status
@@ -61,7 +61,9 @@ def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Stat
             listed = benchmark_list.write_list(fit_list, store, tally.report.samples) if store and fit_list else 0
         except UsageError as problem:
             stop = stop or problem
-        status = reporter.deliver(tally.close())
+        report = tally.close()
+        report.samples = with_commands(report.samples, found, flags, converts=task.command == "convert")
+        status = reporter.deliver(report)
     if stop:
         raise stop
     if out:
@@ -74,7 +76,7 @@ def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Stat
         print_commands(reporter.console, purpose, [shlex.join(words)])
     if repairs:
         print_wrapped(reporter.console, "", f"To repeat the repairs: --no-repair --rules {repairs}")
-    print_next_steps(reporter.console, tally.report.samples, found, flags, converts=task.command == "convert")
+    print_next_steps(reporter.console, report.samples)
     return status
 
 

@@ -1,37 +1,172 @@
-"""What a row of `convert` says beyond its verdict: help that fits the run, and notes on the rules."""
+"""The `help:` of a row: what this user can do about it, with the values filled in.
 
+Who converts a sample has flags and rules, but writes no line of the result. Who validates a conversion can edit it, but
+has no rules. A sample of statistics has no trained weights to fall back on. A user's own model has no `model.py`.
+"""
+
+import math
+from collections.abc import Collection
 from dataclasses import replace
+from decimal import ROUND_CEILING, Context
 from fnmatch import fnmatchcase
 
-from graphnet_cli.diagnostics import Code
+import torch
+from torch.fx import Node
+
+from graphnet_cli.diagnostics import CURES, Code
+from graphnet_cli.graph.flow import sources, upstream
 from graphnet_cli.graph.infer import TypedGraph
-from graphnet_cli.results import Result
+from graphnet_cli.pipeline.diagnosis import node_at
+from graphnet_cli.results import Result, Verdict
+from graphnet_cli.rules.printer import print_override
 from graphnet_cli.rules.resolved import ResolvedRules
+from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.sample.modules import enclosing_modules
 from graphnet_cli.sample.sample import names_of
+from graphnet_cli.verify.check import Check
+from graphnet_cli.verify.rerun.choices import is_choice
+from graphnet_cli.verify.verdict import NEAR_MISS
 
-_FOR_REPAIR = (Code.CRASH, Code.NON_FINITE, Code.INACCURATE, Code.OUT_OF_RANGE_WHEN_DRAWN)
 _OF_RANGE = (Code.NON_FINITE, Code.OUT_OF_RANGE_WHEN_DRAWN)
+_OF_ERROR = (Code.INACCURATE, Code.CHAOTIC)
 _ON_REAL_VALUES: dict[str | None, str] = {
-    Code.CHAOTIC: "raise --tolerance: these weights cannot be rounded with less error",
-    Code.NO_SIGNAL: "capture it with other inputs; and check that the device computes",
-    Code.ORIGINAL_NON_FINITE: "capture it with inputs on which the model itself is finite",
+    Code.CHAOTIC: "use it as it is, since these weights cannot be rounded with less error",
+    Code.NO_SIGNAL: "capture it again, with inputs on which the model returns something",
+    Code.ORIGINAL_NON_FINITE: "capture it again, with inputs on which the model itself is finite",
 }
+_CONVERT_IT = "let `graphnet convert` convert the original"
+_FORCE_IT_LOW = "see in `graphnet explain` what keeps its matmuls in float32; an override can make them `low`"
+_SAVE_IT = "save these lines as a new file, and give that to --rules"
 
 
-def with_fitting_help(row: Result, was_repaired: bool | None) -> Result:
-    """`was_repaired` is None where repair is not on offer, as in `validate`."""
-    ways, notes = [_ON_REAL_VALUES.get(row.code, row.help) if row.values == "real" else row.help], row.notes
-    if row.code in _FOR_REPAIR and row.evidence != "static":
-        if was_repaired is None:
-            ways.append("let `graphnet convert` convert the original")
-        elif not was_repaired:
-            ways.append("drop --no-repair")
-        else:
-            notes = (*notes, f"repair found no cure that keeps half of the FLOPs and weights in {row.dtype}")
-    if row.code in _OF_RANGE and row.dtype == "float16":
-        ways.append("use bf16, which has the range of float32")
-    return replace(row, help="; or ".join(filter(None, ways)) or None, notes=notes)
+def with_help_for_convert(row: Result, found: Check, rules: ResolvedRules, has_searched: bool) -> Result:
+    """`has_searched` is false under `--no-repair`."""
+    if not row.code:
+        return row
+    if row.code == Code.NOT_CONVERTED:
+        return _with_ways(row, [_FORCE_IT_LOW])
+    is_a_miss = row.verdict is Verdict.FAILED or row.code == Code.OUT_OF_RANGE_WHEN_DRAWN
+    if is_a_miss and found.reruns and not has_searched:
+        repair = "drop --no-repair, so that graphnet looks for the nodes to keep in float32"
+        return _with_ways(row, [repair, *_by_flags(found)])
+    if is_a_miss and found.reruns:
+        row = _with_no_cure_found(row)
+    typed = found.pair.original.typed
+    ways = _by_flags(found) if is_a_miss else _in_general(row) + _by_flags(found)
+    if row.code == Code.NEAR_TIES:
+        key, nodes, what = "up_to", _last_of(_tied_choices(found), typed), "all that leads to such choices"
+    elif row.code in _OF_RANGE and (beyond := _beyond_the_range(found)):
+        key, nodes, what = "up_to", _last_of(beyond, typed), "all up to the last value out of range"
+    elif is_a_miss and (blamed := node_at(row.file, row.line, row.source, found.pair)):
+        is_inherited = row.code in (*_OF_RANGE, *_OF_ERROR)  # the line only shows what earlier roundings have done
+        key, what = ("up_to", "all that leads to this line") if is_inherited else ("node", "this line")
+        nodes = [blamed]
+    else:
+        return _with_ways(row, ways or _in_general(row))
+    ways.append(f"keep {what} in float32{_cost(_leading_to(nodes, typed) if key == 'up_to' else nodes, typed)}")
+    rule = print_override(rules.source, row.sample, row.dtype, key, list(map(variable, nodes)))
+    return replace(row, help=f"{'; or '.join(ways)}: {_SAVE_IT}", rule=rule)
+
+
+def with_help_for_validate(row: Result, found: Check) -> Result:
+    if not row.code or row.evidence == "static":
+        return row
+    ways, typed = _in_general(row), found.pair.original.typed
+    if row.dtype == "float32" and row.verdict is Verdict.FAILED:
+        return _with_ways(row, ["mend this line: the sample fails as it is, before any conversion"])
+    if row.code == Code.NEAR_TIES:
+        cost = _cost(_leading_to(_tied_choices(found), typed), typed)
+        ways.append(f"keep all that leads to such choices in float32{cost}: `graphnet convert` prints the rule")
+    elif row.code in (Code.CRASH, Code.INACCURATE, *_OF_RANGE):
+        ways.append(_CONVERT_IT + (", with --dtype bf16" if _bfloat16_would_hold(found) else ""))
+    return _with_ways(row, ways + _by_tolerance(found, "--tolerance"))
+
+
+def with_help_for_a_model(row: Result, found: Check) -> Result:
+    """For `api.half` and `graphnet half`, which always search for a cure."""
+    if row.code not in (Code.CRASH, Code.NON_FINITE, Code.INACCURATE):
+        return row
+    if row.code == Code.INACCURATE:
+        ways = ["give `api.half` a metric that measures the outputs you use", *_by_tolerance(found, "a tolerance of")]
+    else:
+        ways = ["keep the module of this line in float32, by naming it under `module` in an override of the rules"]
+    ways += ["use bf16, which has the range of float32"] * _bfloat16_would_hold(found)
+    return _with_ways(_with_no_cure_found(row), ways)
+
+
+def _with_ways(row: Result, ways: list[str]) -> Result:
+    return replace(row, help="; or ".join(ways))
+
+
+def _with_no_cure_found(row: Result) -> Result:
+    note = f"repair found no cure that keeps half of the FLOPs and weights in {row.dtype}"
+    return replace(row, notes=(*row.notes, note))
+
+
+def _in_general(row: Result) -> list[str]:
+    way = CURES[Code(str(row.code))]
+    way = _ON_REAL_VALUES.get(row.code, way) if row.values == "real" else way
+    on_a_gpu = row.code == Code.NO_SIGNAL and row.evidence == "cuda"
+    return [way, *["rule out a GPU that computes nothing, with --device cpu"] * on_a_gpu]
+
+
+def _by_flags(found: Check) -> list[str]:
+    ways = ["use --dtype bf16, which has the range of float32"] * _bfloat16_would_hold(found)
+    return ways + _by_tolerance(found, "--tolerance")
+
+
+def _bfloat16_would_hold(found: Check) -> bool:
+    """It has fewer digits, so it is no cure for a NaN that comes of rounding, as `log(1 - p)` does once p is 1."""
+    rerun = found.deciding
+    if found.metric.dtype != torch.float16 or not rerun or found.code not in (*_OF_RANGE, Code.INACCURATE):
+        return False
+    return found.code is Code.OUT_OF_RANGE_WHEN_DRAWN or rerun.exceeds_range or bool(rerun.underflow)
+
+
+def _by_tolerance(found: Check, flag: str) -> list[str]:
+    """With the margin below which repair leaves a conversion alone. From 1 up, a tolerance would pass mere noise."""
+    if found.code not in _OF_ERROR:
+        return []
+    metric, needed = found.metric, [0.0]
+    for output in (output for rerun in found.reruns for output in rerun.evidence.outputs):
+        if off := output.deviation:
+            by_element = off.worst_element / metric.worst_element  # its bound grows with the tolerance
+            needed += [off.error, by_element * metric.ruin_tolerance if by_element > NEAR_MISS else 0.0]
+        needed.append(output.part.error if output.part.share > 1 else 0.0)
+    least = max(needed) / NEAR_MISS
+    tolerance = float(Context(2, ROUND_CEILING).create_decimal(least)) if math.isfinite(least) else least
+    return [f"accept this error with {flag} {tolerance:g}"] if metric.tolerance < tolerance < 1 else []
+
+
+def _tied_choices(found: Check) -> set[Node]:
+    """With all other choices by the same function: that one layer's `topk` has met no tie on these values is luck."""
+    typed = found.pair.original.typed
+    names = {typed.calls[node].name for rerun in found.reruns for node in rerun.differing_choices}
+    return {call.node for call in typed.float_operations if call.name in names and is_choice(call)}
+
+
+def _beyond_the_range(found: Check) -> set[Node]:
+    """The values that do not fit, and their users, for which they could not be cast either."""
+    typed, end = found.pair.original.typed, torch.finfo(found.metric.dtype).max
+    large = {node for rerun in found.reruns for node in rerun.peaks_above(end / (1 + found.metric.tolerance))}
+    users = (call.node for call in typed.float_operations if not large.isdisjoint(call.floats))
+    return large.union(user for user in users if user.op != "output")
+
+
+def _leading_to(nodes: Collection[Node], typed: TypedGraph) -> set[Node]:
+    return upstream(sources(typed), nodes, set(typed.calls))
+
+
+def _last_of(nodes: set[Node], typed: TypedGraph) -> list[Node]:
+    """Those that lead to none of the others, which is all that `up_to` has to name."""
+    edges = sources(typed)
+    earlier = _leading_to([source for node in nodes for source in edges[node]], typed)
+    return sorted(nodes - earlier, key=typed.index.__getitem__)
+
+
+def _cost(nodes: Collection[Node], typed: TypedGraph) -> str:
+    flops = sum(typed.calls[node].flops for node in nodes)
+    return f", which takes {flops / typed.flops:.1%} of the FLOPs" if typed.flops else ""
 
 
 def idle_overrides(rules: ResolvedRules, typed: TypedGraph) -> list[str]:

@@ -11,9 +11,9 @@ from graphnet_cli.diagnostics import Code, Finding, Location
 from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.typed_sample import TypedSample, prepare_as_recorded
 from graphnet_cli.options import LEAST_LOW_FLOPS, Options
-from graphnet_cli.pipeline.advice import idle_overrides, with_fitting_help
+from graphnet_cli.pipeline.advice import idle_overrides, with_help_for_convert
 from graphnet_cli.pipeline.cases import cases_for, with_the_benchmark
-from graphnet_cli.pipeline.rows import row_of
+from graphnet_cli.pipeline.rows import repair_of, row_of
 from graphnet_cli.precision.pins import PlanConstraints
 from graphnet_cli.precision.plan import unknown_functions
 from graphnet_cli.repair.candidate import Candidate, build_candidate
@@ -23,7 +23,7 @@ from graphnet_cli.results import Repair, Result
 from graphnet_cli.rules.resolved import ResolvedRules, check_rules
 from graphnet_cli.rules.ruleset import RuleSet
 from graphnet_cli.sample.folder import INFO, MODEL, Files
-from graphnet_cli.sample.model_printer import print_model, variable
+from graphnet_cli.sample.model_printer import print_model
 from graphnet_cli.sample.model_reader import read_graph
 from graphnet_cli.sample.sample import Sample, arguments_of, converted_files, is_weight
 from graphnet_cli.verify.check import Check, check
@@ -80,7 +80,8 @@ def convert_sample(
             best = repair(partial(build, plain.constraints), partial(judge, metric), own_cases, first)
         found = best.check.doubted(size_finding).doubted(not_compared(sample, options))
         row = row_of(name, dtype, found, device, (*notes, *benchmark_notes, *_notes(best.candidate, found)))
-        row = replace(with_fitting_help(row, options.repair), casts=best.candidate.casts, repairs=_repairs(best))
+        row = with_help_for_convert(row, found, rules, options.repair)
+        row = replace(row, casts=best.candidate.casts, repairs=_repairs(best))
         conversions.append(ConvertedSample(row, recorded, best.candidate, found, first.check))
     return conversions
 
@@ -119,9 +120,9 @@ def _may_stay_wide(candidate: Candidate, original: TypedSample) -> bool:
 def _repairs(trial: Trial) -> tuple[Repair, ...]:
     candidate, typed = trial.candidate, trial.check.pair.original.typed
     order, output = typed.index.__getitem__, typed.graph.output_node()
-    repairs = [Repair(cure.reason, tuple(map(variable, sorted(cure.nodes, key=order)))) for cure in candidate.cures]
+    repairs = [repair_of(cure.reason, sorted(cure.nodes, key=order)) for cure in candidate.cures]
     if candidate.constraints.casts_back and candidate.plan[output].casts:
-        repairs.append(Repair("the outputs are cast back", (variable(output),), "low"))
+        repairs.append(repair_of("the outputs are cast back", [output], "low"))
     return tuple(repairs)
 
 

@@ -6,18 +6,20 @@ from dataclasses import replace
 import torch
 from torch.fx import Node
 
-from graphnet_cli.diagnostics import Code, Finding
+from graphnet_cli.diagnostics import Code, Finding, Location, rounded
 from graphnet_cli.graph.findings import finding_at, line_of
 from graphnet_cli.inputs.benchmark import Benchmark
 from graphnet_cli.inputs.typed_sample import spell_dims
 from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.options import dtype_name
-from graphnet_cli.sample.model_printer import variable
+from graphnet_cli.pipeline.layers import most_blamed
+from graphnet_cli.sample.model_printer import print_statement, variable
 from graphnet_cli.verify.check import Check
 from graphnet_cli.verify.metric import Deviation, Metric
 from graphnet_cli.verify.rerun.record import Rerun
 from graphnet_cli.verify.rerun.shares import carried
 from graphnet_cli.verify.static.constants import doubtful
+from graphnet_cli.verify.static.pairing import PairedGraph
 from graphnet_cli.verify.static.structure import returned, written_arguments
 from graphnet_cli.verify.verdict import OutputEvidence
 
@@ -49,17 +51,48 @@ def diagnose(found: Check) -> Finding | None:
     return replace(finding, notes=(*finding.notes, f"at {spell_dims(rerun.case.dims)}")) if rerun.case.dims else finding
 
 
+def place_of(node: Node, pair: PairedGraph) -> Location:
+    """As a finding gives it: `convert` names the original's line, and `validate` the converted sample's."""
+    place: Location = pair.twin(node).node.meta.get("location") or node.meta.get("location", Location(""))
+    return place
+
+
+def node_at(file: str | None, line: int | None, source: str | None, pair: PairedGraph) -> Node | None:
+    """The original's node that a row blames. One line may hold several calls; the row's source tells which."""
+    on_the_line = [node for node in pair.original.typed.calls if place_of(node, pair) == (file, line)]
+    return min(on_the_line, key=lambda node: print_statement(pair.twin(node).node) != source, default=None)
+
+
+def first_overflow(rerun: Rerun) -> Node:
+    """The first call that gives inf or NaN; or the argument that it reads, if that is already too large."""
+    typed, peaks = rerun.pair.original.typed, rerun.reference.peaks
+    node, end = rerun.overflow or typed.graph.output_node(), torch.finfo(rerun.metric.dtype).max
+    for root in (typed.root[operand] for operand in node.all_input_nodes):
+        is_stored_low = root.op == "placeholder" and rerun.pair.twin(root).dtype == rerun.metric.dtype
+        if is_stored_low and peaks.get(root, 0) > end and "location" in root.meta:
+            # The peak of a drawn argument is only a bound, which counts for less than a call's measured one.
+            is_certain = rerun.case.kind == "real" or root in typed.known or rerun.reference.rms[root] > end
+            if is_certain or peaks.get(node, 0) <= end:
+                return root
+    return node
+
+
 def overflow_of(rerun: Rerun) -> Finding:
-    typed = rerun.pair.original.typed
+    pair, typed, blamed = rerun.pair, rerun.pair.original.typed, first_overflow(rerun)
     node = rerun.overflow or typed.graph.output_node()
-    call, notes = rerun.pair.twin(node), []
+    call, notes = pair.twin(blamed), []
     if call.dtype in HALF_DTYPES:
-        largest = torch.finfo(call.dtype).max
-        for value in (node, *(typed.root[operand] for operand in node.all_input_nodes)):
-            if (peak := rerun.reference.peaks.get(value, 0)) > largest:
-                notes.append(f"{variable(value)} reaches {peak:.3g}, and {dtype_name(call.dtype)} ends at {largest:g}")
+        end = torch.finfo(call.dtype).max
+        for value in (blamed, *(typed.root[operand] for operand in blamed.all_input_nodes)):
+            if (peak := rerun.reference.peaks.get(value, 0)) > end:
+                size = f"{rounded(peak, end, digits=3):g}"
+                notes.append(f"{variable(value)} reaches {size}, and {dtype_name(call.dtype)} ends at {end:g}")
     when = " on the values of GraphNet's benchmark" if isinstance(rerun.case, Benchmark) else ""
-    message = f"{call.name} gives inf or NaN{when}, where the original is finite"
+    message = f"{pair.twin(node).name} gives inf or NaN{when}, where the original is finite"
+    if blamed is not node:
+        reader = pair.twin(node)
+        notes.append(f"{reader.name} at {line_of(reader.node)} is the first call that gives inf or NaN")
+        message = f"the argument {variable(blamed)} overflows {dtype_name(call.dtype)}{when}"
     return finding_at(call, Code.NON_FINITE, message, *dict.fromkeys(notes))
 
 
@@ -128,23 +161,24 @@ def _of_an_output(rerun: Rerun, code: Code) -> Finding:
 
 def _where_it_grows(rerun: Rerun, code: Code, off: str, notes: list[str]) -> Finding:
     pair, typed = rerun.pair, rerun.pair.original.typed
-    errors, worst = carried(typed, rerun.errors), sorted(rerun.shares, key=rerun.shares.__getitem__, reverse=True)[:3]
+    errors, worst = carried(typed, rerun.errors), most_blamed(typed, rerun.shares)[:3]
     before = {node: max(map(errors.__getitem__, typed.calls[node].floats), default=0.0) for node in worst}
     steps = [
         f"it grows from {before[node]:.2g} to {errors[node]:.2g} at {line_of(twin.node)} ({twin.name})"
         for node, twin in zip(worst, map(pair.twin, worst), strict=True)
-        if code is Code.INACCURATE
+        if code is Code.INACCURATE and rounded(errors[node]) > rounded(before[node])
     ]
     return finding_at(pair.twin(worst[0] if worst else typed.graph.output_node()), code, off, *steps, *notes)
 
 
 def _describe(name: str, output: OutputEvidence, metric: Metric) -> str:
     found = output.deviation or Deviation()
+    error, element = rounded(found.error, metric.tolerance), rounded(found.worst_element, metric.worst_element)
     if found.error > metric.tolerance:
-        return f"the relative error of {name} is {found.error:.2g}; the tolerance is {metric.tolerance:g}"
+        return f"the relative error of {name} is {error:g}; the tolerance is {metric.tolerance:g}"
     if math.isinf(found.worst_element):
         return f"some elements of {name} are not the original's"
-    return f"an element of {name} errs by {found.worst_element:.2g} of its size; {metric.worst_element:g} is allowed"
+    return f"an element of {name} errs by {element:g} of its size; {metric.worst_element:g} is allowed"
 
 
 def _name_of_result(rerun: Rerun, at: int) -> tuple[str, Node]:

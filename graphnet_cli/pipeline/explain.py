@@ -1,20 +1,18 @@
 """A conversion told step by step, as plain records."""
 
-import re
 from dataclasses import replace
 
 import torch
 from torch.fx import Node
 
 from graphnet_cli.explanation import Explanation, Overflow, Peak, Step, Timing
-from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.options import dtype_name
 from graphnet_cli.pipeline.convert import ConvertedSample
-from graphnet_cli.pipeline.diagnosis import overflow_of
+from graphnet_cli.pipeline.diagnosis import first_overflow, overflow_of
+from graphnet_cli.pipeline.layers import layers_of, modules_of
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.sample.model_printer import print_statement, variable
-from graphnet_cli.sample.modules import module_of
 from graphnet_cli.verify.rerun.expected import WORTH_A_PEAK
 from graphnet_cli.verify.rerun.timing import time_both
 
@@ -22,10 +20,10 @@ from graphnet_cli.verify.rerun.timing import time_both
 def explain(conversion: ConvertedSample, timed_on: torch.device | None = None) -> Explanation:
     typed, rerun = conversion.original.typed, conversion.check.deciding
     errors, shares = rerun.errors if rerun else {}, rerun.shares if rerun and not rerun.overflow else {}
-    modules, peaks = _modules(typed), _peaks(conversion)
+    modules, layers, peaks = modules_of(typed), layers_of(typed), _peaks(conversion)
     steps = tuple(
         replace(
-            _step(node, conversion, modules[node]),
+            _step(node, conversion, modules[node], layers[node]),
             error=errors.get(node),
             share=shares.get(node, 0.0),
             peak=peaks.get(node),
@@ -36,13 +34,11 @@ def explain(conversion: ConvertedSample, timed_on: torch.device | None = None) -
     return Explanation(conversion.result, steps, conversion.original.describe_sizes(), _overflow(conversion), timing)
 
 
-def _step(node: Node, conversion: ConvertedSample, module: str | None) -> Step:
+def _step(node: Node, conversion: ConvertedSample, module: str | None, layer: str) -> Step:
     plan, calls = conversion.candidate.plan, conversion.original.typed.calls
     call, decision = calls[node], plan[node]
     added = conversion.candidate.rewritten.casts.get(node, [])
     casts = [f"{variable(cast.all_input_nodes[0])} to {dtype_name(cast.args[1])}" for cast in added]
-    # Layers that repeat differ in the indices of their paths. Without paths, they are alike in operands and shape.
-    surroundings = [calls[item].name for item in call.floats], getattr(call.result, "shape", None)
     return Step(
         node=variable(node),
         op=call.name,
@@ -55,22 +51,12 @@ def _step(node: Node, conversion: ConvertedSample, module: str | None) -> Step:
         literals=tuple(f"{old:g} becomes {new:g}" for old, new in decision.literals.items()),
         is_input=node.op == "placeholder",
         module=module,
-        layer=repr((call.name, re.sub(r"\b\d+\b", "*", module) if module else surroundings)),
+        layer=layer,
     )
 
 
-def _modules(typed: TypedGraph) -> dict[Node, str | None]:
-    """In GraphNet's samples only weights name modules. A call without one is "after" the latest that feeds it."""
-    found: dict[Node, str | None] = {}
-    for node in typed.calls:
-        placed = [item for item in typed.calls[node].floats if found[item]]
-        before = found[max(placed, key=typed.index.__getitem__)] if placed else None
-        found[node] = module_of(node) or (before and f"after {before.removeprefix('after ')}")
-    return found
-
-
 def _peaks(conversion: ConvertedSample) -> dict[Node, Peak]:
-    """A changed constant is no value of the conversion."""
+    """Without the values that hold a mask's constant, since the conversion has another number there."""
     if not (rerun := conversion.unrepaired.deciding):
         return {}
     pair, end, is_drawn = conversion.check.pair, torch.finfo(rerun.metric.dtype).max, rerun.case.kind != "real"
@@ -90,9 +76,8 @@ def _overflow(conversion: ConvertedSample) -> Overflow | None:
     """The result's own; failing that, the one that repair has cured."""
     for found in (conversion.check, conversion.unrepaired):
         if found.code and (rerun := found.deciding) and rerun.evidence.overflowed:
-            node = rerun.overflow or conversion.original.typed.graph.output_node()
             is_repaired = found is not conversion.check and bool(conversion.result.repairs)
-            return Overflow(variable(node), overflow_of(rerun), is_repaired)
+            return Overflow(variable(first_overflow(rerun)), overflow_of(rerun), is_repaired)
     return None
 
 

@@ -8,7 +8,7 @@ import torch
 from graphnet_cli.inputs.typed_sample import TypedSample, prepare, prepare_as_recorded, resize
 from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.options import HALF_NAMES, Options, dtype_name
-from graphnet_cli.pipeline.advice import with_fitting_help
+from graphnet_cli.pipeline.advice import with_help_for_validate
 from graphnet_cli.pipeline.cases import cases_for, with_the_benchmark
 from graphnet_cli.pipeline.convert import not_compared
 from graphnet_cli.pipeline.rows import row_of
@@ -37,7 +37,7 @@ def validate_sample(
         original, values = prepare_as_recorded(against), against.values and (sample.values or against.values)
         converted = prepare(replace(sample, constraints=against.constraints, values=values), original.binding, {})
         found, notes = _checked(original, converted, options, device)
-    return with_fitting_help(row_of(name, dtype_of(converted), found, device, notes), None), found
+    return with_help_for_validate(row_of(name, dtype_of(converted), found, device, notes), found), found
 
 
 def validate_copy(name: str, sample: Sample, dtype: str, options: Options, device: torch.device) -> Result:
@@ -46,7 +46,7 @@ def validate_copy(name: str, sample: Sample, dtype: str, options: Options, devic
     found, notes = _checked(None, typed, options, device)
     if dtype in HALF_NAMES:
         found, notes = found.doubted(not_compared(sample, options)), ("already converted, so only copied", *notes)
-    row = with_fitting_help(row_of(name, dtype_of(typed), found, device, notes), None)
+    row = with_help_for_validate(row_of(name, dtype_of(typed), found, device, notes), found)
     if row.dtype == dtype:
         return row
     notes = (f"the original is itself in {row.dtype}, and is copied unchanged", *row.notes)

@@ -43,6 +43,7 @@ def compare(report: Report, baseline: Report, stands_for_all_shards: bool) -> Ch
             changes.worse.append(change)
         elif before and (change := _improvement(before, row)):
             changes.better.append(change)
+    changes.worse.sort(key=lambda change: not change.fails)  # a list that is cut short must keep what fails the run
     _account_for_lacking_rows(report, baseline, changes)
     if not stands_for_all_shards:
         changes.of_absent_shards = []

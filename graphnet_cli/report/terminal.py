@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -20,7 +21,7 @@ from graphnet_cli.report.remarks import figures, remarks, warnings
 from graphnet_cli.results import Report, Result, Verdict
 
 COLOURS = {Verdict.PASSED: "green", Verdict.UNVERIFIED: "yellow", Verdict.FAILED: "red", Verdict.ERROR: "magenta"}
-_STYLES = {"place": "blue", "source": "cyan", "note": "", "help": "green"}
+_STYLES = {"place": "blue", "source": "cyan", "note": "", "help": "green", "rule": "cyan"}
 _MOST_ROWS = 30  # of the table of samples; a longer run gets totals and causes only
 _MOST_LISTED = 10
 _LINES_OF_FINDINGS = 49  # in a long run, which with the totals makes 60
@@ -79,7 +80,9 @@ def print_repairs(console: Console, result: Result) -> None:
         console.print()
         print_wrapped(console, "repaired: ", repair.reason, "cyan")
         if repair.widened:
-            print_wrapped(console, "  in float32: ", text.shorten_names(", ".join(repair.nodes)), hanging=4)
+            print_wrapped(
+                console, f"  {text.widened(repair)}: ", text.shorten_names(", ".join(repair.nodes)), hanging=4
+            )
 
 
 def print_wrapped(console: Console, prefix: str, body: str, style: str = "", hanging: int | None = None) -> None:
@@ -146,13 +149,21 @@ def _findings(console: Console, results: Sequence[Result], detail: _Detail, caus
     notes = _capped(_notes(console, results, merge_alike=detail.notes is not None), detail.notes)
     repaired = [result for result in results if result.repairs]
     repairs = [
-        Text.assemble(("repaired: ", "bold cyan"), f"{text.label(result)}: {text.repair(result)}")
+        _repair(console, result, is_brief=detail.repairs is not None)
         for result in sorted(repaired, key=lambda result: result.low_flops or 0.0)  # the costliest first
     ]
     sections = [notes, *causes, _capped(repairs, detail.repairs)]
     if detail is _LONG_RUN:  # the titles are enough to part the causes
         sections[1:-1] = [[line for cause in causes for line in cause]]
     return [line for section in sections if section for line in (_BLANK, *section)]
+
+
+def _repair(console: Console, result: Result, is_brief: bool) -> Text:
+    prefix, label = "repaired: ", text.label(result)
+    label = ending(label, console.width - len(prefix) - 1) if is_brief else label
+    line = _wrapped(console, prefix, f"{label}: {text.repair(result)}", hanging=4)
+    line.stylize("bold cyan", 0, len(prefix))
+    return line
 
 
 def _notes(console: Console, results: Sequence[Result], merge_alike: bool) -> Lines:
@@ -187,21 +198,24 @@ def _title(console: Console, group: list[Result]) -> Text:
 
 def _example(group: list[Result], width: int) -> Text:
     others = f" and {len(group) - 1} more" if group[1:] else ""
-    return Text(f"  {_ending(text.label(group[0]), width - len(others) - 2)}{others}")
+    return Text(f"  {ending(text.label(group[0]), width - len(others) - 2)}{others}")
 
 
-def _ending(name: str, room: int) -> str:
+def ending(name: str, room: int) -> str:
     """Names differ at their end."""
     room = max(room, 20)
-    return name if len(name) <= room else f"...{name[3 - room :]}"
+    if cell_len(name) <= room:
+        return name
+    tails = (f"...{name[-count:]}" for count in range(room - 3, 0, -1))  # a Chinese letter takes two columns
+    return next(tail for tail in tails if cell_len(tail) <= room)
 
 
 def _diagnosis(console: Console, result: Result) -> Lines:
     headline = _wrapped(console, "", text.shorten_names(text.headline(result)), "bold", hanging=4)
     headline.stylize(COLOURS[result.verdict], 0, len(f"{result.verdict}[{result.code}]"))
     return [headline] + [
-        Text.assemble((line.prefix, _STYLES[line.kind]), line.body)  # a path stays whole, to be clicked
-        if line.kind == "place"
+        Text.assemble((line.prefix, _STYLES[line.kind]), line.body)  # whole, to be clicked or copied
+        if line.kind in ("place", "rule")
         else _wrapped(console, line.prefix, text.shorten_names(line.body), _STYLES[line.kind], line.hanging)
         for line in text.details(result)
     ]
@@ -226,7 +240,7 @@ def _sample_table(results: Sequence[Result], width: int, has_a_compiler: bool) -
         verdict = Text(result.verdict, COLOURS[result.verdict])
         of_conversion = text.share(result.share_of_flops), "-" if result.casts is None else str(result.casts)
         cells = text.figure(result.error), *(text.compiler_figures(result) if has_a_compiler else of_conversion)
-        name = _ending(text.printable(result.sample), width - _WIDTH_OF_FIGURES)
+        name = ending(text.printable(result.sample), width - _WIDTH_OF_FIGURES)
         table.add_row(Text(name), Text(text.printable(result.dtype)), verdict, *cells)
     return table
 

@@ -1,11 +1,13 @@
 """Wording that every format shares. Text from samples is untrusted, and passes through `printable`."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from graphnet_cli.results import Compilation, Report, Result, Verdict
+from graphnet_cli.diagnostics import Code
+from graphnet_cli.results import Compilation, Repair, Report, Result, Verdict
 
 _LONGEST_NAME = 40
 _SEVERITY = (Verdict.FAILED, Verdict.ERROR, Verdict.UNVERIFIED)
@@ -19,6 +21,12 @@ def printable(text: str) -> str:
 def shorten_names(text: str) -> str:
     """Dynamo's names for weights run to a hundred letters, and differ at their end."""
     return re.sub(rf"\w{{{_LONGEST_NAME + 1},}}", lambda name: f"{name[0][:7]}...{name[0][-28:]}", text)
+
+
+def cut(text: str, most: int | None) -> str:
+    """To `most` letters as they will be printed, if a limit is given."""
+    text = shorten_names(printable(text))
+    return text if most is None or len(text) <= most else f"{text[: most - 3]}..."
 
 
 def without_figures(text: str) -> str:
@@ -67,7 +75,7 @@ def label(result: Result) -> str:
 class Detail(NamedTuple):
     """A line below a failure's headline. Where it is wrapped, the rest is indented by `hanging`."""
 
-    kind: Literal["place", "source", "note", "help"]
+    kind: Literal["place", "source", "note", "help", "rule"]
     prefix: str
     body: str
     hanging: int = 8
@@ -80,6 +88,7 @@ def details(result: Result) -> list[Detail]:
         *([Detail("source", indent, printable(result.source), hanging=10)] if result.source else []),
         *(Detail("note", indent, printable(note)) for note in result.notes),
         Detail("help", "  help: ", printable(result.help or "")),
+        *(Detail("rule", " " * 8, printable(line)) for line in (result.rule or "").splitlines()),
     ]
 
 
@@ -101,6 +110,11 @@ def repair(result: Result) -> str:
     return printable(f"{', '.join(figures)}: {shorten_names(first)}{more}")
 
 
+def widened(step: Repair) -> str:
+    """What leads the list of a step's nodes."""
+    return f"{len(step.widened):,} in float32{f', from line {step.line}' if step.line else ''}"
+
+
 TOTALS_HEADER = ("dtype", *Verdict, "low FLOPs", "worst error")
 
 
@@ -113,10 +127,17 @@ def totals(results: Iterable[Result]) -> list[tuple[str, ...]]:
         counts = Counter(result.verdict for result in group)
         written = [result for result in group if result.verdict.is_written]
         shares = [result.share_of_flops for result in written if result.share_of_flops is not None]
-        worst = max((result.error for result in written if result.error is not None), default=None)
+        worst = _worst_error(group)
         numbers = (str(counts[verdict]) for verdict in Verdict)
         rows.append((printable(dtype), *numbers, share(sum(shares) / len(shares) if shares else None), figure(worst)))
     return rows
+
+
+def _worst_error(results: Iterable[Result]) -> float | None:
+    """Of what passed or failed. The error of an unverified row says nothing of its conversion."""
+    judged = [result for result in results if result.verdict in (Verdict.PASSED, Verdict.FAILED)]
+    errors = (math.inf if result.code == Code.NON_FINITE else result.error for result in judged)
+    return max((error for error in errors if error is not None), default=None)
 
 
 def causes(results: Iterable[Result], by_operation: bool = True) -> list[list[Result]]:

@@ -3,7 +3,6 @@
 import glob
 import re
 import sys
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,8 +46,10 @@ def print_override(base: str, sample: str, dtype: str, key: str, nodes: Sequence
     """A whole rules file: `base`, and an override that keeps `nodes` of one sample in float32."""
     lines = [f"extends: {_folded(base)}"] if base else []
     lines += ["overrides:", f"- sample: {_folded(pattern_for(sample))}", f"  dtype: {dtype}"]
-    listed = f"  {key}: {inline(list(nodes))}"
-    lines += textwrap.wrap(listed, _WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
+    if len(listed := f"  {key}: {inline(list(nodes))}") <= _WIDTH:
+        lines.append(listed)
+    else:
+        lines += [f"  {key}:", *(f"  - {_folded(node)}" for node in nodes)]
     return "\n".join([*lines, "  precision: float32"])
 
 

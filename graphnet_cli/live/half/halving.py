@@ -24,7 +24,7 @@ from graphnet_cli.live.patterns import idle_patterns
 from graphnet_cli.live.sites import name_of
 from graphnet_cli.live.traced import device_of
 from graphnet_cli.ops import families
-from graphnet_cli.pipeline.advice import with_fitting_help
+from graphnet_cli.pipeline.advice import with_help_for_a_model
 from graphnet_cli.precision.pins import PlanConstraints
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.resolved import ResolvedRules
@@ -32,7 +32,6 @@ from graphnet_cli.sample.sample import arguments_of
 from graphnet_cli.verify.metric import Metric
 
 _HELP: dict[str | None, str] = {
-    Code.INACCURATE: "give a metric that measures the outputs you use; or raise the tolerance",
     Code.NOT_COMPARED: "give examples to check it on",
     Code.NO_SIGNAL: "give examples on which the model returns something",
     Code.ORIGINAL_NON_FINITE: "give examples on which the model itself is finite",
@@ -107,7 +106,7 @@ class Halving:
         plain = build(original, PlanConstraints(self.target, rules, fixed, fixed_outputs=True, widened=widened))
         best, row = search(original, plain, [reference.case], metric, runner)
         converted = best.candidate.program
-        row = with_fitting_help(_in_the_users_terms(row, runner.comparisons.get(converted, []), metric), True)
+        row = with_help_for_a_model(_in_the_users_terms(row, runner.comparisons.get(converted, []), metric), best.check)
         module = runner.module_of(converted, _cloned) if row.verdict.is_written else None
         return module, replace(row, casts=None, float32_outputs=None), runner.layout_of(converted)
 
