@@ -1,15 +1,21 @@
 """`graphnet explain` leads with the overflow, the sources of the error and the room that is left; and it can time."""
 
+import io
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 from builders import BF16, CPU, FP16, OVERFLOWING, PLAIN, SAMPLES, X, convert, files, save, tensor, weight
 from processes import invoke, invoke_verbatim
+from rich.cells import cell_len
+from rich.console import Console
 
 from graphnet_cli.batch.worker import inference_session
 from graphnet_cli.pipeline.explain import explain
+from graphnet_cli.report.explanation import print_explanation
+from graphnet_cli.results import Repair
 from graphnet_cli.run import interpreter
 from graphnet_cli.verify.rerun import timing
 
@@ -59,7 +65,7 @@ def test_the_room_is_that_of_the_largest_value():
     sample = files("h = x @ w\nreturn (h,)", x=tensor(1, 2, data=[100.0, 1.0]), w=tensor(2, 1, data=[160.0, 376.0]))
     peak = steps_of(sample, FP16)["h"].peak
     assert (peak.size, peak.room, peak.is_bound) == (16376, 4, False)
-    assert re.search(r" h \(matmul\) +1.64e\+04 +4x", printed(sample, "--dtype", "fp16", "--no-repair"))
+    assert re.search(r" h \(matmul\) +16400 +4x", printed(sample, "--dtype", "fp16", "--no-repair"))
 
 
 def test_repeated_layers_are_folded_into_one_row():
@@ -68,6 +74,48 @@ def test_repeated_layers_are_folded_into_one_row():
     sample = files(body + "return (h5,)", h0=X, **dict.fromkeys(names, weight(16, 16, std=0.25)))
     output = printed(sample, "--dtype", "bf16")
     assert (output.count("and 4 like it"), output.count("in blocks.*.fc")) == (1, 1)
+
+
+def test_one_screen_holds_a_repaired_chaotic_graph_with_long_names_and_all_shows_the_rest(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    path = "_modules_".join(["L_inputs", *["a_long_name_of_a_module"] * 6])
+    weights = {
+        f"{path}_{'abcdefghij'[at % 10]}_modules_{at}_parameters_w_": tensor(32, 32, std=0.4) for at in range(30)
+    }
+    body = "".join(f"x = torch.tanh(x @ {name})\n" for name in weights)
+    body += f"loud = x * 3e4 * 9\nreturn (x, loud / 9e4, torch.cat([{'x, ' * 90}]))"
+    sample = save(Path("\u6a21\u578b" * 40), files(body, x=tensor(8, 32), **weights))
+    lines = printed(sample, "--dtype", "fp16", "--time").splitlines()
+    assert (len(lines) <= 80, max(map(cell_len, lines)) <= 80) == (True, True)
+    for start in ("First overflow", "Where the outputs'", "Time on", "repaired: ", "unverified[chaotic]", "  help: "):
+        assert any(line.startswith(start) for line in lines), start
+    assert printed(sample, "--dtype", "fp16", "--all", "--check", "static").count("matmul, convolution") == 30
+
+
+def test_one_screen_holds_any_amount_of_notes_repairs_and_sizes():
+    found, long = explained(OVERFLOWING, FP16), "word\x1b " * 200
+    nodes = tuple(f"weight_{at}" for at in range(222))
+    steps = (*found.steps, *(replace(found.steps[0], node=node, reason=node) for node in nodes))
+    texts = dict.fromkeys(("sample", "message", "source", "file"), long)
+    row = replace(found.result, **texts, notes=(long,) * 99, repairs=(Repair(long, nodes),) * 99, rule="a: b\n" * 99)
+    console = Console(file=io.StringIO(), width=80)
+    print_explanation(console, replace(found, result=row, steps=steps, sizes=(long,) * 99), 0.01)
+    output = console.file.getvalue()
+    assert (output.count("\n") <= 80, max(map(len, output.splitlines())) <= 80) == (True, True)
+    assert (f":{row.line}\n" in output, "222 in float32: argument (222)" in output) == (True, True)
+
+
+def test_the_row_blames_the_layer_that_heads_the_table_though_one_node_elsewhere_errs_more():
+    weights = {f"L_self_modules_blocks_modules_{at}_parameters_w_": weight(16, 16, std=0.25) for at in range(8)}
+    body = "".join(f"x = F.linear(x, {name})\n" for name in weights) + "return (x.abs().pow(1.3),)"
+    sample, flags = files(body, x=tensor(64, 16), **weights), ("--no-repair", "--tolerance", 6e-3, "--device", "cpu")
+    with inference_session():
+        found = explain(convert(sample, repair=False, tolerance=6e-3))
+    row, worst = found.result, max(found.steps, key=lambda step: step.share)
+    assert (row.op, worst.op) == ("linear", "pow")
+    _, output = invoke_verbatim("explain", save(Path("a"), sample), "--dtype", "bf16", *flags)
+    named = re.search(r"(?s)error arises.*?\n(\d+) .*--> a/model.py:(\d+)", output).groups()
+    assert {*map(int, named), row.profile.lines[row.profile.blamed]} == {row.line}
 
 
 def test_a_static_check_claims_no_measurement_and_cannot_be_timed():

@@ -7,29 +7,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from graphnet_cli.explanation import Explanation, Overflow, Peak, Step, Timing
+from graphnet_cli.explanation import Overflow, Peak, Step, Timing
 from graphnet_cli.report import text
 from graphnet_cli.report.terminal import plain_table, print_wrapped
 
-_MOST_ROWS = 6
 _LEAST_SHARE = 0.01
 _AMPLE_ROOM = 50  # values with more are not worth a table
 
 
-def print_highlights(console: Console, explanation: Explanation) -> None:
-    dtype = explanation.result.dtype
-    if explanation.overflow:
-        _print_overflow(console, explanation.overflow)
-    _print_shares(console, explanation.steps)
-    _print_peaks(console, explanation.steps, dtype)
-    print_timing(console, explanation.timing, dtype)
-
-
 def print_timing(console: Console, timing: Timing | str | None, dtype: str) -> None:
     if isinstance(timing, str):
-        _print_title(console, f"Not timed: {timing}")
+        print_title(console, f"Not timed: {timing}")
     elif timing:
-        _print_title(console, f"Time on {timing.device}, call by call")
+        print_title(console, f"Time on {timing.device}, call by call")
         times = f"original {timing.original * 1e3:,.2f} ms, {dtype} {timing.converted * 1e3:,.2f} ms"
         print_wrapped(console, "  ", f"{times}: {timing.converted / timing.original:.2f} times as long")
         if timing.calls < timing.all_calls:
@@ -57,41 +47,49 @@ def room_of(peak: Peak) -> str:
     return room if peak.is_rounded else f"{room}, wide"
 
 
-def _print_overflow(console: Console, overflow: Overflow) -> None:
+def print_overflow(console: Console, overflow: Overflow | None, lines_of_source: int | None) -> None:
+    if not overflow:
+        return
     finding = overflow.finding
     place = f" at line {finding.location.line}" if finding.location else ""
     title = f"First overflow{', which repair has cured' * overflow.is_repaired}: {overflow.node}{place}"
-    _print_title(console, text.shorten_names(title), "bold" if overflow.is_repaired else "bold red")
-    print_wrapped(console, "  ", text.shorten_names(finding.source or ""), "cyan", hanging=6)
+    print_title(console, text.shorten_names(title), "bold" if overflow.is_repaired else "bold red")
+    print_wrapped(
+        console,
+        "  ",
+        text.cut(finding.source or "", lines_of_source and lines_of_source * console.width),
+        "cyan",
+        hanging=6,
+    )
     for note in finding.notes or (finding.message,):
         print_wrapped(console, "  ", text.shorten_names(note), hanging=4)
 
 
-def _print_shares(console: Console, steps: Sequence[Step]) -> None:
+def print_shares(console: Console, steps: Sequence[Step], most: int | None) -> None:
     groups = folded(sorted((step for step in steps if step.share), key=lambda step: -step.share))
     ranked = sorted(((sum(step.share for step in group), group) for group in groups), key=lambda item: -item[0])
-    shown = [(share, group) for at, (share, group) in enumerate(ranked[:_MOST_ROWS]) if share >= _LEAST_SHARE or not at]
+    shown = [(share, group) for at, (share, group) in enumerate(ranked[:most]) if share >= _LEAST_SHARE or not at]
     if shown:
-        _print_title(console, "Where the outputs' error arises (estimated)")
+        print_title(console, "Where the outputs' error arises (estimated)")
         rows = [(group, f"{share:.0%}", text.figure(group[0].error)) for share, group in shown]
         console.print(_table(rows, "share", "error"))
 
 
-def _print_peaks(console: Console, steps: Sequence[Step], dtype: str) -> None:
+def print_peaks(console: Console, steps: Sequence[Step], dtype: str, most: int | None) -> None:
     peaks = {step: step.peak for step in steps if step.peak}
     largest = sorted(peaks, key=lambda step: peaks[step].room)
     if tight := folded((step for step in largest if peaks[step].room < _AMPLE_ROOM), lambda step: step.dtype):
-        _print_title(console, f"The largest values, and their room in {dtype}")
-        rows = [(group, _size(peaks[group[0]]), room_of(peaks[group[0]])) for group in tight[:_MOST_ROWS]]
+        print_title(console, f"The largest values, and their room in {dtype}")
+        rows = [(group, _size(peaks[group[0]]), room_of(peaks[group[0]])) for group in tight[:most]]
         console.print(_table(rows, "peak", "room"))
     elif largest:
         peak = peaks[largest[0]]
         console.print()
-        print_wrapped(console, "", f"No value exceeds {peak.size:.3g}; {dtype} reaches {peak.room:.2g} times as far.")
+        print_wrapped(console, "", f"No value exceeds {peak.figure}; {dtype} reaches {peak.room:.2g} times as far.")
 
 
 def _size(peak: Peak) -> str:
-    return f"{'<' * peak.is_bound}{peak.size:.3g}"
+    return f"{'<' * peak.is_bound}{peak.figure}"
 
 
 def _table(rows: Sequence[tuple[list[Step], str, str]], *headers: str) -> Table:
@@ -116,6 +114,6 @@ def _modules(group: Sequence[Step]) -> str:
     return f"{'after' if (group[0].module or '').startswith('after ') else 'in'} {path}"
 
 
-def _print_title(console: Console, title: str, style: str = "bold") -> None:
+def print_title(console: Console, title: str, style: str = "bold") -> None:
     console.print()
     print_wrapped(console, "", title, style)
