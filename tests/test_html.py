@@ -2,20 +2,26 @@
 
 import os
 import re
+import shlex
+import sys
 from dataclasses import replace
 from html import unescape
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
-from builders import OVERFLOWING, PLAIN, ROOT, save
+from builders import FP16, OVERFLOWING, PLAIN, ROOT, W, convert, files, save, tensor
 from pages import BROWSER, DRIVER, chromium, emulate, many_rows, visit, wait_for
-from processes import STATIC, invoke
+from processes import STATIC, invoke, load
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
+from selenium.webdriver.support.wait import WebDriverWait
 
 from graphnet_cli.diagnostics import Code, Finding, Location
+from graphnet_cli.report.baseline import compare
 from graphnet_cli.report.html import to_html
 from graphnet_cli.report.json_format import to_json
+from graphnet_cli.report.markdown import to_markdown
 from graphnet_cli.results import Repair, Report, Result, Run, Shard, Verdict
 
 # As a name, a path of three folders. The first tag would end the page's own script, and the second start another.
@@ -139,14 +145,15 @@ def test_a_sample_named_like_a_script_opens_by_keyboard_to_its_line_cure_and_plo
     assert "drop --no-repair" in texts(browser, ".opened .help")[0]
     assert re.fullmatch(r"Line 9: inf or NaN, largest value [\d.]+e6 \(blamed\)", texts(browser, "figcaption")[0])
     assert [len(texts(browser, mark)) for mark in ("rect.non-finite", "rect.over", "line.bound")] == [2, 1, 3]
-    press(browser, Keys.TAB, Keys.LEFT)
+    press(browser, Keys.TAB * 3, Keys.LEFT)  # past the two buttons that copy a command
     assert re.fullmatch(r"Line 8: error 0.00\d+, largest value at most \d+", texts(browser, "figcaption")[0])
     assert browser.title.startswith("graphnet")
 
 
 def test_every_text_of_a_report_stays_text(browser):
-    fields = "sample dtype evidence device values code message op file source help".split()
+    fields = "sample dtype evidence device values code message op file source help rule".split()
     odd = replace(ROWS[2], **dict.fromkeys(fields, MARKUP), notes=(MARKUP,), repairs=(Repair(MARKUP, (MARKUP,)),))
+    odd = replace(odd, commands=(MARKUP,))
     run = Run(MARKUP, (MARKUP,), options={MARKUP: MARKUP})
     report = Report([odd, row("lone \udc80\n")], [MARKUP], runs=[run], unconverted=[MARKUP], warnings=[MARKUP])
     write_page(report, baseline=Report([replace(odd, sample=f"gone{MARKUP}")]))
@@ -156,6 +163,9 @@ def test_every_text_of_a_report_stays_text(browser):
     assert names(browser) == [MARKUP]
     wait_for(browser, ".sample").click()
     assert wait_for(browser, ".opened .source").text == MARKUP
+    browser.refresh()
+    wait_for(browser, ".opened")
+    assert texts(browser, ".opened pre") == [MARKUP, MARKUP]
     assert (len(texts(browser, "script")), texts(browser, "img"), browser.title) == (3, [], "graphnet: fails, 2 rows")
 
 
@@ -187,10 +197,10 @@ def test_causes_and_changes_lead_to_their_rows(browser):
     visit(browser, "page.html")
     causes = [" ".join(cause.split()) for cause in texts(browser, ".cause summary")]
     assert causes == ["3 failed crash linear 2 matmul 1", "1 unverified chaotic linear 1"]
-    assert texts(browser, "#baseline li") == ["e float16 new → failed", "a9 float16 failed → passed"]
+    assert texts(browser, "#baseline li") == ["e float16 new → failed fails", "a9 float16 failed → passed"]
     wait_for(browser, ".cause summary").click()
     follow(browser, "2 in linear")
-    assert names(browser) == ["b", "e"]
+    assert names(browser) == ["e", "b"]
     browser.find_element("link text", "a9").click()
     assert "repaired" in wait_for(browser, ".sample:has([aria-expanded=true])").text
     assert wait_for(browser, ".opened dl").text.split()[:2] == ["baseline", "failed"]
@@ -199,8 +209,10 @@ def test_causes_and_changes_lead_to_their_rows(browser):
 
 
 def test_a_long_table_has_pages_and_fits_a_dark_narrow_screen(browser):
-    write_page(Report(list(many_rows(250))))
-    visit(browser, "page.html", "#row=240")
+    rows = list(many_rows(250))
+    write_page(Report(rows))
+    last = max((each for each in rows if not each.code), key=lambda each: each.key)
+    visit(browser, "page.html", f"#row={last.dtype}:{last.sample}")
     wait_for(browser, ".opened figure")
     assert texts(browser, "#count") == ["250 of 250 rows, showing 201 to 250"]
     assert wait_for(browser, "body").value_of_css_property("background-color") == "rgba(255, 255, 255, 1)"
@@ -210,3 +222,133 @@ def test_a_long_table_has_pages_and_fits_a_dark_narrow_screen(browser):
     assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
     wait_for(browser, "#previous").click()
     assert (len(names(browser)), texts(browser, "#count")) == (50, ["250 of 250 rows, showing 151 to 200"])
+
+
+CALM = "h = h.neg()\n" * 70  # enough calls that the plot has several in a column
+TROUBLED = {
+    "it's large": files("y = F.layer_norm(x, (16,)) @ w\nreturn (y,)", x=tensor(4, 16, std=1e5), w=W),
+    "tied": files(f"h = x @ w\n{CALM}picks = h.argmax(-1)\n{CALM}return (picks, h)", x=tensor(8000, 16), w=W),
+    "full": files("return (x @ w,)", x=tensor(1, 1, data=[65504.0]), w=tensor(1, 1, data=[1.0])),
+}
+
+
+def opened(browser, name, dtype="float16"):
+    visit(browser, "page.html", "#" + urlencode({"row": f"{dtype}:{name}"}))
+    wait_for(browser, ".opened")
+
+
+def searched(browser, words):
+    wait_for(browser, "#clear").click()
+    press(browser, "/", words)
+    return names(browser)
+
+
+def test_a_row_plots_what_it_blames_and_has_commands_and_a_rule_to_copy(browser):
+    for name, sample in TROUBLED.items():
+        save(Path("in", name), sample)
+    invoke("convert", "in", "--dtype", "fp16", "--no-repair", "--device", "cpu", "--jobs", 1, "--json", "run.json")
+    invoke("report", "run.json", "--html", "page.html")
+    opened(browser, "it's large")
+    assert texts(browser, ".opened .headline") == ["failed[non-finite]: the argument x overflows float16"]
+    assert texts(browser, "figcaption") == ["Line 6: arguments, largest value at most 6e5 (blamed)"]
+    assert len(texts(browser, "rect.over")) == 1
+    explain, reduce = texts(browser, ".opened .command")
+    assert shlex.split(reduce)[:3] == ["graphnet", "reduce", "in/it's large"]
+    assert "--> in/it's large/model.py:6" in invoke(*shlex.split(explain)[1:])[1]
+    wait_for(browser, ".copyable button").click()
+    WebDriverWait(browser, 30, 0.02).until(lambda _: texts(browser, ".copyable button")[0] == "Copied")
+    wait_for(browser, "[name=search]").send_keys(Keys.COMMAND if sys.platform == "darwin" else Keys.CONTROL, "v")
+    assert wait_for(browser, "[name=search]").get_property("value") == explain
+
+    opened(browser, "tied")
+    assert texts(browser, ".opened .place") == ["in/tied/model.py:78"]
+    assert re.fullmatch(r"Line 78: error [\d.]+ \(blamed\)", texts(browser, "figcaption")[0])
+    assert texts(browser, ".opened .rule") == [load("run.json")["samples"][-1]["rule"]]
+
+    opened(browser, "full")
+    assert texts(browser, "figcaption") == ["Line 7: error 0, largest value 65504"]
+    assert texts(browser, "rect.over") == []
+    assert searched(browser, "overflow") == ["it's large"]
+
+
+def test_a_repair_names_its_line_and_is_found_by_its_cause_and_dtype(browser):
+    drifting = files("h = x @ w\nup = h + 100\ndown = up - 100\nreturn (down @ w,)")
+    results = [replace(convert(drifting).result, sample="a"), replace(convert(OVERFLOWING, FP16).result, sample="b")]
+    write_page(Report([*results, row("c_bf16")]))
+    opened(browser, "a", "bfloat16")
+    assert texts(browser, ".opened p.repaired")[0].endswith("most of all at line 9")
+    assert "in float32, from line 8: up" in texts(browser, ".opened .nodes")[0]
+    found = {"fp16": ["b", "c_bf16"], "float16": ["b", "c_bf16"], "BF16": ["a", "c_bf16"], "overflow": ["b"]}
+    assert {words: searched(browser, words) for words in found} == found
+
+
+def test_the_address_keeps_the_open_row_and_the_page_and_back_undoes_each_step(browser):
+    rows = [row(f"s{at:03}") for at in range(120)]
+    write_page(Report(rows))
+    visit(browser, "page.html")
+
+    def shows(first, open_rows):
+        wait = WebDriverWait(browser, 30, 0.02)
+        return wait.until(
+            lambda _: (names(browser)[:1], texts(browser, "[aria-expanded=true]")) == ([first], open_rows)
+        )
+
+    wait_for(browser, "[data-row='3']").click()
+    shared = "#" + browser.current_url.partition("#")[2]
+    wait_for(browser, "#next").click()
+    browser.refresh()
+    assert shows("s050", [])
+    press(browser, "/", "s11")
+    assert shows("s110", [])
+    for view in [("s050", []), ("s000", ["s003"]), ("s000", [])]:
+        browser.back()
+        assert shows(*view)
+
+    write_page(Report([row(f"new{at:02}") for at in range(50)] + rows))
+    visit(browser, "page.html", shared)
+    assert shows("s000", ["s003"])
+    write_page(Report(rows[4:]))
+    visit(browser, "page.html", shared + "&page=99")
+    assert shows("s104", [])
+    assert "has no row float16:s003" in texts(browser, "#count")[0]
+
+
+def test_the_worst_error_is_of_what_passed_or_failed(browser):
+    rows = [row("a", error=0.002), row("b", "failed", error=0.3), row("c", "unverified", Code.CHAOTIC, error=0.9)]
+    for more, worst in [([], "0.3"), ([row("d", "failed", Code.NON_FINITE)], "inf")]:
+        write_page(Report(rows + more))
+        visit(browser, "page.html")
+        assert texts(browser, "#totals td:last-child") == [worst]
+
+
+def test_what_fails_the_run_leads_the_list_of_what_got_worse(browser):
+    now = Report([*(row(f"a{at}", "unverified", Code.CHAOTIC) for at in range(30)), row("z", low_flops=0.2)])
+    before = Report([row(each.sample, low_flops=1.0) for each in now.samples])
+    assert write_page(now, baseline=before)[0] == 1
+    visit(browser, "page.html")
+    assert texts(browser, "#baseline li")[0] == "z float16 100.0% low FLOPs → 20.0% fails"
+    assert names(browser)[0] == "z"
+    assert "`z (float16)`" in to_markdown(now, compare(now, before, False))
+
+
+def test_figures_that_read_alike_are_sorted_by_their_exact_values(browser):
+    figures = {"a": 2e-9, "b": 3e-9, "c": 1e-9}
+    write_page(Report([row(name, error=0.01 + x, low_flops=0.5 - x, seconds=1 + x) for name, x in figures.items()]))
+    for order, expected in {"error": "cab", "flops": "bac", "-seconds": "bac"}.items():
+        visit(browser, "page.html", f"#sort={order}")
+        assert "".join(names(browser)) == expected
+
+
+def test_nothing_covers_a_filter_as_it_scrolls_into_a_laptops_screen(browser):
+    write_page(Report(list(many_rows(120))))
+    visit(browser, "page.html")
+    emulate(browser, 1280, "light", height=800)
+    covered = """
+        document.querySelector("#summary").style.minHeight = "800px";
+        return [...document.querySelectorAll("#filters input, #samples thead button")].filter((control) => {
+            control.scrollIntoView({ block: "end" });
+            const { x, y, width, height } = control.getBoundingClientRect();
+            return document.elementFromPoint(x + width / 2, y + height / 2) !== control;
+        }).length;
+    """
+    assert browser.execute_script(covered) == 0

@@ -6,13 +6,32 @@ async function unpackDetails() {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-function wordsOf({ headline, lines, repairs }) {
-  return [headline, ...lines.map(([, body]) => body), ...repairs.flat()].join("\n");
+function wordsOf({ headline, lines, repairs, words }) {
+  return [headline, ...lines.map(([, body]) => body), ...repairs.flat(), ...words].join("\n");
 }
 
-function repairOf([reason, ...nodes]) {
-  const widened = html("p", { class: "nodes", tabindex: 0 }, `${nodes.length} in float32: ${nodes.join(", ")}`);
-  return [html("p", { class: "repaired" }, reason), ...(nodes.length ? [widened] : [])];
+// A browser would break a line between the hyphens of a flag.
+function withWholeFlags(words) {
+  return words.split(/(--[a-z][a-z-]{0,20})/).map((part, at) => (at % 2 ? html("span", { class: "whole" }, part) : part));
+}
+
+// Where the browser withholds its clipboard, as on a page served over plain HTTP, the text is left selected.
+function copyable(style, content) {
+  const [text, button] = [html("pre", { class: style }, withWholeFlags(content)), html("button", { type: "button" }, "Copy")];
+  button.addEventListener("click", async () => {
+    try {
+      await navigator.clipboard.writeText(content);
+      button.textContent = "Copied";
+    } catch {
+      getSelection().selectAllChildren(text);
+    }
+  });
+  button.addEventListener("blur", () => (button.textContent = "Copy"));
+  return html("div", { class: "copyable" }, text, button);
+}
+
+function repairOf([reason, nodes]) {
+  return [html("p", { class: "repaired" }, reason), nodes && html("p", { class: "nodes", tabindex: 0 }, nodes)];
 }
 
 function withLines(profile) {
@@ -20,7 +39,7 @@ function withLines(profile) {
   return { ...profile, lines: profile.lines.map((step) => (line += step)) };
 }
 
-function panel(row, { headline, lines, repairs, facts, profile }) {
+function panel(row, { headline, lines, line, commands, repairs, facts, profile }) {
   const listed = Object.entries({
     operator: row.op,
     ...facts,
@@ -32,10 +51,12 @@ function panel(row, { headline, lines, repairs, facts, profile }) {
     "div",
     { class: "diagnosis" },
     headline && html("p", { class: `headline ${row.verdict}` }, headline),
-    lines.map(([kind, body]) => html("p", { class: kind }, body)),
+    lines.map(([kind, body]) => (kind === "rule" ? copyable(kind, body) : html("p", { class: kind }, withWholeFlags(body)))),
     repairs.flatMap(repairOf),
+    commands.length && html("p", { class: "next-steps" }, "To find the cause, in the folder where graphnet ran:"),
+    commands.map((command) => copyable("command", command)),
     html("dl", {}, listed.flatMap(([name, fact]) => [html("dt", {}, name), html("dd", {}, fact)])),
   );
   const nothing = html("p", { class: "muted" }, "No plot: this row has no measurements along the graph.");
-  return html("div", { class: "halves" }, diagnosis, profile ? plot(withLines(profile), row.dtype) : nothing);
+  return html("div", { class: "halves" }, diagnosis, profile ? plot(withLines(profile), row.dtype, line) : nothing);
 }

@@ -68,31 +68,52 @@ function rangeChart(profile, dtype) {
   return chart(axis, marks, end, "float16 ends at");
 }
 
-function reading(profile, at) {
-  const [line, error, peak] = [profile.lines[at], profile.errors[at], profile.peaks[at]];
-  return [
-    `${profile.calls > profile.lines.length ? "From line" : "Line"} ${line}: `,
-    profile.non_finite.includes(at) ? "inf or NaN" : error === null ? "not compared" : `error ${figure(error)}`,
-    peak === null ? "" : `, largest value ${peak > profile.exact_above ? "" : "at most "}${figure(peak)}`,
-    at === profile.blamed ? " (blamed)" : "",
-  ].join("");
+// A stretch goes by its first line. Older reports put the blamed call in one with others, so its line is given apart.
+function placeOf(profile, at, blamedLine) {
+  const line = profile.lines[at];
+  if (at === profile.blamed) return `Line ${blamedLine ?? line}`;
+  if (holdsArguments(profile, at)) return profile.arguments === 1 ? "The argument" : `All ${profile.arguments} arguments`;
+  const stretchesOfCalls = profile.lines.length - Math.sign(profile.arguments);
+  return `${profile.calls > stretchesOfCalls ? "From line" : "Line"} ${line}`;
+}
+
+function holdsArguments(profile, at) {
+  return at === 0 && profile.arguments > 0;
+}
+
+function reading(profile, at, blamedLine) {
+  const [error, peak] = [profile.errors[at], profile.peaks[at]];
+  const compared = profile.non_finite.includes(at) ? "inf or NaN" : error === null ? "not compared" : `error ${figure(error)}`;
+  const isOfArguments = holdsArguments(profile, at);
+  const isBound = isOfArguments || peak <= profile.exact_above;
+  const figures = [
+    isOfArguments ? at === profile.blamed && "arguments" : compared,
+    peak === null ? isOfArguments && "none is rounded" : `largest value ${isBound ? "at most " : ""}${figure(peak)}`,
+  ];
+  return `${placeOf(profile, at, blamedLine)}: ${figures.filter(Boolean).join(", ")}${at === profile.blamed ? " (blamed)" : ""}`;
 }
 
 function key(style, meaning) {
   return html("span", { class: `key ${style}` }, meaning);
 }
 
-function plot(profile, dtype) {
+function plot(profile, dtype, blamedLine) {
   const last = profile.lines.length - 1;
   const charts = [errorChart(profile), rangeChart(profile, dtype)];
+  for (const each of profile.blamed === null ? [] : charts) each.append(column(profile, profile.blamed, 0, "blamed"));
   const cursors = charts.map((each) => each.appendChild(svg("rect", { class: "cursor", width: 1, height: CHART_HEIGHT })));
   const readout = html("figcaption", { role: "status" });
   const hasBounds = profile.peaks.some((peak) => peak && peak <= profile.exact_above);
-  const ends = [`line ${profile.lines[0]}`, `calls measured: ${profile.calls}`, `line ${profile.lines[last]}`];
+  const start = profile.arguments ? "arguments" : `line ${profile.lines[0]}`;
+  const ends = [start, `calls measured: ${profile.calls}`, `line ${profile.lines[last]}`];
+  const keys = [
+    profile.non_finite.length && key("non-finite", "inf or NaN"),
+    profile.blamed !== null && key("blamed", "blamed"),
+  ];
   const element = html(
     "figure",
     { tabindex: 0, "aria-label": "Error and range along the graph. The arrow keys move along it." },
-    html("p", {}, "Relative error", profile.non_finite.length && key("non-finite", "inf or NaN")),
+    html("p", {}, "Relative error", keys),
     charts[0],
     html("p", {}, `Largest value that ${dtype} must hold`, hasBounds && key("bound", "upper bound")),
     charts[1],
@@ -104,7 +125,7 @@ function plot(profile, dtype) {
   function moveTo(at) {
     current = Math.min(Math.max(at, 0), last);
     for (const cursor of cursors) cursor.setAttribute("x", across(profile, current + 0.5));
-    readout.textContent = reading(profile, current);
+    readout.textContent = reading(profile, current, blamedLine);
   }
   function point(event) {
     const { left, width } = charts[0].getBoundingClientRect();

@@ -12,30 +12,41 @@ const sorters = [...document.querySelectorAll("[data-sort]")];
 const filters = [...form.querySelectorAll("[name]")];
 const collator = new Intl.Collator("en", { numeric: true });
 
-// The gravest first. A row's `at` is also its place among the details.
-const rows = JSON.parse(byId("rows").textContent).map((cells, at) => ({
+const { cells: allCells, ranks, dtypes } = JSON.parse(byId("rows").textContent);
+// What fails the run first. A row's `at` is also its place among the ranks and the details.
+const rows = allCells.map((cells, at) => ({
   ...Object.fromEntries(FIELDS.map((field, place) => [field, cells[place]])),
   at,
   words: [...cells.slice(0, FIELDS.indexOf("error")), cells[FIELDS.indexOf("marks")]].join("\n").toLowerCase(),
 }));
+const nameOf = (row) => `${row.dtype}:${row.sample}`;
+const rowsByName = new Map(rows.map((row) => [nameOf(row), row]));
 const details = unpackDetails();
-const opened = new Set();
+let opened = new Set();
 let order = ""; // a field, with a minus before it if descending
 let ordered = rows;
 let page = 0;
+let isTyping = false; // the letters of one search make one step for the Back button
 
 function sortBy(wanted) {
   const [field, sign] = wanted.startsWith("-") ? [wanted.slice(1), -1] : [wanted, 1];
   order = FIELDS.includes(field) ? wanted : "";
-  const isBlank = (row) => row[field] === "" || row[field] === "-";
-  const compare = (one, other) => {
-    if (field === "verdict") return GRAVITY.indexOf(one) - GRAVITY.indexOf(other);
-    return FIGURES.includes(field) ? parseFloat(one) - parseFloat(other) : collator.compare(one, other);
+  const keyOf = (row) => {
+    if (field === "verdict") return GRAVITY.indexOf(row.verdict);
+    return FIGURES.includes(field) ? (ranks[field][row.at] ?? "") : row[field];
   };
-  ordered = order ? [...rows].sort((a, b) => isBlank(a) - isBlank(b) || sign * compare(a[field], b[field])) : rows;
+  const compare = (one, other) => (typeof one === "number" ? one - other : collator.compare(one, other));
+  const blanksLast = (one, other) => (one === "") - (other === "") || sign * compare(one, other);
+  ordered = order ? [...rows].sort((one, other) => blanksLast(keyOf(one), keyOf(other))) : rows;
   for (const { dataset, parentElement } of sorters) {
     parentElement.setAttribute("aria-sort", dataset.sort !== field ? "none" : sign < 0 ? "descending" : "ascending");
   }
+}
+
+// A dtype is not looked for in messages: "bf16" is in the help of float16 rows, and "float16" is in "bfloat16".
+function hasWord(row, word) {
+  if (!Object.hasOwn(dtypes, word)) return row.words.includes(word);
+  return row.dtype === dtypes[word] || row.sample.toLowerCase().includes(word);
 }
 
 function matching() {
@@ -46,7 +57,7 @@ function matching() {
     (row) =>
       exact.every(([field, value]) => row[field] === value) &&
       row.marks.includes(marks) &&
-      words.every((word) => row.words.includes(word)),
+      words.every((word) => hasWord(row, word)),
   );
 }
 
@@ -88,21 +99,38 @@ function draw() {
   byId("count").textContent = `${count(found.length)} of ${count(rows.length)} rows${range}`;
   byId("previous").disabled = page === 0;
   byId("next").disabled = first + shown.length === found.length;
-  byId("previous").hidden = byId("next").hidden = !range;
+  byId("page").textContent = `page ${page + 1} of ${Math.ceil(found.length / ROWS_PER_PAGE)}`;
+  byId("page").parentElement.hidden = !range;
 }
 
 function buttonOf(at) {
   return body.querySelector(`[data-row="${at}"]`);
 }
 
-function viewChanged() {
+function viewChanged(event) {
   page = 0;
   draw();
-  const view = [...filters.map(({ name, value }) => [name, value]), ["sort", order]].filter(([, value]) => value);
-  history.replaceState(null, "", `#${new URLSearchParams(view)}`);
+  writeAddress(event?.type === "input");
 }
 
-// Such as #verdict=failed&op=linear, or #row=12.
+// An address that names no page shows the one with its first open row, wherever this run has put that row.
+function pageOfOpenRows(found) {
+  return Math.floor(Math.max(found.findIndex((row) => opened.has(row.at)), 0) / ROWS_PER_PAGE);
+}
+
+function writeAddress(isALetter = false) {
+  const view = [
+    ...filters.map(({ name, value }) => [name, value]),
+    ["sort", order],
+    ["page", page !== pageOfOpenRows(matching()) && page + 1],
+    ...[...opened].map((at) => ["row", nameOf(rows[at])]),
+  ];
+  const address = `#${new URLSearchParams(view.filter(([, value]) => value))}`;
+  if (address !== (location.hash || "#")) history[isALetter && isTyping ? "replaceState" : "pushState"](null, "", address);
+  isTyping = isALetter;
+}
+
+// Such as #verdict=failed&op=linear&page=2, or #row=float16:resnet18.
 function followAddress() {
   const view = new URLSearchParams(location.hash.slice(1));
   for (const filter of filters) {
@@ -110,11 +138,17 @@ function followAddress() {
     if (filter.selectedIndex === -1) filter.value = "";
   }
   sortBy(view.get("sort") ?? "");
-  const row = rows[view.get("row")];
-  if (row) opened.add(row.at);
-  page = Math.max(Math.floor(matching().indexOf(row) / ROWS_PER_PAGE), 0);
+  const named = view.getAll("row");
+  opened = new Set(named.filter((name) => rowsByName.has(name)).map((name) => rowsByName.get(name).at));
+  const found = matching();
+  const lastPage = Math.max(Math.ceil(found.length / ROWS_PER_PAGE) - 1, 0);
+  const asked = parseInt(view.get("page"), 10);
+  page = asked > 0 ? Math.min(asked - 1, lastPage) : pageOfOpenRows(found);
+  isTyping = false;
   draw();
-  if (location.hash) goTo((row && buttonOf(row.at)) ?? byId("table"));
+  const absent = named.filter((name) => !rowsByName.has(name));
+  if (absent.length) byId("count").append(`. This report has no row ${absent.join(", ")}`);
+  if (location.hash) goTo([...opened].map(buttonOf).find(Boolean) ?? byId("table"));
 }
 
 function goTo(element) {
@@ -125,6 +159,7 @@ function goTo(element) {
 function turnPage(by) {
   page += by;
   draw();
+  writeAddress();
   byId("table").scrollIntoView();
   body.querySelector("button").focus({ preventScroll: true });
 }
@@ -156,7 +191,9 @@ for (const sorter of sorters) {
 }
 body.addEventListener("click", (event) => {
   const button = event.target.closest(".sample")?.querySelector("button");
-  if (button) setOpen(button, !opened.has(Number(button.dataset.row)));
+  if (!button) return;
+  setOpen(button, !opened.has(Number(button.dataset.row)));
+  writeAddress();
 });
 byId("previous").addEventListener("click", () => turnPage(-1));
 byId("next").addEventListener("click", () => turnPage(1));
@@ -169,5 +206,5 @@ window.addEventListener("resize", spanShownColumns);
 
 followAddress();
 (await details).forEach((content, at) => (rows[at].words += `\n${wordsOf(content)}`.toLowerCase()));
-if (form.elements.search.value) draw();
+if (form.elements.search.value) followAddress(); // the search can now see the details too
 byId("samples").removeAttribute("aria-busy");
