@@ -118,6 +118,19 @@ def test_the_row_blames_the_layer_that_heads_the_table_though_one_node_elsewhere
     assert {*map(int, named), row.profile.lines[row.profile.blamed]} == {row.line}
 
 
+def test_the_error_of_near_ties_goes_to_the_choice_and_not_to_what_uses_its_picks():
+    found = explained(
+        files("picks = (x @ w).argmax(-1)\ny = w[picks]\nreturn (y,)", x=tensor(2000, 16), w=tensor(16, 16))
+    )
+    (step,) = (step for step in found.steps if step.share)
+    assert (found.result.code, step.node, step.line, step.share > 0.9) == (
+        "near-ties",
+        "picks",
+        found.result.line,
+        True,
+    )
+
+
 def test_a_static_check_claims_no_measurement_and_cannot_be_timed():
     output = printed(OVERFLOWING, "--dtype", "fp16", "--check", "static")
     assert not re.search("overflow|arises|room", output)

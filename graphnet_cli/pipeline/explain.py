@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch.fx import Node
 
+from graphnet_cli.diagnostics import Code
 from graphnet_cli.explanation import Explanation, Overflow, Peak, Step, Timing
 from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.options import dtype_name
@@ -14,12 +15,13 @@ from graphnet_cli.pipeline.layers import layers_of, modules_of
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.sample.model_printer import print_statement, variable
 from graphnet_cli.verify.rerun.expected import WORTH_A_PEAK
+from graphnet_cli.verify.rerun.record import Rerun
 from graphnet_cli.verify.rerun.timing import time_both
 
 
 def explain(conversion: ConvertedSample, timed_on: torch.device | None = None) -> Explanation:
     typed, rerun = conversion.original.typed, conversion.check.deciding
-    errors, shares = rerun.errors if rerun else {}, rerun.shares if rerun and not rerun.overflow else {}
+    errors, shares = (rerun.differing_choices | rerun.errors, _shares(rerun)) if rerun else ({}, {})
     modules, layers, peaks = modules_of(typed), layers_of(typed), _peaks(conversion)
     steps = tuple(
         replace(
@@ -32,6 +34,15 @@ def explain(conversion: ConvertedSample, timed_on: torch.device | None = None) -
     )
     timing = _timing(conversion, timed_on) if timed_on else None
     return Explanation(conversion.result, steps, conversion.original.describe_sizes(), _overflow(conversion), timing)
+
+
+def _shares(rerun: Rerun) -> dict[Node, float]:
+    """Among near ties the error only shows where the picks are used, but it is the choice's doing."""
+    if rerun.code is not Code.NEAR_TIES:
+        return {} if rerun.overflow else rerun.shares
+    given = (output.given_choices for output in rerun.evidence.outputs)
+    rest = max(rerun.metric.share(deviation) for deviation in given if deviation)
+    return {next(iter(rerun.differing_choices)): max(1 - (rest / rerun.share) ** 2, 0.0)}
 
 
 def _step(node: Node, conversion: ConvertedSample, module: str | None, layer: str) -> Step:
