@@ -7,7 +7,7 @@ from threading import Barrier
 
 import pytest
 import torch
-from builders import gpu_computes, parse, rows_on_the_gpu, (
+from builders import (
     BF16,
     FP16,
     W,
@@ -16,6 +16,9 @@ from builders import gpu_computes, parse, rows_on_the_gpu, (
     converted,
     edited,
     files,
+    gpu_computes,
+    parse,
+    rows_on_the_gpu,
     rules_file,
     run_with_python,
     tensor,
