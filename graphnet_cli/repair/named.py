@@ -66,9 +66,12 @@ def tail_cures(found: Check, regions: Regions) -> Iterator[Cure]:
 
     GraphNet holds a float32 output to float32's tolerance, so results are cast back unless that loses the part again.
     """
-    tail = tail_of(regions.typed, [node for rerun in found.reruns for node in troubled_tails(rerun)])
+    ends = [node for rerun in found.reruns for node in troubled_tails(rerun)]
+    tail, read_by_matmuls = tail_of(regions.typed, ends), regions.before_matmuls & regions.derived
     casts_back = not any(item.cast_back.is_near_ruin for rerun in found.reruns for item in rerun.evidence.outputs)
-    for part in (tail - (regions.before_matmuls & regions.derived), tail):
+    # Where matmuls read every troubled result too, the short tail would leave those results as they are.
+    short = set() if read_by_matmuls.issuperset(ends) else tail - read_by_matmuls
+    for part in (short, tail):
         yield Cure("the calls after the last matmuls round away a faint part", frozenset(part), casts_back)
 
 
