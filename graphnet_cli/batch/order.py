@@ -15,7 +15,7 @@ _RECORD = re.compile(
     rb"""name = [(\s]*+["'](\w++)["'][)\s]*+shape = \[([\d,\s]{0,400}+)\](?:\s*+dtype = ["']torch\.(int))?"""
 )
 _WEIGHT = re.compile(rb"[Ll]_self_|w_\d|.*_(?:parameters|buffers)_")
-_FLOATS_PER_TOKEN = 512  # an integer input is mostly token ids, and each becomes a row of an embedding
+_FLOATS_PER_TOKEN = 512  # a matrix of integers is mostly token ids, and each becomes a row of an embedding
 # In picoseconds, as fitted to real models on a CPU. Only their ratios matter.
 _PER_BYTE_OF_CODE = 1_000_000
 _PER_WEIGHT = 12_000
@@ -32,11 +32,12 @@ def guess_cost(sample: Path, is_rerun: bool) -> int:
     weights = largest_input = 0
     for file in (WEIGHTS, INPUTS) if is_rerun else ():
         for name, shape, is_integer in _RECORD.findall(_content_of(sample / file)):
-            elements = math.prod(map(int, shape.replace(b",", b" ").split()))
+            sizes = list(map(int, shape.replace(b",", b" ").split()))
+            elements, is_text = math.prod(sizes), is_integer and len(sizes) <= 2
             if _WEIGHT.match(name):
                 weights += elements
             else:
-                largest_input = max(largest_input, elements * (_FLOATS_PER_TOKEN if is_integer else 1))
+                largest_input = max(largest_input, elements * (_FLOATS_PER_TOKEN if is_text else 1))
     return code * (_PER_BYTE_OF_CODE + _PER_BYTE_AND_INPUT_ELEMENT * largest_input) + _PER_WEIGHT * weights
 
 

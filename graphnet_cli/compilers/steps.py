@@ -29,7 +29,7 @@ class CompiledSample:
         self.trial: CompilerTrial | None = None
 
     def prepare(self) -> Result:
-        """A pass is only eager's, and says that `compile` is due."""
+        """Validate the sample and run it eagerly. A `passed` row here only means that it is ready to be compiled."""
         if self.eager.verdict is not Verdict.PASSED:
             return replace(self.eager, notes=(*self.eager.notes, "not compiled, since it does not pass in eager"))
         self.trial = CompilerTrial(self.check, self.compiler, self.device)

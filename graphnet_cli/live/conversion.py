@@ -38,7 +38,7 @@ def build(original: Program, constraints: PlanConstraints, cures: tuple[Cure, ..
 
 
 def _named_in(cure: Cure, typed: TypedGraph) -> set[Node]:
-    """Its matmuls and weights, and the tables that it looks up in. The calls around those are wide already."""
+    """The matmuls, weights and embedding tables of a cure. In a user's model, all other calls are wide already."""
     tables = (
         table for node in cure.nodes if typed.calls[node].name == "embedding" for table in typed.calls[node].floats
     )

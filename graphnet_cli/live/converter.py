@@ -120,7 +120,7 @@ class GraphConverter:
             return search(original, plain, cases, metric, Runner(device, uses_tf32=False))
 
     def _is_usable(self, row: Result) -> bool:
-        """Zeros in both graphs, as from a warm-up on zeros, will do for as long as the results stay zero."""
+        """A check on all-zero results, as in a warm-up, is enough: the first other result starts a new check."""
         if self.settings.check == "static":
             return row.verdict is not Verdict.FAILED
         return row.verdict is Verdict.PASSED or (row.code == Code.NO_SIGNAL and self.settings.check == "run")

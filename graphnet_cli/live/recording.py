@@ -59,7 +59,7 @@ def record_sample(trace: Trace, name: str, with_values: bool, ties: Mapping[str,
 
 
 def _record(argument: Node, value: Any, inputs: Container[str]) -> Record:
-    """All that is not plainly the model's own may be a user's input, but for 0-dim settings such as a temperature."""
+    """Keep exact values only of the model's own tensors and of 0-dim settings. Any other may be a user's input."""
     name = str(argument.target)
     is_own = name not in inputs and (is_weight(argument) or "_buffers_" in name)
     return record_of(name, value, is_private=not is_own and torch.is_tensor(value) and value.dim() > 0)

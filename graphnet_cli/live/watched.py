@@ -71,7 +71,10 @@ class WatchedGraph:
         return None
 
     def _remember(self, args: Sequence[Any], outcome: Outcome) -> None:
-        """After a miss the graph runs as it was until its parameters change, unless the call itself was to blame."""
+        """Note what a check has covered. After a miss, the graph runs as it was until its parameters change.
+
+        A call on which the model itself gives NaN says nothing of the conversion, and is not noted.
+        """
         self.written = outcome.written or self.written
         if outcome.code is Code.ORIGINAL_NON_FINITE:
             self.has_given_nan = True
@@ -95,7 +98,7 @@ class WatchedGraph:
 
 
 def _stamp_of(weights: Sequence[torch.Tensor]) -> list[tuple[int, int]]:
-    """It misses a write through `.data`. The results still follow such a write, and are watched as ever."""
+    """It changes when a weight is replaced or written, except through `.data`."""
     return [(weight.data_ptr(), 0 if weight.is_inference() else weight._version) for weight in weights]
 
 

@@ -19,7 +19,7 @@ from graphnet_cli.sample.stored import Tensors
 def cases_for(
     recorded: TypedSample, options: Options, device: torch.device, converted_values: Tensors | None = None
 ) -> tuple[list[Case], Finding | None, tuple[str, ...]]:
-    """With what rules out the sizes of `--dim`. The files keep the recorded sizes, so those are always among them."""
+    """The cases, a finding if the sizes of `--dim` cannot be used, and notes. The recorded sizes are always checked."""
     resized, size_finding = resize(recorded, options.dims)
     samples = [] if options.check == "static" else [recorded] if resized is recorded else [recorded, resized]
     if len(samples) > 1:
@@ -34,7 +34,7 @@ def cases_for(
 def with_the_benchmark(
     cases: Sequence[Case], original: Sample, dtype: str, options: Options
 ) -> tuple[list[Case], tuple[str, ...]]:
-    """float16 is the dtype that overflows there. A sample with stored values is judged on those."""
+    """Add the benchmark's values where they are wanted: by default in float16, for a sample with no stored values."""
     is_wanted = options.benchmark or (not original.values and (dtype == "float16" or options.strict))
     if not cases or dtype not in HALF_NAMES or not is_wanted:
         return list(cases), ()

@@ -36,9 +36,10 @@ class Search:
                 self._fails(self.part, with_values=False)  # a last chance to do without them
 
     def _grow(self, first_off: int | None) -> bool:
-        """Drift that the blamed call only magnifies may need all before it, and yet show much earlier, at `first_off`.
+        """Widen the window around the blamed call until it fails.
 
-        Statistics come first: they keep the sample small, and give no weights away.
+        If that call only magnifies drift, all calls before it are needed. Then a window around `first_off`, the first
+        call that is beyond the tolerance, may fail much sooner.
         """
         forms = (False, True) if self.trials.may_need_values else (False,)
         blamed, everything = self.anchor, len(self.part)

@@ -45,7 +45,10 @@ def costly_cures(rerun: Rerun, candidate: Candidate, regions: Regions) -> Iterat
 
 
 def _nearest_before(magnifier: Node, nodes: list[Node], regions: Regions) -> list[Node]:
-    """Early errors are shared by the values that cancel, and so cancel too. The latest roundings are not."""
+    """The `nodes` that lead to a difference of near equals, the nearest first.
+
+    An early error is in both of its operands, and so cancels. The latest roundings do not.
+    """
     ancestors = upstream(regions.edges, [magnifier], set(regions.typed.calls))
     return [node for node in reversed(nodes) if node in ancestors]
 

@@ -24,7 +24,7 @@ _RANGE_MARGIN = 4.0
 
 
 def is_near_miss(rerun: Rerun) -> bool:
-    """True of a miss too."""
+    """The error is above 0.7 of what is allowed, so that other values may tip it. True of a miss too."""
     return rerun.share > NEAR_MISS
 
 
@@ -76,7 +76,7 @@ def tail_cures(found: Check, regions: Regions) -> Iterator[Cure]:
 
 
 def underflow_cures(rerun: Rerun) -> Iterator[Cure]:
-    """Most graphs have some faint values that matter to nothing, so this one is kept only if it helps."""
+    """Widen the values that are too small for the dtype. Most are harmless, so this is kept only if it helps."""
     typed, tiny, name = rerun.pair.original.typed, torch.finfo(rerun.metric.dtype).tiny, dtype_name(rerun.metric.dtype)
     if rerun.underflow or rerun.code is Code.NON_FINITE:
         faint = {node for node, rms in carried(typed, rerun.reference.rms).items() if 0 < rms < tiny}

@@ -16,7 +16,7 @@ from graphnet_cli.results import Verdict
 
 _MOST_ROUNDS = 3  # of searching, and then confirming on a fresh draw
 _CASTS_FOR_A_TAIL_THAT_PASSES = 4
-# Short of a cure, casts are spent only to bring the error down to the first of these shares, and FLOPs to the second.
+# A step that cures nothing is still kept if the error falls to 0.8 of what it was; or to 0.5, if the step costs FLOPs.
 _WORTH_CASTS, _WORTH_FLOPS = 0.8, 0.5
 
 
@@ -39,7 +39,7 @@ def repair(build: Build, check: Checker, cases: Sequence[Case], plain: Trial) ->
 
 
 def _short_of_a_cure(steps: list[Trial], cases: Sequence[Case], trials: Trials) -> Trial:
-    """The plainest that is finite and does not fail: a benchmark would time the casts of a useless repair."""
+    """No cure has passed, so write the earliest step that does not fail: a benchmark would time useless casts."""
     judged = []
     for candidate in {trial.candidate.program: trial.candidate for trial in steps}.values():
         judged.append(Trial(candidate, trials.check(candidate, cases, True)))
@@ -55,7 +55,7 @@ def _short_of_a_cure(steps: list[Trial], cases: Sequence[Case], trials: Trials) 
 
 
 def _cases_to_search_on(trial: Trial, cases: Sequence[Case], trials: Trials) -> list[Case]:
-    """All, if the graph is small. Else those that show a trouble; the rest come back when the cure is confirmed."""
+    """All cases if the graph is small, and else only the worst. The others come back when the cure is confirmed."""
     reruns = [rerun for rerun in trial.check.reruns if not isinstance(rerun.case, Benchmark)]
     benchmarks = [case for case in cases if isinstance(case, Benchmark)]
     if trials.spare_reruns >= trials.reruns_left * len(reruns):
@@ -68,7 +68,10 @@ def _cases_to_search_on(trial: Trial, cases: Sequence[Case], trials: Trials) -> 
 
 
 def _follow_names(latest: Trial, trials: Trials) -> Trial:
-    """Each rerun may name more. A conversion that had passed takes no cure that makes it miss."""
+    """Add the cures that the rerun names, one at a time, since the rerun of each may show a further fault.
+
+    A conversion that has passed takes no cure that would make it miss.
+    """
     while True:
         attempts = (trials.adding(latest, cure) for cure in named_cures(latest.check))
         better = next((found for found in attempts if found and (latest.has_missed or not found.has_missed)), None)
@@ -93,6 +96,7 @@ def _undo_the_cast_back(base: Trial, trials: Trials) -> Trial:
 
 
 def _cure_tail(base: Trial, trials: Trials) -> Trial:
+    """Widen the calls after the last matmuls. A conversion that has passed spends only a few casts on that."""
     if not base.has_a_troubled_tail:
         return base
     (short, long), best = tail_cures(base.check, trials.regions), base
@@ -107,6 +111,7 @@ def _cure_tail(base: Trial, trials: Trials) -> Trial:
 
 
 def _cure_drift(base: Trial, trials: Trials) -> Trial:
+    """Cure an error that builds up over many nodes: first with casts alone, and then with float32 matmuls."""
     rerun = base.check.deciding
     if not base.is_off or not rerun or rerun.exceeds_range or rerun.has_only_a_ruined_part:
         return base
@@ -121,7 +126,7 @@ def _cure_drift(base: Trial, trials: Trials) -> Trial:
         if looks_hopeless and (utmost := trials.adding(base, costly[-1])) and utmost.has_missed:
             return utmost if _is_better(utmost, best, _WORTH_FLOPS) else best
         if not best.has_missed and cure in costly and trials.regions.cost_of(cure.nodes) > CHEAP:
-            break  # a margin is not worth more
+            break  # it passes already, and a safer margin is worth at most 3% of the FLOPs
         if found := trials.adding(base, cure):
             found = _cure_tail(_follow_names(found, trials), trials)
             if trials.holds(found):
@@ -132,8 +137,8 @@ def _cure_drift(base: Trial, trials: Trials) -> Trial:
 
 
 def _is_better(found: Trial, best: Trial, worth: float) -> bool:
-    """A verdict counts most, then having nothing wrong but the error, then that error."""
+    """A pass beats a miss, and mere inaccuracy beats an overflow or a crash. Else the error must fall to `worth`."""
     stages = [(item.has_missed, item.check.code not in (None, Code.INACCURATE)) for item in (found, best)]
     if stages[0] != stages[1]:
         return stages[0] < stages[1]
-    return found.error < worth * min(best.error, 1.0)  # beyond 1, nothing is left
+    return found.error < worth * min(best.error, 1.0)  # any error above 1 is as bad as 1

@@ -36,7 +36,7 @@ class Trial(NamedTuple):
 
     @property
     def is_off(self) -> bool:
-        """It has missed, or nearly so. A margin at a smaller scale says nothing of the recorded one."""
+        """It has missed, or nearly so. A near miss counts only with the weights at their recorded scale."""
         return self.has_missed or any(is_near_miss(rerun) and rerun.case.scale == 1 for rerun in self.check.reruns)
 
     @property
@@ -86,15 +86,19 @@ class Trials:
         return None if found.finding else Trial(candidate, found)
 
     def holds(self, trial: Trial) -> bool:
-        """With every margin: the rerun names nothing more that could be widened for free."""
+        """True if it passes with room to spare, and the rerun names no node that could be widened at no cost."""
         named = (self.overrides(cure.nodes) for cure in named_cures(trial.check))
         free = (nodes for nodes in named if self.regions.free.issuperset(nodes))
         return not trial.is_off and not any(trial.candidate.is_low(node) for nodes in free for node in nodes)
 
     def overrides(self, nodes: Iterable[Node]) -> frozenset[Node]:
-        """Those that widen `nodes`. A mask that they read gets its constant back, or wide scores could outgrow it."""
+        """The nodes to pin to float32 so that `nodes` run wide.
+
+        They include those that build a mask which `nodes` read: float32 scores could outgrow a mask that was cut to
+        -32752.
+        """
         calls = (self.typed.calls[node] for node in upstream(self.regions.edges, nodes, self.masked))
-        # A view follows its users, and pinning one could widen a weight for nothing. But the return is no user.
+        # A view takes its users' dtype, and pinning one could widen a weight for nothing. A returned view has no user.
         returned = set(self.typed.graph.output_node().all_input_nodes)
         pinned = (
             call.node for call in calls if (not call.is_view or call.node in returned) and call.node.op != "output"
@@ -102,7 +106,7 @@ class Trials:
         return frozenset(node for node in pinned if node in self.plain.plan)
 
     def _stays_low(self, candidate: Candidate) -> bool:
-        """A share that the rules had already put under the floor may stay there, but not fall."""
+        """Half of the FLOPs and of the weights must stay low; or as much as the rules left low, if that is less."""
         if not self.typed.flops and not candidate.typed.values_share(candidate.constraints.target):
             return False
         has_few_weights = self.regions.weights < FEW_WEIGHTS

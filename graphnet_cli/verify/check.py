@@ -58,7 +58,7 @@ class Check:
         return worst if was_compared and math.isfinite(worst) else None
 
     def doubted(self, finding: Finding | None) -> "Check":
-        """A pass that does not cover what the caller asked for."""
+        """With `finding` in place of a pass, as when a size that `--dim` asked for could not be tried."""
         return replace(self, finding=finding) if finding and not self.code else self
 
 
@@ -101,13 +101,17 @@ def _rerun(found: Check, cases: Sequence[Case], runner: Runner, explains: bool) 
 
 
 def _at_a_calmer_scale(full: Check, runner: Runner, explains: bool) -> Check:
-    """Smaller weights count only while the outputs that need them still depend on the input."""
+    """Check again with smaller weights, where the drawn ones make the original explode or chaotic.
+
+    Small weights can also kill the signal, and then any conversion would pass. So a pass there counts only if the
+    outputs that were in trouble still depend on the input.
+    """
     troubled = {at for rerun in full.reruns for at, code in enumerate(rerun.output_codes) if code}
     is_chaotic, results = full.code is Code.CHAOTIC, full.reruns[0].reference.results
     if is_chaotic and any(
         isinstance(results[at], Expected) and results[at].values.numel() < FEW_ELEMENTS for at in troubled
     ):
-        return full  # one sum that cancels does so at any scale, and a pass would only be other luck
+        return full  # a single sum that cancels does so at any scale, so a pass at another would be luck
 
     def attempt(cases: list[Case]) -> Check | None:
         found = _rerun(full, cases, runner, explains=False)
@@ -138,7 +142,7 @@ def _holds_when_in_range(full: Check, runner: Runner) -> bool:
 
 
 def _on_the_benchmark(found: Check, case: Benchmark, runner: Runner) -> Check:
-    """Its values are no likelier than ours, so they decide nothing but that the result is finite there."""
+    """Ask only that the result is finite on the benchmark's values. Accuracy has been judged on ours."""
     fitness = runner.replays.fitness(found.pair, case, found.metric.tolerance)
     if fitness is not Fitness.NON_FINITE or found.code:
         return replace(found, fitness=fitness)
@@ -147,6 +151,7 @@ def _on_the_benchmark(found: Check, case: Benchmark, runner: Runner) -> Check:
 
 
 def _as_its_own_original(found: Check) -> Check:
+    """With no original, the graph has run in the original's place, so a crash or an overflow there is its own."""
     if found.code is Code.ORIGINAL_CRASHES and found.deciding and not found.deciding.case.dims:
         return replace(found, instead=Code.CRASH)
     is_overflow = found.code is Code.ORIGINAL_NON_FINITE and found.metric.dtype in HALF_DTYPES

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.verify.metric import Deviation, Metric
 
-# Activations are rounded too, which about doubles the error. So weights that take half the tolerance take too much.
+# Rounding activations too about doubles the error, so none passes if the weights alone take half the tolerance.
 _CHAOTIC_FROM = 0.5
 # An error of more than this many times what rounding the weights causes has another cause.
 _EXPLAINED_UP_TO = 5

@@ -95,7 +95,7 @@ def _run_in(dtype: torch.dtype, result: torch.dtype, func: Any, args: Any, kwarg
 
 
 def _adds_a_float_mask(name: str, args: Any, kwargs: dict[str, Any]) -> bool:
-    """As the planner asks, and asked again here since the examples may have had no mask."""
+    """Such a call stays in float32. It is decided in each call, since the examples may have had no mask."""
     if name == "baddbmm":
         return bool(kwargs.get("beta", 1))
     return name == "scaled_dot_product_attention" and bool(_floats_in((*args[3:4], kwargs.get("attn_mask"))))

@@ -95,7 +95,11 @@ def _is_within(path: str, patterns: tuple[str, ...]) -> bool:
 def _kept_unless_seen(
     model: nn.Module, rules: ResolvedRules, is_wide: dict[str, dict[str, bool]], has_examples: bool
 ) -> Iterator[torch.Tensor]:
-    """A weight that no example reads may be a table of positions. With no examples, the rules must name those."""
+    """The matrices that stay in float32 unless an example shows that only low matmuls read them.
+
+    One that no example reads may be a table of positions, which half precision would ruin. With no examples at all, the
+    rules must name such tables.
+    """
     names = [rule.pattern for rule in rules.preserved_names]
     names += [pattern for rule in rules.overrides if rule.wide for pattern in rule.nodes]
     keeps_embeddings = "embedding" in rules.functions and rules.functions["embedding"].wide

@@ -26,7 +26,7 @@ class Extent(NamedTuple):
     elements: int
     norm: float
     peak: float  # or a bound on it, for small values
-    has_non_finite: float = False  # put so, a device that computes nothing shows all zeros, which never pass
+    has_non_finite: float = False  # not `is_finite`: a device that computes nothing must read as all zeros
     highest: float = 0.0  # where some are not finite, the largest of all elements; NaN if any is
 
     @property
@@ -104,7 +104,11 @@ class Expected:
 
 
 def _relative_error(extent_of: Later[Extent], distance: float, finite_distance: float) -> float:
-    """An infinity that the original has too, if elsewhere, is no overflow: a threshold has moved a fill."""
+    """Infinite at an overflow.
+
+    Where the original has infinities too, one in another place is no overflow: a threshold has tipped, and a mask has
+    filled another element.
+    """
     extent = extent_of()
     if not math.isfinite(distance) and (not extent.has_non_finite or (math.isnan(distance) and not extent.has_nan)):
         return math.inf

@@ -67,7 +67,10 @@ def measure_outputs(
 def _changes(
     name: str, pair: PairedGraph, arguments: Arguments, exact: torch.Tensor, actual: torch.Tensor, floor: torch.Tensor
 ) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
-    """From an argument to a result, which the next call may take in its place, and thus in that argument's dtype."""
+    """How far a result is from the argument `name`: in the original, in the conversion and in the floor.
+
+    The next call may take the result in that argument's place, so it is first rounded to the argument's dtype.
+    """
     dtype, before = pair.converted.dtype_of(name), arguments.tensor(pair.original, name).to(exact).flatten()
     if exact.numel() == actual.numel() == floor.numel() == before.numel() > 0 and not actual.is_complex():
         rounded = arguments.tensor(pair.converted, name).to(exact.device, dtype).flatten()

@@ -37,7 +37,7 @@ def worst_part(
 def changed_part(
     name: str, exact: torch.Tensor, actual: torch.Tensor, floor: torch.Tensor, tolerance: float, readings: Readings
 ) -> Later[Part]:
-    """All three are changes that were made to an argument. However few its elements, it is state for the next call."""
+    """Judge the change that was made to an argument, however few its elements: it is state for the next call."""
     rows, _ = _sums(*(tensor.flatten() for tensor in (exact, actual, floor)))
     count, _, squares, _, errors, _, floors, _ = rows.sum(1)
     ruinous = torch.maximum(tolerance**2 * squares, OVER_FLOOR**2 * floors)

@@ -65,7 +65,7 @@ class Rerun:
 
     @property
     def share(self) -> float:
-        """Of what is allowed, for the result that takes most as a whole."""
+        """The worst result's error as a share of what is allowed, its parts aside. Above 1 is a miss."""
         return max((self.metric.share(item.deviation) for item in self.evidence.outputs if item.deviation), default=0.0)
 
     @property
@@ -84,7 +84,7 @@ class Rerun:
 
     @property
     def ruined_choice(self) -> Node | None:
-        """The first that differs from the original's for that reason, and so not among near ties."""
+        """The first choice that differs from the original's because its operand has a ruined part: no near tie."""
         return next((node for node in self.differing_choices if node in self.ruined_choices), None)
 
     @cached_property
@@ -105,7 +105,7 @@ class Rerun:
         return self.reference.first_non_finite is not None or bool(self.peaks_above(end))
 
     def peaks_above(self, limit: float) -> dict[Node, float]:
-        """Of the values that the conversion rounds. One that stays float32 may be as large as it likes."""
+        """The peaks above `limit`, of the values that the conversion rounds. One in float32 may be of any size."""
         if max(self.reference.peaks.values(), default=0.0) <= limit:
             return {}
         measured = {node: peak * (node not in self.pair.incomparable) for node, peak in self.reference.peaks.items()}

@@ -28,7 +28,7 @@ def carried(typed: TypedGraph, measured: Mapping[Node, float]) -> dict[Node, flo
 
 def error_shares(typed: TypedGraph, errors: Mapping[Node, float], rms: Mapping[Node, float]) -> dict[Node, float]:
     """The shares add up to 1. There are none if the outputs are exact."""
-    errors = {node: min(error, 1.0) for node, error in errors.items()}  # beyond 1, nothing is left to lose
+    errors = {node: min(error, 1.0) for node, error in errors.items()}  # any error above 1 is as bad as 1
     error, size, shares = carried(typed, errors), carried(typed, rms), {}
     blame = defaultdict(float, {typed.graph.output_node(): 1.0})
     for node, read in reversed(sources(typed).items()):
