@@ -17,6 +17,7 @@ demo: $(VENV)/installed
 test: lint pytest
 
 pytest: $(VENV)/installed-dev
+	$(BIN)/python -m compileall -q graphnet_cli  # or each process that a test starts may compile it again
 	$(BIN)/pytest -m "not cuda" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-oldest:

@@ -20,7 +20,7 @@ _PER_JUDGED_ELEMENT = 24  # of a result, which is also compared element by eleme
 _PER_PART = 160  # each row and column of a result has eight sums in float64, and figures made from those
 _PER_TERM, _MOST_TERMS = 64, 2**24  # a GPU makes the eight terms of millions of elements at once
 _PER_STAGED_TERM, _MOST_STAGED_TERMS = 160, 2**20  # torch's own buffer for a sum down the columns
-_ON_ANY_GPU = 42 * 2**20  # the pool of normal numbers, and cuBLAS's workspace
+_ON_ANY_GPU = 74 * 2**20  # the pool of normal numbers, and cuBLAS's workspaces, which are largest on an H100
 
 
 class TooLarge(SampleError):
