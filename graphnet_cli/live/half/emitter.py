@@ -73,7 +73,7 @@ class Emitter(ScopedMode):
 
 def _in_full_float32(func: Any, *args: Any, **kwargs: Any) -> Any:
     """No graph can hold cuDNN's switch, so `torch.compile` leaves this call out of its graphs."""
-    if torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting():
+    if torch.compiler.is_dynamo_compiling():
         return _outside_the_graph(func, *args, **kwargs)
     with nullcontext() if torch.compiler.is_compiling() else without_tf32:
         return func(*args, **kwargs)
