@@ -5,13 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from builders import convert, files, graphnet, parse, rows, save, tensor
+from builders import GPU, convert, files, graphnet, parse, rows, save, tensor
 
 from graphnet_cli.diagnostics import SampleError
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 from graphnet_cli.run.memory import TooLarge, check_fits, needed_for
 
-GPU = torch.device("cuda:0")
 FACTORS = {"x": tensor(2048, 16), "w": tensor(16, 2048)}
 LARGE = {
     "weight": files("return (x @ w,)", x=tensor(4, 4096), w=tensor(4096, 4096)),

@@ -27,6 +27,11 @@ def sources(typed: TypedGraph) -> dict[Node, list[Node]]:
     return found
 
 
+def leading_to(typed: TypedGraph, nodes: Iterable[Node]) -> set[Node]:
+    """`nodes` and all that their values are computed from, as an override's `up_to` means it."""
+    return upstream(sources(typed), nodes, set(typed.calls))
+
+
 def ends_a_stretch(call: Call) -> bool:
     """True if the result holds none of the operands' elements, nor anything of their size."""
     return call.name in families.HEAVY or call.name in SOFTMAXES

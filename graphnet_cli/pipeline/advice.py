@@ -14,7 +14,7 @@ import torch
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import CURES, Code
-from graphnet_cli.graph.flow import sources, upstream
+from graphnet_cli.graph.flow import leading_to, sources
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.pipeline.diagnosis import node_at
 from graphnet_cli.results import Result, Verdict
@@ -63,7 +63,7 @@ def with_help_for_convert(row: Result, found: Check, rules: ResolvedRules, has_s
         nodes = [blamed]
     else:
         return _with_ways(row, ways or _in_general(row))
-    ways.append(f"keep {what} in float32{_cost(_leading_to(nodes, typed) if key == 'up_to' else nodes, typed)}")
+    ways.append(f"keep {what} in float32{_cost(leading_to(typed, nodes) if key == 'up_to' else nodes, typed)}")
     rule = print_override(rules.source, row.sample, row.dtype, key, list(map(variable, nodes)))
     return replace(row, help=f"{'; or '.join(ways)}: {_SAVE_IT}", rule=rule)
 
@@ -75,7 +75,7 @@ def with_help_for_validate(row: Result, found: Check) -> Result:
     if row.dtype == "float32" and row.verdict is Verdict.FAILED:
         return _with_ways(row, ["mend this line: the sample fails as it is, before any conversion"])
     if row.code == Code.NEAR_TIES:
-        cost = _cost(_leading_to(_tied_choices(found), typed), typed)
+        cost = _cost(leading_to(typed, _tied_choices(found)), typed)
         ways.append(f"keep all that leads to such choices in float32{cost}: `graphnet convert` prints the rule")
     elif row.code in (Code.CRASH, Code.INACCURATE, *_OF_RANGE):
         ways.append(_CONVERT_IT + (", with --dtype bf16" if _bfloat16_would_hold(found) else ""))
@@ -153,14 +153,10 @@ def _beyond_the_range(found: Check) -> set[Node]:
     return large.union(user for user in users if user.op != "output")
 
 
-def _leading_to(nodes: Collection[Node], typed: TypedGraph) -> set[Node]:
-    return upstream(sources(typed), nodes, set(typed.calls))
-
-
 def _last_of(nodes: set[Node], typed: TypedGraph) -> list[Node]:
     """Those that lead to none of the others, which is all that `up_to` has to name."""
     edges = sources(typed)
-    earlier = _leading_to([source for node in nodes for source in edges[node]], typed)
+    earlier = leading_to(typed, [source for node in nodes for source in edges[node]])
     return sorted(nodes - earlier, key=typed.index.__getitem__)
 
 

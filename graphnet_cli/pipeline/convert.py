@@ -78,7 +78,7 @@ def convert_sample(
         best = first = Trial(plain, judge(metric, runner, plain, own_cases, explains=not options.repair))
         if options.repair and first.check.reruns:
             as_run, exactly = partial(judge, metric, runner), partial(judge, metric, runner.in_full_float32())
-            best = repair_for_tf32(partial(build, plain.constraints), as_run, exactly, own_cases, plain)
+            best = repair_for_tf32(partial(build, plain.constraints), as_run, exactly, own_cases, first)
         found = best.check.doubted(size_finding).doubted(not_compared(sample, options))
         row = row_of(name, dtype, found, device, (*notes, *benchmark_notes, *_notes(best.candidate, found)))
         row = with_help_for_convert(row, found, rules, options.repair)

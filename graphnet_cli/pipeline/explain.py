@@ -21,7 +21,7 @@ from graphnet_cli.verify.rerun.timing import time_both
 
 def explain(conversion: ConvertedSample, timed_on: torch.device | None = None) -> Explanation:
     typed, rerun = conversion.original.typed, conversion.check.deciding
-    errors, shares = (rerun.differing_choices | rerun.errors, _shares(rerun)) if rerun else ({}, {})
+    errors, shares = (rerun.errors_with_choices, _shares(rerun)) if rerun else ({}, {})
     modules, layers, peaks = modules_of(typed), layers_of(typed), _peaks(conversion)
     steps = tuple(
         replace(

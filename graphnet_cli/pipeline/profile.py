@@ -25,8 +25,7 @@ def profile_of(rerun: Rerun, blamed: Node | None) -> Profile | None:
         return None
     arguments.sort(key=lambda node: node is not blamed)  # a stretch goes by the line of its first node
     stretches = [arguments] * bool(arguments) + _stretches(calls, blamed, MOST_STRETCHES - bool(arguments))
-    # The error of a choice, such as a `topk`, is the share of its results that differ.
-    errors, peaks = rerun.differing_choices | rerun.errors, _low_peaks(rerun)
+    errors, peaks = rerun.errors_with_choices, _low_peaks(rerun)
     tolerance, end = rerun.metric.tolerance, torch.finfo(rerun.metric.dtype).max
     return Profile(
         calls=len(calls),

@@ -12,7 +12,7 @@ from torch.fx import Node
 
 from graphnet_cli.diagnostics import Location
 from graphnet_cli.graph.findings import line_of
-from graphnet_cli.graph.flow import sources, upstream
+from graphnet_cli.graph.flow import leading_to
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.accumulation import is_long, terms_of
@@ -152,7 +152,7 @@ def _overrides(typed: TypedGraph, constraints: PlanConstraints) -> Pins:
         for patterns, nodes in ((rule.nodes, by_name), (rule.modules, by_module)):
             yield from ((node, pin) for glob in patterns for name in _matching(glob, nodes) for node in nodes[name])
         if ends := [node for glob in rule.up_to for name in _matching(glob, by_name) for node in by_name[name]]:
-            yield from ((node, pin) for node in upstream(sources(typed), ends, set(typed.calls)))
+            yield from ((node, pin) for node in leading_to(typed, ends))
 
 
 def _nodes_by(labels_of: Callable[[Node], Iterable[str]], typed: TypedGraph) -> dict[str, list[Node]]:

@@ -50,12 +50,15 @@ class IndexGuard(KernelMode):
         return kernel(*given.values(), **kwargs)
 
     def _along_each_axis(self, source: torch.Tensor, indices: list[torch.Tensor | None]) -> list[torch.Tensor | None]:
-        axis, safe = 0, []
-        for index in indices:
-            is_mask = index is not None and index.dtype not in _INDEX_DTYPES
-            is_checked = index is not None and not is_mask and axis < source.dim()
-            safe.append(self._within(index, source.shape[axis], True) if index is not None and is_checked else index)
-            axis += index.dim() if index is not None and is_mask else 1
+        axis, safe = 0, list(indices)
+        for at, index in enumerate(indices):
+            if index is None:
+                axis += 1
+            elif index.dtype not in _INDEX_DTYPES:  # a mask
+                axis += index.dim()
+            elif axis < source.dim():
+                safe[at] = self._within(index, source.shape[axis], counts_from_the_end=True)
+                axis += 1
         return safe
 
     def _within(self, index: torch.Tensor, size: int, counts_from_the_end: bool = False) -> torch.Tensor:

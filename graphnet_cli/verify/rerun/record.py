@@ -87,6 +87,11 @@ class Rerun:
         """The first choice that differs from the original's because its operand has a ruined part: no near tie."""
         return next((node for node in self.differing_choices if node in self.ruined_choices), None)
 
+    @property
+    def errors_with_choices(self) -> dict[Node, float]:
+        """The error of a choice, such as a `topk`, is the share of its results that differ."""
+        return self.differing_choices | self.errors
+
     @cached_property
     def shares(self) -> dict[Node, float]:
         """Each node's share of the results' error."""
