@@ -14,15 +14,16 @@ import torch
 from graphnet_cli.batch.job import Job, Task
 from graphnet_cli.batch.saving import save_sample
 from graphnet_cli.batch.selection import require_known, symbols_of
-from graphnet_cli.batch.worker import execute, first_device, inference_session
+from graphnet_cli.batch.worker import execute, first_device
+from graphnet_cli.capture.module import SampleModule
 from graphnet_cli.diagnostics import SampleError, UsageError
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
-from graphnet_cli.live.half.halving import Halving
-from graphnet_cli.live.module import SampleModule
+from graphnet_cli.model.half.halving import Halving
 from graphnet_cli.options import Options, half_name, output_name
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.rules.resolved import check_rules
+from graphnet_cli.run.session import inference_session
 from graphnet_cli.sample.folder import VALUES, Folder, read_folder
 from graphnet_cli.sample.large_files import FileOnDisk
 from graphnet_cli.sample.sample import parse_sample

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import torch
 
-from graphnet_cli.batch.worker import inference_session
 from graphnet_cli.options import Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.pipeline.validate import validate_sample
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.rules.resolved import check_rules
+from graphnet_cli.run.session import inference_session
 from graphnet_cli.sample.folder import Folder, write_folder
 from graphnet_cli.sample.model_printer import print_model
 from graphnet_cli.sample.sample import parse_sample

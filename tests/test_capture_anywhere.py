@@ -8,9 +8,9 @@ import torch
 from builders import CPU, ROOT, SAMPLES, parse, run_with_python, tree
 
 from graphnet_cli import api
+from graphnet_cli.capture.tracing import capture, capture_to_folder
 from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
-from graphnet_cli.live.capture import capture, capture_to_folder
 from graphnet_cli.sample.folder import CONSTRAINTS, VALUES, WEIGHTS, read_folder
 
 EARLIER = ROOT / "tests/stored/size-arguments"

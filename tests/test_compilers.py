@@ -21,13 +21,13 @@ from graphnet_cli.batch.crew import Worker, employed
 from graphnet_cli.batch.job import Job, Outcome, Task, errors_for
 from graphnet_cli.batch.slots import LocalSlot
 from graphnet_cli.batch.turns import Turns
-from graphnet_cli.batch.worker import inference_session
 from graphnet_cli.compilers import timing, trial
 from graphnet_cli.compilers.script import print_script
 from graphnet_cli.compilers.steps import CompiledSample
 from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.options import Options
 from graphnet_cli.results import Result, Verdict
+from graphnet_cli.run.session import inference_session
 from graphnet_cli.sample.folder import Folder, read_folder
 
 LAYERS = files("a = F.linear(x, w)\nb = a.tanh()\nc = F.gelu(b)\nd = F.linear(c, w)\ne = d * 2\nreturn (e,)")

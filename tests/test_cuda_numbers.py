@@ -31,7 +31,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from graphnet_cli import api
-from graphnet_cli.live.half import emitter
+from graphnet_cli.model.half import emitter
 from graphnet_cli.run import indices, interpreter
 from graphnet_cli.run.tf32 import without_tf32
 

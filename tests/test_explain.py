@@ -12,12 +12,12 @@ from processes import invoke, invoke_verbatim
 from rich.cells import cell_len
 from rich.console import Console
 
-from graphnet_cli.batch.worker import inference_session
+from graphnet_cli.blame import timing
 from graphnet_cli.pipeline.explain import explain
 from graphnet_cli.report.explanation import print_explanation
 from graphnet_cli.results import Repair
 from graphnet_cli.run import interpreter
-from graphnet_cli.verify.rerun import timing
+from graphnet_cli.run.session import inference_session
 
 LOUD = SAMPLES / "loud_feed_forward"
 

@@ -12,7 +12,7 @@ from builders import rules_file
 from live_models import HARMLESS_AT_FIRST, KeepsAnAverage, Layers, Squares, error, worst_error
 from torch import nn, randn
 
-from graphnet_cli.live import watched
+from graphnet_cli.model import watched
 
 
 @pytest.fixture(autouse=True)

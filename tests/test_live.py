@@ -23,8 +23,8 @@ from builders import (
 from torch._dynamo.utils import counters
 
 from graphnet_cli import api
+from graphnet_cli.capture.tracing import capture, capture_to_folder
 from graphnet_cli.diagnostics import UsageError
-from graphnet_cli.live.capture import capture, capture_to_folder
 from graphnet_cli.sample.folder import read_folder
 from graphnet_cli.sample.modules import module_of
 

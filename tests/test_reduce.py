@@ -40,13 +40,13 @@ from builders import (
 from processes import have_ended, invoke, invoke_verbatim, running, wait_until, workers
 
 from graphnet_cli.batch import reduce_process
-from graphnet_cli.batch.worker import inference_session
 from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.reduction.parts import Cutter
 from graphnet_cli.reduction.sides import Sides
 from graphnet_cli.reduction.subject import Subject
 from graphnet_cli.reduction.tracing import Tracer
 from graphnet_cli.report.reduction import ReductionProgress
+from graphnet_cli.run.session import inference_session
 from graphnet_cli.sample.folder import VALUES, read_folder
 
 OUT = Path("small")

@@ -21,9 +21,9 @@ from builders import (
     wide,
 )
 
+from graphnet_cli.check import runner
 from graphnet_cli.repair import search, trials
 from graphnet_cli.run import interpreter
-from graphnet_cli.verify.rerun import runner
 
 LAYERS = 40
 PADDED = tensor(4, 1, dtype="bool", mean=None, std=None, data=[True, False, False, False])

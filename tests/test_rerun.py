@@ -23,8 +23,8 @@ from builders import (
     validate,
 )
 
-from graphnet_cli.verify.rerun import probes
-from graphnet_cli.verify.rerun.expected import Expected
+from graphnet_cli.blame import probes
+from graphnet_cli.verify.expected import Expected
 
 TOP_K = files("h = x @ w\nreturn (h, torch.topk(h.flatten(), 2000)[1])", x=tensor(400, 16), w=W)
 

@@ -6,10 +6,10 @@ import pytest
 import torch
 from builders import BF16, convert, edited, files, tensor, validate
 
+from graphnet_cli.blame.sampled import sampled_error
 from graphnet_cli.run import arithmetic
 from graphnet_cli.run.readings import Readings
-from graphnet_cli.verify.rerun.expected import Expected
-from graphnet_cli.verify.rerun.sampled import sampled_error
+from graphnet_cli.verify.expected import Expected
 
 READINGS = Readings(torch.device("cpu"))
 

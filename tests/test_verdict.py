@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from graphnet_cli.diagnostics import UNVERIFIED
+from graphnet_cli.verify.decide import Evidence, OutputEvidence, Part, decide
 from graphnet_cli.verify.metric import Deviation, Metric
-from graphnet_cli.verify.verdict import Evidence, OutputEvidence, Part, decide
 
 CLOSE, OFF = Deviation(0.005, 0.01), Deviation(0.04, 0.1)
 GOOD, BAD = OutputEvidence(CLOSE), OutputEvidence(OFF)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from graphnet_cli.diagnostics import SampleError
-from graphnet_cli.disk import replace_file
 from graphnet_cli.encoding import decode
+from graphnet_cli.files.disk import replace_file
 from graphnet_cli.results import UNREADABLE, Result, parse_record
 from graphnet_cli.sample import limits
 from graphnet_cli.sample.folder import FORMAT_FILES, HASH, INFO, MODEL, STATE_FOLDER, VALUES, Files, digest, read_folder

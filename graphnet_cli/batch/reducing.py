@@ -9,7 +9,7 @@ import torch
 
 from graphnet_cli.batch.job import Job, Task
 from graphnet_cli.batch.reduce_process import Draft, ReduceJob, Trial
-from graphnet_cli.batch.worker import first_device, inference_session
+from graphnet_cli.batch.worker import first_device
 from graphnet_cli.compilers.script import print_script
 from graphnet_cli.diagnostics import Code, Finding, SampleError, UsageError
 from graphnet_cli.explanation import Reduction
@@ -21,6 +21,7 @@ from graphnet_cli.reduction.trials import Reduced
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.printer import print_rules
 from graphnet_cli.rules.resolved import check_rules
+from graphnet_cli.run.session import inference_session
 from graphnet_cli.sample.folder import Files, Folder, read_folder, write_folder
 from graphnet_cli.sample.large_files import FileOnDisk
 from graphnet_cli.sample.sample import parse_sample

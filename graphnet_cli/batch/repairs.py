@@ -12,7 +12,7 @@ from graphnet_cli.batch.receipts import DRAFT
 from graphnet_cli.batch.signed_rules import Entry, SignedRules
 from graphnet_cli.batch.store import Store
 from graphnet_cli.diagnostics import UsageError
-from graphnet_cli.disk import replace_file
+from graphnet_cli.files.disk import replace_file
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.loader import PRESETS
 from graphnet_cli.rules.printer import pattern_for

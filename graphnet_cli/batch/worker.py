@@ -5,9 +5,8 @@ import math
 import os
 import socket
 import traceback
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,9 +29,9 @@ from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.rules.ruleset import RuleSet
 from graphnet_cli.run.devices import resolve_devices
-from graphnet_cli.run.faults import BLOCKING_SWITCH, fault_of
+from graphnet_cli.run.faults import BLOCKING_SWITCH
 from graphnet_cli.run.memory import TooLarge
-from graphnet_cli.run.placement import HOST
+from graphnet_cli.run.session import inference_session
 from graphnet_cli.sample.folder import Folder
 from graphnet_cli.sample.modules import enclosing_modules
 from graphnet_cli.sample.sample import Sample, arguments_of, marked_files, names_of, parse_sample
@@ -147,29 +146,6 @@ def explain_folder(
 
 def first_device(asked: str, dtypes: tuple[str, ...], options: Options) -> str:
     return "cpu" if options.check == "static" else next(iter(resolve_devices(asked, dtypes, most=1)))
-
-
-@contextmanager
-def inference_session() -> Iterator[None]:
-    """No gradients, no warnings of the sample's, and no collector: it makes parsing five times slower.
-
-    Tensors that name no device are made on the CPU, whatever default the caller's own program has set.
-    A fault of the machine becomes a `SampleError`, wherever it shows.
-    """
-    was_collecting = gc.isenabled()
-    gc.disable()
-    # A device's context slows every call. torch 2.9's `get_default_device` raises once a default has been taken back.
-    on_the_host = nullcontext() if torch.empty(0).is_cpu else HOST
-    try:
-        with torch.no_grad(), warnings.catch_warnings(action="ignore"), on_the_host:
-            yield
-    except (RuntimeError, MemoryError) as problem:
-        if fault := fault_of(problem):
-            raise SampleError(fault) from problem
-        raise
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def _as_the_task_says(job: Job, device: torch.device) -> list[Outcome]:

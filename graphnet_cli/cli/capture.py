@@ -13,7 +13,7 @@ def capture(model: str, out: Path, dynamic: bool, values: bool) -> None:
 
     Unlike the other commands, this one runs FILE.py as Python, so give it only files that you trust.
     """
-    from graphnet_cli.live.capture import capture_to_folder
+    from graphnet_cli.capture.tracing import capture_to_folder
 
     capture_to_folder(model, out, dynamic, values)
     click.echo(f"Saved {out}")

@@ -33,10 +33,10 @@ def half(model: str, dtype: str, out: Path, rules: str, tolerance: float | None)
     """
     loaded, console, progress = load_rules(rules), Console(highlight=False), HalfProgress()
 
-    from graphnet_cli.live.half.baselines import after_a_plain_cast, under_autocast
-    from graphnet_cli.live.half.halving import Halving
-    from graphnet_cli.live.half.saved_cure import require_ours, save_cure
-    from graphnet_cli.live.user_code import build_model, parse_reference
+    from graphnet_cli.model.half.baselines import after_a_plain_cast, under_autocast
+    from graphnet_cli.model.half.halving import Halving
+    from graphnet_cli.model.half.saved_cure import require_ours, save_cure
+    from graphnet_cli.model.user_code import build_model, parse_reference
     from graphnet_cli.rules.resolved import check_rules
 
     (file, function), resolved = parse_reference(model), check_rules(loaded)

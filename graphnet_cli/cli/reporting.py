@@ -11,7 +11,7 @@ from rich.console import Console
 from graphnet_cli.cli.status import Status
 from graphnet_cli.cli.streams import LogStream
 from graphnet_cli.diagnostics import Code, UsageError
-from graphnet_cli.disk import replace_file
+from graphnet_cli.files.disk import replace_file
 from graphnet_cli.report.annotations import to_annotations
 from graphnet_cli.report.baseline import Changes, compare, failing
 from graphnet_cli.report.html import to_html

@@ -13,8 +13,8 @@ import torch
 from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.options import dtype_name
 from graphnet_cli.sample.infinity import INFINITE
-from graphnet_cli.verify.rerun.expected import is_continuous, real_values
-from graphnet_cli.verify.rerun.parts import most_over
+from graphnet_cli.verify.expected import is_continuous, real_values
+from graphnet_cli.verify.parts import most_over
 
 OVER_EAGER = 3
 _HUGE = 1e4  # a mask's fill is at least this large in every dtype

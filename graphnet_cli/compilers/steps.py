@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import torch
 
+from graphnet_cli.blame.timing import describe_device, has_arithmetic
 from graphnet_cli.compilers.trial import CompilerTrial, NoYardstick
 from graphnet_cli.diagnostics import Code, Finding, Location
 from graphnet_cli.options import HALF_NAMES, Options
@@ -13,7 +14,6 @@ from graphnet_cli.pipeline.validate import validate_sample
 from graphnet_cli.results import Compilation, Result, Verdict
 from graphnet_cli.sample.folder import MODEL
 from graphnet_cli.sample.sample import Sample
-from graphnet_cli.verify.rerun.timing import describe_device, has_arithmetic
 
 _HELP: dict[str | None, str] = {
     Code.NOT_COMPARED: "judge the compiler on another device, or leave this sample out with --list",

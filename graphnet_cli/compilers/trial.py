@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 
+from graphnet_cli.blame.choices import is_choice
+from graphnet_cli.check.check import Check
 from graphnet_cli.compilers.backends import load_backend
 from graphnet_cli.compilers.comparison import Miss, Squares, one_rounding, type_of
 from graphnet_cli.compilers.compiled import Compiled, CompilerCrash, without_caches
@@ -26,10 +28,8 @@ from graphnet_cli.run.faults import fault_of
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.run.memory import capacity, widest_point
 from graphnet_cli.run.readings import Readings
-from graphnet_cli.verify.check import Check
+from graphnet_cli.verify.expected import deviations, expected_of
 from graphnet_cli.verify.metric import Deviation
-from graphnet_cli.verify.rerun.choices import is_choice
-from graphnet_cli.verify.rerun.expected import deviations, expected_of
 from graphnet_cli.verify.static.structure import written_arguments
 
 DRAWS = 12  # that a miss is confirmed on. On one draw, eager's error in a part may be small by luck

@@ -13,6 +13,8 @@ from fnmatch import fnmatchcase
 import torch
 from torch.fx import Node
 
+from graphnet_cli.blame.choices import is_choice
+from graphnet_cli.check.check import Check
 from graphnet_cli.diagnostics import CURES, Code
 from graphnet_cli.graph.flow import leading_to, sources
 from graphnet_cli.graph.infer import TypedGraph
@@ -23,9 +25,7 @@ from graphnet_cli.rules.resolved import ResolvedRules
 from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.sample.modules import enclosing_modules
 from graphnet_cli.sample.sample import names_of
-from graphnet_cli.verify.check import Check
-from graphnet_cli.verify.rerun.choices import is_choice
-from graphnet_cli.verify.verdict import NEAR_MISS
+from graphnet_cli.verify.decide import NEAR_MISS
 
 _OF_RANGE = (Code.NON_FINITE, Code.OUT_OF_RANGE_WHEN_DRAWN)
 _OF_ERROR = (Code.INACCURATE, Code.CHAOTIC)

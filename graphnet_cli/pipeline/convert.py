@@ -7,6 +7,8 @@ from functools import partial
 import torch
 from torch.fx import Graph
 
+from graphnet_cli.check.check import Check, check
+from graphnet_cli.check.runner import Runner
 from graphnet_cli.diagnostics import Code, Finding, Location
 from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.typed_sample import TypedSample, prepare_as_recorded
@@ -26,9 +28,7 @@ from graphnet_cli.sample.folder import INFO, MODEL, Files
 from graphnet_cli.sample.model_printer import print_model
 from graphnet_cli.sample.model_reader import read_graph
 from graphnet_cli.sample.sample import Sample, arguments_of, converted_files, is_weight
-from graphnet_cli.verify.check import Check, check
 from graphnet_cli.verify.metric import Metric
-from graphnet_cli.verify.rerun.runner import Runner
 from graphnet_cli.verify.static.pairing import pair_up
 
 

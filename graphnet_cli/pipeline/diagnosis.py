@@ -6,6 +6,9 @@ from dataclasses import replace
 import torch
 from torch.fx import Node
 
+from graphnet_cli.blame.record import Rerun
+from graphnet_cli.blame.shares import carried
+from graphnet_cli.check.check import Check
 from graphnet_cli.diagnostics import Code, Finding, Location, rounded
 from graphnet_cli.graph.findings import finding_at, line_of
 from graphnet_cli.inputs.benchmark import Benchmark
@@ -15,14 +18,11 @@ from graphnet_cli.options import dtype_name
 from graphnet_cli.pipeline.layers import most_blamed
 from graphnet_cli.run.tf32 import runs_in_tf32
 from graphnet_cli.sample.model_printer import print_statement, variable
-from graphnet_cli.verify.check import Check
+from graphnet_cli.verify.decide import OutputEvidence
 from graphnet_cli.verify.metric import Deviation, Metric
-from graphnet_cli.verify.rerun.record import Rerun
-from graphnet_cli.verify.rerun.shares import carried
 from graphnet_cli.verify.static.constants import doubtful
 from graphnet_cli.verify.static.pairing import PairedGraph
 from graphnet_cli.verify.static.structure import returned, written_arguments
-from graphnet_cli.verify.verdict import OutputEvidence
 
 
 def diagnose(found: Check) -> Finding | None:

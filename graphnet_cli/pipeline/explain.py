@@ -5,6 +5,8 @@ from dataclasses import replace
 import torch
 from torch.fx import Node
 
+from graphnet_cli.blame.record import Rerun
+from graphnet_cli.blame.timing import time_both
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.explanation import Explanation, Overflow, Peak, Step, Timing
 from graphnet_cli.inputs.arguments import Arguments
@@ -14,9 +16,7 @@ from graphnet_cli.pipeline.diagnosis import first_overflow, overflow_of
 from graphnet_cli.pipeline.layers import layers_of, modules_of
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.sample.model_printer import print_statement, variable
-from graphnet_cli.verify.rerun.expected import WORTH_A_PEAK
-from graphnet_cli.verify.rerun.record import Rerun
-from graphnet_cli.verify.rerun.timing import time_both
+from graphnet_cli.verify.expected import WORTH_A_PEAK
 
 
 def explain(conversion: ConvertedSample, timed_on: torch.device | None = None) -> Explanation:

@@ -7,11 +7,11 @@ from itertools import pairwise
 import torch
 from torch.fx import Node
 
+from graphnet_cli.blame.record import Rerun
 from graphnet_cli.diagnostics import rounded
 from graphnet_cli.pipeline.diagnosis import place_of
 from graphnet_cli.results import Profile
-from graphnet_cli.verify.rerun.expected import WORTH_A_PEAK
-from graphnet_cli.verify.rerun.record import Rerun
+from graphnet_cli.verify.expected import WORTH_A_PEAK
 
 MOST_STRETCHES = 40  # enough to see where a curve bends, and few enough that 5,000 rows make a page of under 3 MB
 

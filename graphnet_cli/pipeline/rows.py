@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from graphnet_cli.check.check import Check
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.inputs.benchmark import Benchmark
 from graphnet_cli.options import HALF_NAMES
@@ -13,7 +14,6 @@ from graphnet_cli.pipeline.diagnosis import diagnose, node_at
 from graphnet_cli.pipeline.profile import profile_of
 from graphnet_cli.results import Repair, Result
 from graphnet_cli.sample.model_printer import variable
-from graphnet_cli.verify.check import Check
 
 
 def repair_of(reason: str, nodes: Sequence[Node], precision: str = "float32") -> Repair:

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import torch
 
+from graphnet_cli.check.check import Check, check
+from graphnet_cli.check.runner import Runner
 from graphnet_cli.inputs.typed_sample import TypedSample, prepare, prepare_as_recorded, resize
 from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.options import HALF_NAMES, Options, dtype_name
@@ -14,9 +16,7 @@ from graphnet_cli.pipeline.convert import not_compared
 from graphnet_cli.pipeline.rows import row_of
 from graphnet_cli.results import Result
 from graphnet_cli.sample.sample import Sample
-from graphnet_cli.verify.check import Check, check
 from graphnet_cli.verify.metric import Metric
-from graphnet_cli.verify.rerun.runner import Runner
 from graphnet_cli.verify.static.accumulation import check_accumulation
 from graphnet_cli.verify.static.records import changed_argument
 

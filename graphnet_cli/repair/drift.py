@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 from torch.fx import Node
 
+from graphnet_cli.blame.record import Rerun
 from graphnet_cli.graph.findings import line_of
 from graphnet_cli.graph.flow import upstream
 from graphnet_cli.repair.candidate import Candidate, Cure
 from graphnet_cli.repair.regions import LEAST_LOW_SHARE, Regions
-from graphnet_cli.verify.rerun.record import Rerun
 
 _MOST_OF_THE_BLAME = 0.5
 CHEAP = 0.03

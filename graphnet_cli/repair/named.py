@@ -6,18 +6,18 @@ from itertools import compress
 import torch
 from torch.fx import Node
 
+from graphnet_cli.blame.outputs import result_nodes
+from graphnet_cli.blame.record import Rerun
+from graphnet_cli.blame.shares import carried
+from graphnet_cli.check.check import Check
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.graph.tail import tail_of
 from graphnet_cli.options import dtype_name
 from graphnet_cli.repair.candidate import Cure
 from graphnet_cli.repair.regions import Regions
-from graphnet_cli.verify.check import Check
-from graphnet_cli.verify.rerun.outputs import result_nodes
-from graphnet_cli.verify.rerun.parts import OVER_FLOOR
-from graphnet_cli.verify.rerun.record import Rerun
-from graphnet_cli.verify.rerun.shares import carried
-from graphnet_cli.verify.verdict import NEAR_MISS
+from graphnet_cli.verify.decide import NEAR_MISS
+from graphnet_cli.verify.parts import OVER_FLOOR
 
 # Other values give other peaks, so a value within this factor of the range's end is widened though it fits.
 _RANGE_MARGIN = 4.0

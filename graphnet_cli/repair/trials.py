@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from torch.fx import Node
 
+from graphnet_cli.check.check import Check
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.graph.flow import downstream, upstream
 from graphnet_cli.graph.tail import FEW_WEIGHTS
@@ -16,7 +17,6 @@ from graphnet_cli.repair.candidate import Candidate, Cure
 from graphnet_cli.repair.named import is_near_miss, named_cures, troubled_tails
 from graphnet_cli.repair.regions import LEAST_LOW_SHARE, Regions
 from graphnet_cli.results import Verdict
-from graphnet_cli.verify.check import Check
 
 _MOST_RERUNS = 12
 # Steps that only make a cure neater or safer stop once their reruns have made this many elements.

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from graphnet_cli.disk import replace_file
+from graphnet_cli.files.disk import replace_file
 from graphnet_cli.sample.folder import STATE_FOLDER, Files, write_folder
 
 BYTECODE = "__pycache__"  # left by GraphNet's loader, and stale once the sample changes

@@ -1,0 +1,1 @@
+"""Tell whether graphnet wrote a file, and replace one without losing anything."""

@@ -1,1 +1,0 @@
-"""Run a conversion beside its original, and measure."""
