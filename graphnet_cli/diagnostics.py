@@ -33,6 +33,7 @@ class Code(StrEnum):
     OUT_OF_RANGE_WHEN_DRAWN = "out-of-range-when-drawn"
     NEEDS_FULL_FLOAT32 = "needs-full-float32"
     NOT_COMPARED = "not-compared"
+    NOT_COMPILED = "not-compiled"
 
     MISSING_FILE = "missing-file"
     MALFORMED = "malformed"
@@ -50,7 +51,7 @@ class Code(StrEnum):
 
 UNVERIFIED = (
     *(Code.ORIGINAL_CRASHES, Code.ORIGINAL_NON_FINITE, Code.NO_SIGNAL, Code.SIZE_FIXED, Code.CHAOTIC, Code.NEAR_TIES),
-    *(Code.OUT_OF_RANGE_WHEN_DRAWN, Code.NEEDS_FULL_FLOAT32, Code.NOT_COMPARED),
+    *(Code.OUT_OF_RANGE_WHEN_DRAWN, Code.NEEDS_FULL_FLOAT32, Code.NOT_COMPARED, Code.NOT_COMPILED),
 )
 _RECONVERT = "or let `graphnet convert` convert the original"
 _REPORT_IT = "`graphnet reduce --compiler` finds the calls that show it, and writes a script for a bug report"
@@ -79,6 +80,7 @@ CURES = {
     Code.NO_SIGNAL: _MEND_THE_STATISTICS,
     Code.SIZE_FIXED: "drop --dim; or, if you have the model, capture it again with `graphnet capture --dynamic`",
     Code.NOT_COMPARED: "convert its float32 original instead; or run `graphnet validate --against` that original",
+    Code.NOT_COMPILED: "switch off the compiler's fallback to eager, so that it says why it gave up",
     Code.MISSING_FILE: "restore the file; a sample needs model.py, weight_meta.py and graph_net.json",
     Code.MALFORMED: "restore the file, or write the sample again with `graphnet capture`",
     Code.MISMATCHED_VALUES: "capture it again with --values; or remove the file, and values are drawn",

@@ -54,6 +54,7 @@ class Options:
     strict: bool = False
     benchmark: bool = False  # compare both sides on the values of GraphNet's benchmark, in every dtype
     compiler: str | None = None  # a `torch.compile` backend to judge: its name, or FILE.py:FUNCTION
+    dynamic: bool = False  # compile with symbolic sizes
 
     def tolerance_for(self, dtype: str) -> float:
         if self.tolerance is not None:

@@ -84,6 +84,12 @@ class Compilation:
     eager_error: float | None = None
     speedup: float | None = field(default=None, compare=False)
     compile_seconds: float | None = field(default=None, compare=False)
+    version: str | None = None
+    seconds: float | None = field(default=None, compare=False)  # of one call of the compiled graph
+    eager_seconds: float | None = field(default=None, compare=False)
+    traceback: str | None = field(default=None, compare=False)
+    cause: str | None = None  # equal for rows that fail for the same reason
+    in_float32: bool | None = None  # whether the float32 original fails in the same way; None unless the row failed
 
     def __post_init__(self) -> None:
         if self.speedup is not None and self.speedup <= 0:
@@ -125,6 +131,7 @@ class Result:
     profile: Profile | None = field(default=None, repr=False)
     rule: str | None = None  # a rules file that `help` speaks of
     commands: tuple[str, ...] = ()  # to look into this row; only the command line knows them
+    cure: str | None = None  # from `api.half`: the text of a rules file that gives the same copy again
 
     @classmethod
     def of(

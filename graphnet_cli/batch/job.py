@@ -24,6 +24,7 @@ class Task:
     options: Options
     rules: RuleSet = field(default_factory=RuleSet)
     skip_unverified: bool = False
+    compilers: tuple[str, ...] = ()  # each gets a job of its own, whose `options.compiler` names it
 
     @property
     def searches_for_repairs(self) -> bool:
@@ -69,6 +70,7 @@ class Platform:
     devices: dict[str, str]
     host: str = field(default="", compare=False)  # two workers with the same host and device share that device
     left_out: tuple[str, ...] = field(default=(), compare=False)  # why `auto` passed over some cards
+    compilers: dict[str, str] = field(default_factory=dict)  # for each `--compiler`: its version and its file's digest
 
 
 def errors_for(name: str, task: Task, finding: Finding) -> list[Outcome]:
