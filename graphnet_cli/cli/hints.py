@@ -43,7 +43,7 @@ def _commands(row: Result, entry: Entry, flags: dict[str, Any], converts: bool) 
     if flags.get("benchmark_list") and row.benchmark == "non-finite":
         flags = flags | {"strict": True}  # these commands have no --benchmark-list, but try its values under --strict
     if not row.compiler and row.code != Code.NOT_COMPARED:
-        flags = flags | {"compiler": None}  # the sample fails before it is compiled
+        flags = flags | {"compiler": None, "dynamic": False}  # the sample fails before it is compiled
     explain = [_command("explain", entry.path, dtype, None, flags, *repair)] if dtype in HALF_NAMES else []
     return (*explain, _command("reduce", entry.path, dtype, against, flags, "--out", "reduced"))
 
@@ -61,6 +61,6 @@ def _command(name: str, sample: Path, dtype: str | None, against: Path | None, f
     words += ["--against", str(against)] if against else []
     for flag, default in _DEFAULTS.items():
         words += [f"--{flag}", str(flags[flag])] if flags.get(flag, default) != default else []
-    words += [f"--{flag.replace('_', '-')}" for flag in ("keep_io_types", "strict") if flags.get(flag)]
+    words += [f"--{flag.replace('_', '-')}" for flag in ("keep_io_types", "strict", "dynamic") if flags.get(flag)]
     words += [word for symbol, size in flags["dim"] for word in ("--dim", f"{symbol}={size}")]
     return shlex.join([*words, *end])

@@ -120,10 +120,13 @@ check_options = _together(
         "--strict", is_flag=True, help="Fail on unverified too, and try the benchmark's values in bf16 as in fp16."
     ),
 )
-compiler_option = click.option(
-    "--compiler",
-    type=Parsed("NAME|FILE.py:FUNCTION", _compiler, ("inductor",)),
-    help="Judge this torch.compile backend against the originals. FILE.py is run as Python.",
+compiler_options = _together(
+    click.option(
+        "--compiler",
+        type=Parsed("NAME|FILE.py:FUNCTION", _compiler, ("inductor",)),
+        help="Judge this torch.compile backend against the originals. FILE.py is run as Python.",
+    ),
+    click.option("--dynamic", is_flag=True, help="Compile once with symbolic sizes, and call at several."),
 )
 batch_options = _together(
     click.option("--list", "list_file", type=FILE, help="Only these samples: a line names one, or a file of it."),
@@ -153,6 +156,8 @@ report_options = _together(
 def options_from(flags: dict[str, Any]) -> Options:
     if flags.get("compiler") and not flags["against"]:
         raise UsageError("--compiler is judged against the float32 originals, so it needs --against")
+    if flags.get("dynamic") and not flags["compiler"]:
+        raise UsageError("--dynamic says how to compile, so it needs --compiler")
     for flag in ("compiler", "benchmark_list"):
         if flags.get(flag) and flags["check"] == "static":
             raise UsageError(f"--{flag.replace('_', '-')} compares values, and --check static makes none")
@@ -166,4 +171,5 @@ def options_from(flags: dict[str, Any]) -> Options:
         strict=flags["strict"],
         benchmark=bool(flags.get("benchmark_list")),
         compiler=flags.get("compiler"),
+        dynamic=flags.get("dynamic", False),
     )

@@ -25,7 +25,7 @@ from graphnet_cli.sample.folder import is_sample
     "--against", type=parameters.FOLDER, metavar="ORIGINAL", help="Keep a failure of `validate --against` this."
 )
 @click.option("--timeout", type=parameters.SECONDS, default=1800, help="Time limit for the search.")
-@parameters.compiler_option
+@parameters.compiler_options
 @parameters.pass_options
 @parameters.check_options
 def reduce(sample: Path, out: Path, dtype: str | None, against: Path | None, **flags: Any) -> None:

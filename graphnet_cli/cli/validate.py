@@ -14,10 +14,11 @@ from graphnet_cli.cli.status import Status
 @click.option(
     "--against", type=parameters.FOLDER, metavar="ORIGINALS", help="Also compare graphs and values with these."
 )
-@parameters.compiler_option
+@parameters.compiler_options
 @parameters.check_options
 @parameters.batch_options
 @parameters.report_options
 def validate(paths: tuple[Path, ...], **flags: Any) -> Status:
     """Check the samples below each PATH against the kernel contracts, and rerun them as they are. Writes none."""
-    return run_task(Task("validate", (), parameters.options_from(flags)), paths, flags)
+    compilers = (flags["compiler"],) if flags["compiler"] else ()
+    return run_task(Task("validate", (), parameters.options_from(flags), compilers=compilers), paths, flags)
