@@ -12,7 +12,7 @@ from itertools import combinations
 
 from torch.fx import Node
 
-from graphnet_cli.sample.sample import Sample, arguments_of, is_size
+from graphnet_cli.sample.sample import ParsedSample, arguments_of, is_size
 
 _DIMENSION_SYMBOL = re.compile(r"s\d+")
 _MOST_CHOICES = 8
@@ -35,7 +35,7 @@ class SizeGroup:
         return len(self.choices) > 1 and any(size.users for size in self.sizes)
 
 
-def size_groups(sample: Sample) -> list[SizeGroup]:
+def size_groups(sample: ParsedSample) -> list[SizeGroup]:
     groups, pending = [], []
     taken_sizes: set[int] = set()
     taken_symbols: set[str] = set()
@@ -67,7 +67,7 @@ def suspects(groups: list[SizeGroup], failed: Node) -> list[SizeGroup]:
     return [group for group in groups if not before.isdisjoint(group.sizes)][-_MOST_SUSPECTS:]
 
 
-def _symbols(sample: Sample, tensor: str) -> dict[int, str]:
+def _symbols(sample: ParsedSample, tensor: str) -> dict[int, str]:
     """By axis, the expressions that `input_tensor_constraints.py` gives a tensor."""
     axes = sample.constraints.shapes.get(tensor, [])
     return {axis: ast.unparse(tree) for axis, tree in enumerate(axes) if not isinstance(tree, ast.Constant)}

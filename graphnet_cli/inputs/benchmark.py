@@ -20,7 +20,7 @@ from graphnet_cli.inputs.sized import literal, making
 from graphnet_cli.run.placement import HOST, upload
 from graphnet_cli.sample.folder import INPUTS, WEIGHTS
 from graphnet_cli.sample.records import Record
-from graphnet_cli.sample.sample import Sample, arguments_of, is_size
+from graphnet_cli.sample.sample import ParsedSample, arguments_of, is_size
 
 MOST_PARAMETERS = 10**9  # drawing more would take minutes
 _SEED, _SCALE, _BOUND = 123, 0.2, 100
@@ -36,7 +36,7 @@ class Benchmark(Case):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     @classmethod
-    def of(cls, sample: Sample, compares: bool) -> "Benchmark":
+    def of(cls, sample: ParsedSample, compares: bool) -> "Benchmark":
         files = ([sample.records[name] for name in sample.meta_files[file]] for file in (INPUTS, WEIGHTS))
         ordered = (record for records in files for record in sorted(records, key=lambda record: record.class_name))
         sizes: dict[str, Any] = {}

@@ -12,7 +12,7 @@ from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
 from graphnet_cli.graph.sizes import Binding
 from graphnet_cli.run.faults import fault_of
 from graphnet_cli.sample.records import Record
-from graphnet_cli.sample.sample import Sample, arguments_of, is_size
+from graphnet_cli.sample.sample import ParsedSample, arguments_of, is_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Inputs:
         return record.updated(shape=list(shape))
 
 
-def inputs_of(sample: Sample, binding: Binding, dims: Mapping[str, int]) -> Inputs:
+def inputs_of(sample: ParsedSample, binding: Binding, dims: Mapping[str, int]) -> Inputs:
     """Raises a `SampleError` with the code `size-fixed` if the sample's constraints rule out `dims`."""
     arguments, constraints = arguments_of(sample.graph), sample.constraints
     records = {str(node.target): sample.records[str(node.target)] for node in arguments if not is_size(node)}

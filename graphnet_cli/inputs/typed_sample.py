@@ -15,12 +15,12 @@ from graphnet_cli.inputs.real import Real
 from graphnet_cli.inputs.sized import Inputs, inputs_of
 from graphnet_cli.ops.calls import TensorType
 from graphnet_cli.run.placement import HOST
-from graphnet_cli.sample.sample import Sample
+from graphnet_cli.sample.sample import ParsedSample
 
 
 @dataclass(frozen=True)
 class TypedSample:
-    sample: Sample
+    sample: ParsedSample
     binding: Binding
     dims: Mapping[str, int]
     inputs: Inputs
@@ -40,7 +40,7 @@ class TypedSample:
         )
 
 
-def prepare(sample: Sample, binding: Binding, dims: Mapping[str, int]) -> TypedSample:
+def prepare(sample: ParsedSample, binding: Binding, dims: Mapping[str, int]) -> TypedSample:
     inputs = inputs_of(sample, binding, dims)
     case = Real(sample.values, inputs.shapes) if sample.values else Drawn(inputs)
     literals = {name: record for name, record in inputs.records.items() if record.fields.get("data") is not None}
@@ -53,7 +53,7 @@ def prepare(sample: Sample, binding: Binding, dims: Mapping[str, int]) -> TypedS
     return TypedSample(sample, binding, dims, inputs, Program(typed, arguments, literals))
 
 
-def prepare_as_recorded(sample: Sample) -> TypedSample:
+def prepare_as_recorded(sample: ParsedSample) -> TypedSample:
     """With the likeliest binding of sizes under which the graph's shapes work out."""
     groups = size_groups(sample)
     sized = prepare(sample, {name: axis for group in groups for name, axis in group.choices[0].items()}, {})

@@ -12,7 +12,7 @@ from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.inputs.typed_sample import TypedSample, resize
 from graphnet_cli.options import HALF_NAMES, Options
 from graphnet_cli.run.memory import check_fits
-from graphnet_cli.sample.sample import Sample
+from graphnet_cli.sample.sample import ParsedSample
 from graphnet_cli.sample.stored import Tensors
 
 
@@ -32,7 +32,7 @@ def cases_for(
 
 
 def with_the_benchmark(
-    cases: Sequence[Case], original: Sample, dtype: str, options: Options
+    cases: Sequence[Case], original: ParsedSample, dtype: str, options: Options
 ) -> tuple[list[Case], tuple[str, ...]]:
     """Add the benchmark's values where they are wanted: by default in float16, for a sample with no stored values."""
     is_wanted = options.benchmark or (not original.values and (dtype == "float16" or options.strict))

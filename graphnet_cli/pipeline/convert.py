@@ -27,7 +27,7 @@ from graphnet_cli.rules.ruleset import RuleSet
 from graphnet_cli.sample.folder import INFO, MODEL, Files
 from graphnet_cli.sample.model_printer import print_model
 from graphnet_cli.sample.model_reader import read_graph
-from graphnet_cli.sample.sample import Sample, arguments_of, converted_files, is_weight
+from graphnet_cli.sample.sample import ParsedSample, arguments_of, converted_files, is_weight
 from graphnet_cli.verify.metric import Metric
 from graphnet_cli.verify.static.pairing import pair_up
 
@@ -53,7 +53,7 @@ class ConvertedSample:
 
 
 def convert_sample(
-    name: str, sample: Sample, dtypes: Sequence[str], rules: ResolvedRules, options: Options, device: torch.device
+    name: str, sample: ParsedSample, dtypes: Sequence[str], rules: ResolvedRules, options: Options, device: torch.device
 ) -> list[ConvertedSample]:
     recorded, runner = prepare_as_recorded(sample), Runner(device)
     cases, size_finding, notes = cases_for(recorded, options, device)
@@ -94,7 +94,7 @@ def _rerun_together(original: TypedSample, plains: dict[Metric, Candidate], case
         runner.rerun(sound, cases)
 
 
-def not_compared(sample: Sample, options: Options) -> Finding | None:
+def not_compared(sample: ParsedSample, options: Options) -> Finding | None:
     """A sample that is marked as converted may already be wrong, and nothing in it could show that."""
     if not sample.converted_to or options.check == "static":
         return None
@@ -102,7 +102,7 @@ def not_compared(sample: Sample, options: Options) -> Finding | None:
     return Finding(Code.NOT_COMPARED, message, Location(sample.folder.path_of(INFO)))
 
 
-def _as_written(sample: Sample, rewritten: Graph) -> Graph:
+def _as_written(sample: ParsedSample, rewritten: Graph) -> Graph:
     """What is run is the text that will be written, not the graph that it was printed from."""
     graph = read_graph(print_model(rewritten), sample.folder.path_of(MODEL))
     for printed, source in zip(graph.nodes, rewritten.nodes, strict=True):

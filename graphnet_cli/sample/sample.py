@@ -30,7 +30,7 @@ _WEIGHT_NAME = re.compile(r"[Ll]_self_.*|w_\d+")
 
 
 @dataclass(frozen=True)
-class Sample:
+class ParsedSample:
     folder: Folder
     graph: Graph
     records: dict[str, Record]
@@ -42,6 +42,9 @@ class Sample:
     @property
     def converted_to(self) -> str | None:
         return dtype_name(self.info.get(_TARGET)) if self.info.get(_GENERATED) is True else None
+
+
+Sample = ParsedSample
 
 
 def arguments_of(graph: Graph) -> list[Node]:
@@ -64,7 +67,7 @@ def names_of(node: Node) -> tuple[str, ...]:
     return (variable(node), original) if original else (variable(node),)
 
 
-def parse_sample(folder: Folder) -> Sample:
+def parse_sample(folder: Folder) -> ParsedSample:
     info = _read_info(folder)
     graph = read_graph(folder.text(MODEL), folder.path_of(MODEL))
     records: dict[str, Record] = {}
@@ -86,11 +89,11 @@ def parse_sample(folder: Folder) -> Sample:
             argument.meta["original_name"] = original_name
     constraints = read_constraints(folder.text(CONSTRAINTS), folder.path_of(CONSTRAINTS))
     modules.mark_modules(graph, info.get(modules.INFO_KEY))
-    return Sample(folder, graph, records, meta_files, info, constraints, _read_values(folder, graph, records))
+    return ParsedSample(folder, graph, records, meta_files, info, constraints, _read_values(folder, graph, records))
 
 
 def converted_files(
-    original: Sample,
+    original: ParsedSample,
     model: str,
     records: Mapping[str, Record],
     dtype: torch.dtype,
@@ -107,7 +110,7 @@ def converted_files(
     return Files({CONSTRAINTS: b""}) | original.folder.files | files | values
 
 
-def marked_files(sample: Sample, unverified: str) -> Files:
+def marked_files(sample: ParsedSample, unverified: str) -> Files:
     """A converted sample as it is, but for the mark."""
     return sample.folder.files | {INFO: _printed(sample.info | {_UNVERIFIED: unverified}).encode()}
 
