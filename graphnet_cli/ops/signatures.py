@@ -1,4 +1,7 @@
-"""Which parameter each argument of a call is, whether it came by position or by keyword."""
+"""Tell which parameter each argument of a call is given for, however the call is spelled.
+
+`torch.sum(x, 1)`, `x.sum(dim=1)` and `torch.sum(axis=1, a=x)` all bind to `{"input": x, "dim": 1}`, in that order.
+"""
 
 import inspect
 import operator
@@ -10,7 +13,13 @@ from typing import Any
 import torch
 
 from graphnet_cli.ops.names import bare_name, is_operator, overloads_of
+from graphnet_cli.torch_private.kernels import schema_of
 
+# torch's argument parser takes NumPy's names on any call (`numpy_compatibility_arg_names` in python_arg_parser.cpp).
+# `self` is what the operators of `torch.ops.aten` call their input.
+_OTHER_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x2": "other"} | dict.fromkeys(
+    ("x", "a", "x1", "self"), "input"
+)
 _OPERATOR_PARAMETERS = {
     operator.getitem: ("input", "index"),
     operator.setitem: ("input", "index", "value"),
@@ -35,6 +44,7 @@ class Signature:
     tensors: frozenset[str] = frozenset()
     numbers: frozenset[str] = frozenset()  # the kernel reads a 0-dim tensor given for these as a Python number
     gathers: bool = False  # the last parameter takes the rest, as in `view(2, 3)`
+    keywords: tuple[tuple[str, str], ...] = ()  # each keyword of one call, after the parameter that it is given for
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -44,33 +54,43 @@ class Signature:
     def default_of(self) -> dict[str, Any]:
         return dict(self.defaults)
 
+    def parameter_for(self, keyword: str) -> str:
+        """Return the parameter that a keyword stands for. A parameter's own name wins: `cdist` does have an `x1`."""
+        parameter = _OTHER_SPELLINGS.get(keyword, keyword)
+        return parameter if keyword not in self.names and parameter in self.names else keyword
+
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        count = len(self.positional)
-        if len(args) <= count:
-            bound = dict(zip(self.positional, args))  # noqa: B905 (a hot path, and the keyword is slow)
-            return bound | kwargs if kwargs else bound
-        if self.gathers:
+        """Return the arguments of the call that `signature_for` was asked about, by parameter."""
+        names, count = self.positional, len(self.positional)
+        if len(args) > count and self.gathers:
             args = (*args[: count - 1], args[count - 1 :])
-        extra = (f"argument {index}" for index in range(count, len(args)))
-        return dict(zip((*self.positional, *extra), args, strict=False)) | kwargs
+        elif len(args) > count:
+            names += tuple(f"argument {index}" for index in range(count, len(args)))
+        bound = dict(zip(names, args))  # noqa: B905 (a hot path, and the keyword is slow)
+        for parameter, keyword in self.keywords:
+            bound[parameter] = kwargs[keyword]
+        return bound
 
 
 @cache
 def signature_for(target: Any, is_tensor: tuple[bool, ...], keywords: tuple[str, ...]) -> Signature:
-    """The overload that fits a call best, given which of its positional arguments are tensors."""
+    """Return the overload that fits a call best, given which of its positional arguments are tensors."""
 
     def misfit(signature: Signature) -> tuple[int, ...]:
-        given = signature.positional[: len(is_tensor)]
+        given, named = signature.positional[: len(is_tensor)], list(map(signature.parameter_for, keywords))
         return (
             len(is_tensor) > len(given) and not signature.gathers,
-            sum(keyword not in signature.names or keyword in given for keyword in keywords),
-            len(set(signature.names) - {*given, *keywords, *signature.default_of}),
+            sum(name not in signature.names or name in given for name in named),
+            len(set(signature.names) - {*given, *named, *signature.default_of}),
             sum(tensor != (name in signature.tensors) for name, tensor in zip(given, is_tensor, strict=False)),
         )
 
     overloads = signatures_of(target)
     best = min(overloads, key=misfit)
-    return replace(best, numbers=best.numbers.difference(*(overload.tensors for overload in overloads)))
+    pairs = ((best.parameter_for(keyword), keyword) for keyword in keywords)
+    in_order = sorted(pairs, key=lambda pair: (*best.names, pair[0]).index(pair[0]))
+    numbers = best.numbers.difference(*(overload.tensors for overload in overloads))
+    return replace(best, numbers=numbers, keywords=tuple(in_order))
 
 
 @cache
@@ -82,7 +102,8 @@ def signatures_of(target: Any) -> tuple[Signature, ...]:
         return (Signature(_BINDING_PARAMETERS[name]),)
     if isinstance(target, FunctionType) and (written := _from_python(target)):
         return (written,)
-    return tuple(_from_schema(overload._schema) for overload in overloads_of(name)) or (Signature(("input", "other")),)
+    overloads = (_from_schema(schema_of(overload), isinstance(target, str)) for overload in overloads_of(name))
+    return tuple(overloads) or (Signature(("input", "other")),)
 
 
 def _from_python(function: FunctionType) -> Signature | None:
@@ -104,9 +125,11 @@ def _takes_a_float(parameter: inspect.Parameter) -> bool:
     return "Tensor" not in annotation and ("float" in annotation or isinstance(parameter.default, float))
 
 
-def _from_schema(schema: Any) -> Signature:
+def _from_schema(schema: Any, is_method: bool) -> Signature:
     named = {"input" if argument.name == "self" else argument.name: argument for argument in schema.arguments}
     positional = [name for name, argument in named.items() if not argument.kwarg_only]
+    if is_method:  # `x.where(condition, y)` is `torch.where(condition, x, y)`
+        positional.sort(key=lambda name: name != "input")
     kinds = {name: str(argument.type).removeprefix("Optional[").rstrip("]") for name, argument in named.items()}
     return Signature(
         tuple(positional),
