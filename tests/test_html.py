@@ -22,7 +22,7 @@ from graphnet_cli.report.baseline import compare
 from graphnet_cli.report.html import to_html
 from graphnet_cli.report.json_format import to_json
 from graphnet_cli.report.markdown import to_markdown
-from graphnet_cli.results import Repair, Report, Result, Run, Shard, Verdict
+from graphnet_cli.results import Compilation, Repair, Report, Result, Run, Shard, Verdict
 
 # As a name, a path of three folders. The first tag would end the page's own script, and the second start another.
 SCRIPT = "</script><script>document.title='taken'</script><!--<script>"
@@ -310,7 +310,7 @@ def test_the_address_keeps_the_open_row_and_the_page_and_back_undoes_each_step(b
     write_page(Report(rows[4:]))
     visit(browser, "page.html", shared + "&page=99")
     assert shows("s104", [])
-    assert "has no row float16:s003" in texts(browser, "#count")[0]
+    assert texts(browser, "#lacking") == ["This report has no row float16:s003."]
 
 
 def test_the_worst_error_is_of_what_passed_or_failed(browser):
@@ -352,3 +352,80 @@ def test_nothing_covers_a_filter_as_it_scrolls_into_a_laptops_screen(browser):
         }).length;
     """
     assert browser.execute_script(covered) == 0
+
+
+def is_in_sight(browser, selector):
+    """Say whether the element lies wholly on the screen, with nothing drawn over its first line."""
+    script = """
+        const element = document.querySelector(arguments[0]), box = element.getBoundingClientRect();
+        const fits = box.bottom <= innerHeight + 1 && box.right <= document.documentElement.clientWidth;
+        return fits && element.contains(document.elementFromPoint(box.x + box.width / 2, box.y + 4));
+    """
+    return browser.execute_script(script, selector)
+
+
+def scroll_to(browser, top):
+    browser.execute_script("scrollTo(0, arguments[0])", top)
+
+
+def compiled(name, compiler="mine", dtype="float16", code=None, speedup=1.5, error=0.002, **fields):
+    found = row(name, "failed" if code else "passed", code or Code.CRASH, op=None, error=error)
+    return replace(found, dtype=dtype, compiler=Compilation(compiler, 0.001, speedup, 3.0, **fields))
+
+
+@pytest.mark.parametrize("width", [1280, 320])
+def test_the_last_row_of_a_page_shows_its_details_whether_linked_to_or_clicked(browser, width):
+    write_page(Report([replace(each, sample=f"s{at:03}") for at, each in enumerate(many_rows(60, failing=0))]))
+    emulate(browser, width, "light", height=800)
+    visit(browser, "page.html", "#sort=sample&row=float16:s049")
+    assert is_in_sight(browser, "[aria-expanded=true]")
+    assert is_in_sight(browser, ".opened dl")
+
+    visit(browser, "page.html", "#sort=sample")
+    scroll_to(browser, 10**6)
+    wait_for(browser, ".sample:last-child").click()
+    assert is_in_sight(browser, "[aria-expanded=true]")
+    assert is_in_sight(browser, ".opened dl")
+
+
+def test_a_point_of_the_speedup_plot_leads_to_its_row_each_time(browser):
+    write_page(Report([compiled(f"s{at:02}", speedup=1 + (at == 39)) for at in range(40)]))
+    visit(browser, "page.html")
+    for _ in range(2):
+        scroll_to(browser, 0)
+        wait_for(browser, "#speedups a[href$=s39] circle").click()
+        wait_for(browser, "[aria-expanded=true]:focus")
+        assert is_in_sight(browser, ".opened")
+
+
+def test_a_link_to_what_the_run_lacks_says_so(browser):
+    write_page(Report(ROWS))
+    for view, shown, said in [
+        ("code=non-finite", 0, "This report has no row with code=non-finite."),
+        ("benchmark=fit", 0, "This report has no row with benchmark=fit."),
+        ("marks=pair", 0, "This report has no row with marks=pair."),
+        ("verdikt=failed", 6, "This report has no filter called verdikt."),
+        ("sort=-speedup", 6, "This report has no column for sort=-speedup."),
+        ("verdict=failed&row=float16:a9", 3, "The filters hide float16:a9."),
+    ]:
+        visit(browser, "page.html", f"#{view}")
+        assert (len(names(browser)), texts(browser, "#lacking")) == (shown, [said])
+        assert is_in_sight(browser, "#lacking")
+        wait_for(browser, "#clear").click()
+        assert (len(names(browser)), texts(browser, "#lacking:not([hidden]), .lacking")) == (6, [])
+
+
+def test_skipping_to_the_samples_keeps_the_view(browser):
+    write_page(Report(ROWS))
+    visit(browser, "page.html", "#verdict=failed&sort=-sample")
+    scroll_to(browser, 0)
+    follow(browser, "Skip to the samples")
+    assert (names(browser), browser.current_url.partition("#")[2]) == (["e", "c", "b"], "verdict=failed&sort=-sample")
+
+
+def test_a_phone_shows_the_cause_and_the_speedup_of_a_compiled_row(browser):
+    write_page(Report([compiled("a", code=Code.COMPILER_INACCURATE, speedup=2.5)]))
+    emulate(browser, 320, "light")
+    visit(browser, "page.html", "#table")
+    assert {"compiler-inaccurate", "2.50x"} <= set(texts(browser, ".sample")[0].split())
+    assert all(is_in_sight(browser, part) for part in (".sample .code", ".sample .flops", "[data-sort=speedup]"))

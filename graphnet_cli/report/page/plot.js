@@ -113,12 +113,13 @@ function plot(profile, dtype, blamedLine) {
   const element = html(
     "figure",
     { tabindex: 0, "aria-label": "Error and range along the graph. The arrow keys move along it." },
-    html("p", {}, "Relative error", keys),
+    html("p", {}, "Relative error of each line's value", keys),
     charts[0],
     html("p", {}, `Largest value that ${dtype} must hold`, hasBounds && key("bound", "upper bound")),
     charts[1],
     html("p", { class: "ends" }, ends.map((label) => html("span", {}, label))),
     readout,
+    html("p", { class: "muted" }, "These are of the one draw that decided the verdict. The row's error is that of its worst result."),
   );
 
   let current;

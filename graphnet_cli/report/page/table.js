@@ -13,15 +13,15 @@ const filters = [...form.querySelectorAll("[name]")];
 const collator = new Intl.Collator("en", { numeric: true });
 
 const { cells: allCells, ranks, dtypes } = JSON.parse(byId("rows").textContent);
-// What fails the run first. A row's `at` is also its place among the ranks and the details.
+const details = await unpackDetails();
+// What fails the run comes first. A row's `at` is also its place among the ranks and the details.
 const rows = allCells.map((cells, at) => ({
   ...Object.fromEntries(FIELDS.map((field, place) => [field, cells[place]])),
   at,
-  words: [...cells.slice(0, FIELDS.indexOf("error")), cells[FIELDS.indexOf("marks")]].join("\n").toLowerCase(),
+  words: [...cells.slice(0, FIELDS.indexOf("error")), cells.at(-1), wordsOf(details[at])].join("\n").toLowerCase(),
 }));
 const nameOf = (row) => `${row.dtype}:${row.sample}`;
 const rowsByName = new Map(rows.map((row) => [nameOf(row), row]));
-const details = unpackDetails();
 let opened = new Set();
 let order = ""; // a field, with a minus before it if descending
 let ordered = rows;
@@ -30,7 +30,7 @@ let isTyping = false; // the letters of one search make one step for the Back bu
 
 function sortBy(wanted) {
   const [field, sign] = wanted.startsWith("-") ? [wanted.slice(1), -1] : [wanted, 1];
-  order = FIELDS.includes(field) ? wanted : "";
+  order = sorters.some((sorter) => sorter.dataset.sort === field) ? wanted : "";
   const keyOf = (row) => {
     if (field === "verdict") return GRAVITY.indexOf(row.verdict);
     return FIGURES.includes(field) ? (ranks[field][row.at] ?? "") : row[field];
@@ -56,7 +56,7 @@ function matching() {
   return ordered.filter(
     (row) =>
       exact.every(([field, value]) => row[field] === value) &&
-      row.marks.includes(marks) &&
+      (!marks || row.marks.split(" ").includes(marks)) &&
       words.every((word) => hasWord(row, word)),
   );
 }
@@ -66,18 +66,17 @@ function rowElement(row) {
   const name = html("button", { type: "button", "aria-expanded": false, "data-row": row.at }, breakable);
   const marks = row.marks.split(" ").map((mark) => mark && html("span", { class: `mark ${mark}` }, mark));
   const cells = sorters.slice(1).map(({ dataset: { sort: field }, parentElement: header }) => {
-    return html("td", { class: field === "verdict" ? row.verdict : header.className }, row[field]);
+    return html("td", { class: `${header.className} ${field === "verdict" ? row.verdict : ""}` }, row[field]);
   });
   return html("tr", { class: "sample" }, html("th", { scope: "row" }, name, marks), cells);
 }
 
-async function setOpen(button, isOpen) {
+function setOpen(button, isOpen) {
   const [at, line] = [Number(button.dataset.row), button.closest("tr")];
   opened[isOpen ? "add" : "delete"](at);
-  const content = (await details)[at];
   button.setAttribute("aria-expanded", isOpen);
   if (line.nextElementSibling?.className === "opened") line.nextElementSibling.remove();
-  if (isOpen) line.after(html("tr", { class: "opened" }, html("td", {}, panel(rows[at], content))));
+  if (isOpen) line.after(html("tr", { class: "opened" }, html("td", {}, panel(rows[at], details[at]))));
   spanShownColumns();
 }
 
@@ -101,6 +100,25 @@ function draw() {
   byId("next").disabled = first + shown.length === found.length;
   byId("page").textContent = `page ${page + 1} of ${Math.ceil(found.length / ROWS_PER_PAGE)}`;
   byId("page").parentElement.hidden = !range;
+  sayWhatIsLacking([]);
+}
+
+// A link from another run's page may name a filter, a row or a column that this run does not have.
+function sayWhatIsLacking(sentences) {
+  for (const option of form.querySelectorAll(".lacking:checked")) {
+    sentences.push(`This report has no row with ${option.parentElement.name}=${option.value}.`);
+  }
+  byId("lacking").hidden = !sentences.length;
+  byId("lacking").textContent = sentences.join(" ");
+}
+
+// A value that no row has is still chosen. It matches nothing, where dropping it would show every row as a match.
+function choose(filter, value) {
+  filter.querySelector(".lacking")?.remove();
+  if (filter.options && ![...filter.options].some((option) => option.value === value)) {
+    filter.append(html("option", { class: "lacking", value }, value));
+  }
+  filter.value = value;
 }
 
 function buttonOf(at) {
@@ -111,6 +129,7 @@ function viewChanged(event) {
   page = 0;
   draw();
   writeAddress(event?.type === "input");
+  if (byId("table").getBoundingClientRect().top < 0) byId("table").scrollIntoView(); // the header sticks while rows scroll
 }
 
 // An address that names no page shows the one with its first open row, wherever this run has put that row.
@@ -133,10 +152,7 @@ function writeAddress(isALetter = false) {
 // Such as #verdict=failed&op=linear&page=2, or #row=float16:resnet18.
 function followAddress() {
   const view = new URLSearchParams(location.hash.slice(1));
-  for (const filter of filters) {
-    filter.value = view.get(filter.name) ?? "";
-    if (filter.selectedIndex === -1) filter.value = "";
-  }
+  for (const filter of filters) choose(filter, view.get(filter.name) ?? "");
   sortBy(view.get("sort") ?? "");
   const named = view.getAll("row");
   opened = new Set(named.filter((name) => rowsByName.has(name)).map((name) => rowsByName.get(name).at));
@@ -146,9 +162,16 @@ function followAddress() {
   page = asked > 0 ? Math.min(asked - 1, lastPage) : pageOfOpenRows(found);
   isTyping = false;
   draw();
-  const absent = named.filter((name) => !rowsByName.has(name));
-  if (absent.length) byId("count").append(`. This report has no row ${absent.join(", ")}`);
-  if (location.hash) goTo([...opened].map(buttonOf).find(Boolean) ?? byId("table"));
+  const known = [...filters.map(({ name }) => name), "sort", "page", "row"];
+  const unknown = [...view].filter(([name, value]) => value && !known.includes(name));
+  sayWhatIsLacking([
+    ...named.filter((name) => !rowsByName.has(name)).map((name) => `This report has no row ${name}.`),
+    ...[...opened].filter((at) => !found.includes(rows[at])).map((at) => `The filters hide ${nameOf(rows[at])}.`),
+    ...unknown.map(([name]) => `This report has no filter called ${name}.`),
+    ...(view.get("sort") && !order ? [`This report has no column for sort=${view.get("sort")}.`] : []),
+  ]);
+  const linked = byId("lacking").hidden && [...opened].map(buttonOf).find(Boolean);
+  if (location.hash) goTo(linked || byId("table"));
 }
 
 function goTo(element) {
@@ -178,7 +201,7 @@ function moveFocus(event) {
 for (const filter of filters) filter.addEventListener(filter.type === "search" ? "input" : "change", viewChanged);
 form.addEventListener("submit", (event) => event.preventDefault());
 byId("clear").addEventListener("click", () => {
-  form.reset();
+  for (const filter of filters) choose(filter, "");
   viewChanged();
 });
 for (const sorter of sorters) {
@@ -194,17 +217,23 @@ body.addEventListener("click", (event) => {
   if (!button) return;
   setOpen(button, !opened.has(Number(button.dataset.row)));
   writeAddress();
+  // Show as much of the details as fits, but never scroll their row away.
+  button.closest("tr").nextElementSibling?.scrollIntoView({ block: "nearest" });
+  button.scrollIntoView({ block: "nearest" });
 });
 byId("previous").addEventListener("click", () => turnPage(-1));
 byId("next").addEventListener("click", () => turnPage(1));
 document.addEventListener("keydown", moveFocus);
 document.addEventListener("click", (event) => {
-  if (event.target.closest("a")?.hash === location.hash) followAddress(); // the same link again changes no address
+  // The same link again changes no address, so no event follows it. A link in a plot is SVG, and has no `hash`.
+  if (event.target.closest("a")?.getAttribute("href") === location.hash) followAddress();
+});
+byId("skip").addEventListener("click", (event) => {
+  event.preventDefault(); // its address would replace the view
+  goTo(byId("table"));
 });
 window.addEventListener("hashchange", followAddress);
 window.addEventListener("resize", spanShownColumns);
 
 followAddress();
-(await details).forEach((content, at) => (rows[at].words += `\n${wordsOf(content)}`.toLowerCase()));
-if (form.elements.search.value) followAddress(); // the search can now see the details too
 byId("samples").removeAttribute("aria-busy");
