@@ -8,6 +8,7 @@ import torch
 from builders import BF16, CPU, FP16, PLAIN, W, convert, converted, files, parse, size, tensor
 
 from graphnet_cli.inputs import normal_stream
+from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.inputs.benchmark import Benchmark
 from graphnet_cli.pipeline import cases
 
@@ -46,6 +47,27 @@ def test_tensors_are_one_stream_in_the_order_of_their_classes(kept_blocks, monke
     expected["e"] = (noise(generator, 3.0, 7, 5) + 0.25).float().clamp(min=0)
     assert all(torch.equal(case.tensor(name, CPU), expected[name]) for name in reversed(expected))
     assert torch.equal(case.sizes["s0"], torch.tensor(4))
+
+
+@pytest.mark.parametrize("drawn_before", [0, 1], ids=["between pairs", "with a saved number"])
+def test_skipping_leaves_the_generator_where_drawing_would(drawn_before):
+    for count in (0, 1, 2, 3, 4, 1000, 1001):
+        skipping, drawing = np.random.RandomState(5), np.random.RandomState(5)
+        skipping.standard_normal(drawn_before)
+        normal_stream._skip(skipping, count)
+        assert np.array_equal(skipping.standard_normal(3), drawing.standard_normal(drawn_before + count + 3)[-3:])
+
+
+@pytest.mark.parametrize("dtype", [FP16, BF16])
+@pytest.mark.parametrize("bounds", [{}, {"min_val": -0.3, "max_val": 200.0}, {"min_val": 0.0}])
+@pytest.mark.parametrize("std", [1e-7, 1.0, 900.0, 1e6])
+def test_a_conversion_gets_the_bits_that_its_own_records_give(dtype, bounds, std):
+    """Among so many numbers are some that rounding by way of float32 would change, if torch did not do so too."""
+    conversion = convert(files("return (x.relu(),)", x=tensor(400_000, std=std, **bounds)), dtype, check="static")
+    case, program = Benchmark.of(conversion.original.sample, compares=False), conversion.candidate.program
+    given = Arguments(conversion.original.program, case, CPU).tensor(program, "x").to(program.dtype_of("x"))
+    own = Benchmark.of(parse(conversion.files()), compares=False).tensor("x", CPU)
+    assert torch.equal(given.view(torch.int16), own.view(torch.int16))
 
 
 def test_what_is_not_finite_after_rounding_becomes_small_noise():

@@ -1,6 +1,7 @@
-"""Is a conversion fit for GraphNet's compiler benchmark? That looks only at the float outputs, on one fixed draw."""
+"""Tell whether a conversion is fit for GraphNet's compiler benchmark, which reads float outputs on one fixed draw."""
 
 import math
+from collections.abc import Sequence
 from enum import StrEnum
 
 import torch
@@ -24,31 +25,53 @@ class Fitness(StrEnum):
 
 
 class Replays:
-    """Each graph is run alone and once, and the original only if there is something to ask of it."""
+    """Runs one original and its conversions on the benchmark's values, each at most once, and keeps their outputs."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.outputs: dict[Program, list[torch.Tensor] | None] = {}
+        self.outputs: dict[Program, list[torch.Tensor] | None] = {}  # None for a graph that raises
 
     def fitness(self, pair: PairedGraph, case: Benchmark, tolerance: float) -> Fitness | None:
-        """Unless the case `compares`, None for all but `non-finite` and `zero`."""
-        actual = self._outputs(pair, pair.converted, case)
-        is_usable = [got.isfinite().all() & got.any() for got in actual or ()]
-        if not case.compares and actual is not None and (not is_usable or torch.stack(is_usable).all()):
+        """Return how fit a conversion is. Unless the case `compares`, only `non-finite` and `zero` are reported."""
+        self.run([pair], case)
+        actual = self.outputs[pair.converted]
+        if not case.compares and _are_usable(actual):
             return None
-        found = _compared(self._outputs(pair, pair.original, case), actual, tolerance, Readings(self.device))
+        found = _compared(self.outputs[pair.original], actual, tolerance, Readings(self.device))
         return found if case.compares or found in (Fitness.NON_FINITE, Fitness.ZERO) else None
 
-    def _outputs(self, pair: PairedGraph, program: Program, case: Benchmark) -> list[torch.Tensor] | None:
-        """None if it raises."""
-        if program not in self.outputs:
-            try:
-                results = Arguments(pair.original, case, self.device).run_alone(program)
+    def run(self, pairs: Sequence[PairedGraph], case: Benchmark) -> None:
+        """Run these conversions in step, so that each tensor is drawn once. The original runs if it is needed."""
+        self._run_in_step(pairs, case, with_original=case.compares)
+        if not all(_are_usable(self.outputs[pair.converted]) for pair in pairs):
+            self._run_in_step(pairs, case, with_original=True)
+
+    def _run_in_step(self, pairs: Sequence[PairedGraph], case: Benchmark, with_original: bool) -> None:
+        original = pairs[0].original
+        arguments, partners = Arguments(original, case, self.device), {pair.converted: pair.partners for pair in pairs}
+        if with_original:
+            partners[original] = {node: node for node in original.typed.calls}
+        running = {program: arguments.interpreter(program) for program in partners if program not in self.outputs}
+        self.outputs |= dict.fromkeys(running)
+        for call in arguments.steps() if running else ():
+            for program, interpreter in list(running.items()):
+                try:
+                    if twin := partners[program].get(call.node):
+                        interpreter.run_to(twin)
+                        interpreter.release()
+                except Crash:
+                    del running[program]
+        for program, interpreter in running.items():
+            if not interpreter.stray_index(Readings(self.device))():
+                results = interpreter.finish()
                 tensors = filter(torch.is_tensor, results[: len(results) - len(written_arguments(program.typed))])
                 self.outputs[program] = [tensor for tensor in tensors if tensor.is_floating_point() and tensor.numel()]
-            except Crash:
-                self.outputs[program] = None
-        return self.outputs[program]
+
+
+def _are_usable(outputs: list[torch.Tensor] | None) -> bool:
+    """Return True if every output is finite, and none is all zeros."""
+    is_usable = [output.isfinite().all() & output.any() for output in outputs or ()]
+    return outputs is not None and (not is_usable or bool(torch.stack(is_usable).all()))
 
 
 def _compared(

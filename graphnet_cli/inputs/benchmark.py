@@ -1,4 +1,4 @@
-"""The one draw on which GraphNet's compiler benchmark runs a sample, bit for bit.
+"""Make the one draw on which GraphNet's compiler benchmark runs a sample, bit for bit.
 
 One NumPy generator makes all tensors, in the order of their classes' names: first the integers that have both bounds,
 then the rest. A graph reads them in another order, so each tensor's place in the stream is worked out beforehand.
@@ -17,6 +17,7 @@ from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.drawn import FARTHEST_DRAW, extent_of_literal
 from graphnet_cli.inputs.normal_stream import NormalStream, seeded_stream
 from graphnet_cli.inputs.sized import literal, making
+from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.run.placement import HOST, upload
 from graphnet_cli.sample.folder import INPUTS, WEIGHTS
 from graphnet_cli.sample.records import Record
@@ -49,8 +50,11 @@ class Benchmark(Case):
         with making(self.records[name]):
             return upload(self._made(self.records[name], None), device)
 
-    def own_tensor(self, converted: Program, name: str, device: torch.device) -> torch.Tensor:
-        record = converted.literals.get(name) or self.records[name].updated(dtype=str(converted.dtype_of(name)))
+    def own_tensor(self, converted: Program, name: str, device: torch.device) -> torch.Tensor | None:
+        record, dtype = self.records[name], converted.dtype_of(name)
+        if name not in converted.literals and _is_a_cast_of(record, dtype):
+            return None
+        record = converted.literals.get(name) or record.updated(dtype=str(dtype))
         with making(record):
             return upload(self._made(record, converted), device)
 
@@ -75,17 +79,16 @@ class Benchmark(Case):
         for block in stream.read(place, len(flat)) if std else [np.zeros(len(flat))]:
             flat[done : done + len(block)] = torch.from_numpy(block).mul_(std).mul_(_SCALE).add_(mean)
             done += len(block)
-        if (bounds := (record.fields.get("min_val"), record.fields.get("max_val"))) != (None, None):
-            tensor = tensor.clamp(*bounds)
-        farthest = max(abs(mean) + 2 * FARTHEST_DRAW * _SCALE * abs(std), *(abs(bound or 0) for bound in bounds))
-        if not record.dtype.is_floating_point or farthest < _BOUND:
+        if _bounds(record) != (None, None):
+            tensor = tensor.clamp(*_bounds(record))
+        if not record.dtype.is_floating_point or _farthest(record) < _BOUND:
             return tensor
         if not (is_finite := tensor.isfinite()).all():
             tensor = tensor.where(is_finite, self._stand_in(record.name, program))
         return tensor.clamp_(-_BOUND, _BOUND)
 
     def _stand_in(self, name: str, program: Program | None) -> torch.Tensor:
-        """The noise that replaces inf and NaN. torch's generator has made as much for every earlier float tensor."""
+        """Return the noise that replaces inf and NaN. The benchmark draws such noise for every float tensor."""
         generator = torch.Generator().manual_seed(_SEED)
         for record in (self.records[earlier] for earlier in self._places):
             if record.dtype.is_floating_point:
@@ -97,7 +100,7 @@ class Benchmark(Case):
 
     @cached_property
     def _integers(self) -> tuple[dict[str, torch.Tensor], NormalStream]:
-        """With the stream as they leave it."""
+        """Draw the integers that have both bounds, and return them with the stream of numbers that follows."""
         generator, drawn, has_drawn = np.random.RandomState(_SEED), {}, False
         for record in filter(_is_bounded_integer, self.records.values()):
             low, high = record.fields["min_val"], record.fields["max_val"]
@@ -118,6 +121,27 @@ class Benchmark(Case):
                 elif _std(record):
                     place += math.prod(record.shape)
         return places
+
+
+def _is_a_cast_of(record: Record, dtype: torch.dtype) -> bool:
+    """Return True if casting the record's tensor gives the bits that drawing it in `dtype` would.
+
+    torch rounds float64 to a half type by way of float32. The two differ only in the noise that replaces an overflow,
+    and in the sign of a zero that was clamped to 0.
+    """
+    is_castable = record.dtype == dtype or (record.dtype == torch.float32 and dtype in HALF_DTYPES)
+    stays_finite = _farthest(record) < torch.finfo(torch.float16).max
+    return is_castable and stays_finite and record.data is None and 0 not in _bounds(record)
+
+
+def _bounds(record: Record) -> tuple[Any, Any]:
+    return record.fields.get("min_val"), record.fields.get("max_val")
+
+
+def _farthest(record: Record) -> float:
+    """Return a magnitude that no drawn element and no bound exceeds."""
+    drawn = abs(record.fields.get("mean") or 0.0) + 2 * FARTHEST_DRAW * _SCALE * abs(_std(record))
+    return float(max(drawn, *(abs(bound or 0) for bound in _bounds(record))))
 
 
 def _std(record: Record) -> float:

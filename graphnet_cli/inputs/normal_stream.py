@@ -1,7 +1,8 @@
-"""The normal numbers of NumPy's legacy generator, from any place in their stream.
+"""Read the normal numbers of NumPy's legacy generator from any place in their stream.
 
-That generator cannot skip ahead, and takes 20 ns a number: longer than a forward pass takes for a weight. Most samples
-start it in the same state, so a worker draws the stream once, and keeps its start in a temporary file.
+Drawing one takes about 20 ns, which is longer than a forward pass spends on a weight. Nearly all samples start the
+generator in the same state, so a worker keeps the start of that stream in a temporary file, for all of its samples.
+Later numbers are drawn when they are read, and those that lie before them are skipped at a third of the cost.
 """
 
 import os
@@ -15,47 +16,61 @@ import numpy as np
 from numpy.typing import NDArray
 
 _BLOCK = 2**17  # numbers; a block fits a core's cache
-_KEPT_BLOCKS = 2**10  # 1 GiB. Later ones are drawn again, from the state that the generator had there
+_KEPT_BLOCKS = 2**10  # 1 GiB
 
 
 class NormalStream:
     def __init__(self, state: Any) -> None:
-        self.generator, self.states = np.random.RandomState(), [state]
+        self.generator, self.states = np.random.RandomState(), [state]  # at the start of each block
         self.file, self.kept = tempfile.TemporaryFile(), 0  # noqa: SIM115 (it lives as long as the stream)
 
     def read(self, start: int, count: int) -> Iterator[NDArray[np.float64]]:
-        """`count` numbers, a block or less at a time. The caller may write to them."""
+        """Yield `count` numbers, a block or less at a time. The caller may write to them."""
         for index in range(start // _BLOCK, -(-(start + count) // _BLOCK)):
             first, last = max(start - index * _BLOCK, 0), min(start + count - index * _BLOCK, _BLOCK)
-            self._reach(index)
+            self._reach(min(index + 1, _KEPT_BLOCKS))
             if index < self.kept:
                 numbers = np.empty(last - first)
                 os.preadv(self.file.fileno(), [numbers.data], 8 * (index * _BLOCK + first))
-                yield numbers
             else:
-                yield self._draw(index)[first:last]
+                numbers = self.generator_at(index * _BLOCK + first).standard_normal(last - first)
+                if last == _BLOCK and index == len(self.states) - 1:
+                    self.states.append(self.generator.get_state())
+            yield numbers
 
     def generator_at(self, place: int) -> np.random.RandomState:
-        """A generator that has drawn `place` of these numbers."""
+        """Return a generator that has drawn `place` of these numbers. The next use of the stream moves it."""
         self._reach(place // _BLOCK)
-        generator = np.random.RandomState()
-        generator.set_state(self.states[place // _BLOCK])
-        generator.standard_normal(place % _BLOCK)
-        return generator
+        self.generator.set_state(self.states[place // _BLOCK])
+        _skip(self.generator, place % _BLOCK)
+        return self.generator
 
     def _reach(self, index: int) -> None:
-        while len(self.states) <= index:
-            self._draw(len(self.states) - 1)
-
-    def _draw(self, index: int) -> NDArray[np.float64]:
-        self.generator.set_state(self.states[index])
-        block = self.generator.standard_normal(_BLOCK)
-        if index == len(self.states) - 1:
+        """Find the generator's state at the start of a block, and fill the file on the way."""
+        while (latest := len(self.states) - 1) < index:
+            self.generator.set_state(self.states[latest])
+            if latest == self.kept < _KEPT_BLOCKS:
+                block = self.generator.standard_normal(_BLOCK)
+                with suppress(OSError):  # a full disk only costs time
+                    self.kept += os.pwrite(self.file.fileno(), block.data, latest * block.nbytes) == block.nbytes
+            else:
+                _skip(self.generator, _BLOCK)
             self.states.append(self.generator.get_state())
-        if index == self.kept < _KEPT_BLOCKS:
-            with suppress(OSError):  # a full disk only costs time
-                self.kept += os.pwrite(self.file.fileno(), block.data, index * block.nbytes) == block.nbytes
-        return block
+
+
+def _skip(generator: np.random.RandomState, count: int) -> None:
+    """Leave the generator as `standard_normal(count)` would, without computing the numbers.
+
+    NumPy's `legacy_gauss` draws points in a square until one falls inside the unit circle, and makes two numbers of
+    it. Counting such points needs no logarithm. The last point is drawn in full, since one of its numbers may be saved.
+    """
+    skipped = points = max(count - 1, 0) // 2
+    while points:
+        offsets = generator.random_sample(2 * points)
+        offsets -= 0.5
+        offsets *= offsets
+        points -= int(np.count_nonzero(offsets[::2] + offsets[1::2] < 0.25))
+    generator.standard_normal(count - 2 * skipped)
 
 
 @lru_cache(maxsize=1)
