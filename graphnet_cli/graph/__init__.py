@@ -1,1 +1,1 @@
-"""A graph with its types: shapes, dtypes, aliases and sizes."""
+"""This package gives a graph its types: shapes, dtypes, shared memory and sizes."""

@@ -1,4 +1,4 @@
-"""Cut some calls out of a graph: what they read from the rest, what they give, and a copy that stands alone."""
+"""Cut some calls out of a graph, find what they read from the rest, and copy them into a graph of their own."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
@@ -14,20 +14,19 @@ from graphnet_cli.sample.nodes import append_node
 
 
 class Read(NamedTuple):
-    """A value as a call finds it: as `node` gave it, or as a later `write` to its memory left it."""
+    """A value as a call finds it: as `node` computed it, or as a later `write` to its memory left it."""
 
     node: Node
     write: Node | None = None
 
 
 def is_call(call: Call) -> bool:
-    """What counts toward a graph's size. `pair[0]` only names a result."""
+    """Return True if the node counts toward a graph's size. `pair[0]` does not, since it only names a result."""
     return call.node.op not in ("placeholder", "output") and not call.picks_a_result
 
 
 def units_of(typed: TypedGraph) -> list[list[Node]]:
-    """The calls in order, with those together that cannot be parted: a call and the picks of its results, and all
-    within a vmap, whose values mean nothing outside it."""
+    """Group the calls that cannot be parted: a call and the picks of its results, or all the calls within a vmap."""
     units: list[list[Node]] = []
     unit_of: dict[Node, list[Node]] = {}
     depth = 0
@@ -49,7 +48,7 @@ def units_of(typed: TypedGraph) -> list[list[Node]]:
 
 
 def with_scopes(typed: TypedGraph, part: Set[Node]) -> set[Node]:
-    """`part`, and the entries and exits of the autocast regions that it lies in."""
+    """Return `part` with the nodes that enter and leave the autocast regions around it."""
     found, entered = set(part), list[Node]()
     for node, call in typed.calls.items():
         if call.name == "enter_autocast":
@@ -62,7 +61,7 @@ def with_scopes(typed: TypedGraph, part: Set[Node]) -> set[Node]:
 
 
 def with_feeders(part: Iterable[Node], belongs: Callable[[Node], bool]) -> set[Node]:
-    """`part`, and the operands that lead to it by way of nodes that `belongs` accepts."""
+    """Return `part` with the operands that lead to it by way of nodes that `belongs` accepts."""
     found = set(part)
     pending = list(found)
     while pending:
@@ -73,7 +72,7 @@ def with_feeders(part: Iterable[Node], belongs: Callable[[Node], bool]) -> set[N
 
 
 def results_of(typed: TypedGraph, part: Set[Node]) -> list[Node]:
-    """What a part is to return: the graph's own outputs in it, and its tensors that only the rest goes on to use."""
+    """List what a part must return: the graph's own outputs in it, and its tensors that only other nodes use."""
     edges = sources(typed)
     used = {source for node in part for source in edges[node]}
     returned, results = set(typed.graph.output_node().all_input_nodes), []
@@ -85,7 +84,7 @@ def results_of(typed: TypedGraph, part: Set[Node]) -> list[Node]:
 
 
 def read_by(typed: TypedGraph, reader: Node, operand: Node, part: Set[Node] = frozenset()) -> Read:
-    """With the last write before `reader` that `part` would not repeat."""
+    """Return `operand` as `reader` finds it, with the latest write to it that `part` would not repeat."""
     between = range(typed.index[operand] + 1, typed.index[reader])
     writes = reversed(typed.writers.get(typed.root[operand], []))
     earlier = (node for node in writes if typed.index[node] in between)
@@ -93,7 +92,7 @@ def read_by(typed: TypedGraph, reader: Node, operand: Node, part: Set[Node] = fr
 
 
 def _repeats(typed: TypedGraph, write: Node, operand: Node, part: Set[Node]) -> bool:
-    """Two views of one tensor that are both cut off become two arguments, which share no memory."""
+    """Return True if the cut-out part still makes this write to `operand`. Two cut-off views share no memory."""
 
     def entry(node: Node) -> Node:
         while node in part and (shared := typed.calls[node].view_of):
@@ -104,7 +103,7 @@ def _repeats(typed: TypedGraph, write: Node, operand: Node, part: Set[Node]) -> 
 
 
 def outside_reads(typed: TypedGraph, part: Set[Node]) -> dict[Node, dict[Node, Read]]:
-    """For each node of `part`, in order, the operands that it cannot get from the part alone."""
+    """Return, for each node of `part` in order, the operands that the part alone cannot give it."""
     found = {}
     for node in sorted(part, key=typed.index.__getitem__):
         reads = (read_by(typed, node, operand, part) for operand in node.all_input_nodes)
@@ -115,7 +114,7 @@ def outside_reads(typed: TypedGraph, part: Set[Node]) -> dict[Node, dict[Node, R
 def copy_part(
     typed: TypedGraph, part: Set[Node], results: Sequence[Node], stand_ins: Mapping[Read, Any], graph: Graph
 ) -> dict[Node, Node]:
-    """Append the part to `graph`, with `stand_ins` for what it reads from outside. Gives each node's copy."""
+    """Append the part to `graph`, with `stand_ins` for what it reads from outside, and return each node's copy."""
     copies: dict[Node, Node] = {}
     for node, reads in outside_reads(typed, part).items():
         operands = {item: stand_ins[reads[item]] if item in reads else copies[item] for item in node.all_input_nodes}
@@ -127,5 +126,4 @@ def copy_part(
 
 
 def _holds_values(call: Call) -> bool:
-    """False for a size, a dtype and the like."""
     return any(leaf is UNKNOWN or isinstance(leaf, TensorType | float) for leaf in leaves(call.result))

@@ -1,4 +1,4 @@
-"""Findings that point at a node."""
+"""Make findings that point at a node."""
 
 from torch.fx import Node
 
@@ -16,7 +16,7 @@ def finding_at(call: Call, code: Code, message: str, *notes: str) -> Finding:
 
 
 def failure_of(typed: TypedGraph, code: Code, prefix: str = "") -> Finding | None:
-    """The call at which inference failed, if one did."""
+    """Return a finding at the call whose result could not be inferred, or None if all could."""
     if typed.failure is None:
         return None
     node, problem = typed.failure
@@ -24,5 +24,5 @@ def failure_of(typed: TypedGraph, code: Code, prefix: str = "") -> Finding | Non
 
 
 def line_of(node: Node) -> str:
-    """`line 31`, or the node's name in a graph that has no source."""
+    """Return a label such as `line 31`, or the node's name in a graph that has no source."""
     return f"line {node.meta['location'].line}" if "location" in node.meta else node.name

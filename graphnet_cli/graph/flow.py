@@ -1,4 +1,4 @@
-"""Where values go: the edges of a graph with its in-place writes, and what lies between two matmuls."""
+"""Follow where values go in a graph, including through writes in place."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,7 @@ SOFTMAXES = families.names("softmax softmin safe_softmax")
 
 
 def sources(typed: TypedGraph) -> dict[Node, list[Node]]:
-    """For each node, those whose values it reads: its operands, and the latest writes to their memory."""
+    """Return, for each node, the nodes whose values it reads: its operands, and the latest writes to their memory."""
     found: dict[Node, list[Node]] = {}
     last_write: dict[Node, Node] = {}
     for node, call in typed.calls.items():
@@ -28,17 +28,17 @@ def sources(typed: TypedGraph) -> dict[Node, list[Node]]:
 
 
 def leading_to(typed: TypedGraph, nodes: Iterable[Node]) -> set[Node]:
-    """`nodes` and all that their values are computed from, as an override's `up_to` means it."""
+    """Return `nodes` and all that their values are computed from. This is what an override's `up_to` picks."""
     return upstream(sources(typed), nodes, set(typed.calls))
 
 
 def ends_a_stretch(call: Call) -> bool:
-    """True if the result holds none of the operands' elements, nor anything of their size."""
+    """Return True for a matmul or a softmax, whose result keeps neither its operands' elements nor their scale."""
     return call.name in families.HEAVY or call.name in SOFTMAXES
 
 
 def downstream(typed: TypedGraph, starts: Iterable[Node]) -> set[Node]:
-    """`starts`, and the float values computed from them before the next matmul or softmax."""
+    """Return `starts` and the float values that are computed from them before the next matmul or softmax."""
     found = set(starts)
     for node, read in sources(typed).items() if found else ():
         call = typed.calls[node]
@@ -48,7 +48,7 @@ def downstream(typed: TypedGraph, starts: Iterable[Node]) -> set[Node]:
 
 
 def upstream(edges: dict[Node, list[Node]], ends: Iterable[Node], within: set[Node]) -> set[Node]:
-    """`ends`, and all that leads to them by way of `within` alone. `edges` is from `sources`."""
+    """Return `ends` and the nodes that lead to them by way of `within` alone. `edges` comes from `sources`."""
     found = set(ends)
     pending = list(found)
     while pending:

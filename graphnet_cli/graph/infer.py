@@ -35,7 +35,7 @@ _WITHOUT_EFFECT = families.INERT | families.SCOPES | families.ASSERTIONS
 
 @dataclass
 class TypedGraph:
-    """A graph with what inference found. `calls` has every node, in order."""
+    """A graph with its inferred types. `calls` describes every node, in order."""
 
     graph: Graph
     calls: dict[Node, Call] = field(default_factory=dict)
@@ -47,22 +47,22 @@ class TypedGraph:
 
     @cached_property
     def float_calls(self) -> list[Call]:
-        """The calls that read or give a float tensor."""
+        """List the calls that read or give a float tensor, including the graph's float arguments."""
         return [call for call in self.calls.values() if call.dtype or call.floats]
 
     @cached_property
     def float_operations(self) -> list[Call]:
-        """The same without the arguments, which are many, and of no interest to most passes."""
+        """List the float calls without the graph's arguments, which are many and which most passes skip."""
         return [call for call in self.float_calls if call.node.op != "placeholder"]
 
     def is_written_after(self, node: Node, moment: Node | None = None) -> bool:
-        """True if `node`'s memory is written at or after `moment` (its own), so that a copy cannot stand for it."""
+        """Return True if `node`'s memory is written at or after `moment`, so that a cast of it would miss the write."""
         writers = self.writers.get(self.root[node])
         return bool(writers and self.index[writers[-1]] >= self.index[moment or node])
 
     @cached_property
     def flops(self) -> int:
-        """Of matmuls, convolutions and attention; nothing else is counted."""
+        """Count the FLOPs of matmuls, convolutions and attention. Other calls count as free."""
         return sum(call.flops for call in self.float_operations)
 
     @property
@@ -79,7 +79,7 @@ class TypedGraph:
         return low / self.flops if self.flops else 1.0
 
     def values_share(self, dtype: torch.dtype) -> float | None:
-        """The share of `dtype` among the float elements that calls other than casts read; None if they read none."""
+        """Return the share of `dtype` among the float elements that calls other than casts read, if they read any."""
         total = low = 0
         for call in self.float_operations:
             if call.node.op == "output" or call.name in families.CASTS or call.picks_a_result:
@@ -94,7 +94,7 @@ class TypedGraph:
 
 
 def infer(graph: Graph, inputs: Mapping[str, Any], is_limited: bool = True) -> TypedGraph:
-    """`inputs` has, for each argument's name, a `TensorType`, a real tensor or a Python number."""
+    """Infer a graph's types. `inputs` maps each argument's name to a `TensorType`, a tensor or a Python number."""
     inference = _Inference(TypedGraph(graph), is_limited)
     with warnings.catch_warnings(action="ignore"), torch.inference_mode(False), torch.no_grad():
         for node in graph.nodes:
@@ -192,7 +192,7 @@ class _Inference:
             self._forget(typed.root[operand])
 
     def _compute(self, call: Call, operands: list[Node]) -> bool:
-        """Run the call on real values, if all are known and it makes or changes a tensor."""
+        """Run a call that makes or changes a tensor on real values, if all are known. Return True if it ran."""
         node, known, values = call.node, self.typed.known, {}
         if type(call.result) is not TensorType and not call.writes:
             return False
@@ -212,7 +212,7 @@ class _Inference:
         return False
 
     def _forget(self, root: Node) -> None:
-        """Drop the values of memory that was written with unknown ones."""
+        """Drop the known values of memory that was overwritten with unknown ones."""
         if root in self.typed.known:
             for node in self.known_aliases.pop(root):
                 del self.typed.known[node]
@@ -227,7 +227,7 @@ def _is_given_a_dtype(call: Call) -> bool:
 
 
 def _read_as_numbers(call: Call, known: dict[Node, torch.Tensor]) -> None:
-    """A 0-dim tensor given as `eps`, `scale` or `p` is no operand: the kernel gets its value, whatever its dtype."""
+    """Treat a 0-dim tensor given as `eps`, `scale` or `p` as a number, since the kernel reads only its value."""
     for parameter in call.signature.numbers:
         given = call.types.get(parameter)
         if type(given) is TensorType and not given.shape and parameter != "fill_value":  # that one is data
@@ -237,13 +237,13 @@ def _read_as_numbers(call: Call, known: dict[Node, torch.Tensor]) -> None:
 
 
 def _is_switched_off(call: Call) -> bool:
-    """True for dropout, alone or within attention or an RNN, that is out of training or has a rate of zero."""
+    """Return True for dropout, alone or within attention or an RNN, that is not training or has a rate of zero."""
     rate = "p" if "dropout" in call.name and "p" in call.signature.names else "dropout_p"
     return any(call.value(parameter) == 0 for parameter in ("training", "train", "dropout", rate))
 
 
 def _updated_statistics(call: Call) -> tuple[Node, ...]:
-    """The usual kernels of a norm in training write to these, though their schemas and version counters deny it."""
+    """Return the running statistics that a norm in training writes to. Schemas and version counters omit this."""
     is_training = call.value("training") or call.value("use_input_stats")
     if not is_training or "_legit_functional" in getattr(call.node.target, "__name__", ""):
         return ()

@@ -1,4 +1,4 @@
-"""Evaluate one call on meta tensors: its result's type, what it aliases, what it writes, its kernels and FLOPs."""
+"""Evaluate one call on meta tensors, to learn its result's type, what it aliases or writes, its kernels and FLOPs."""
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -30,7 +30,7 @@ _CACHE_ENTRIES = 200_000
 
 @dataclass(frozen=True)
 class Effect:
-    """`aliased` and `written` are positions in `node.all_input_nodes`."""
+    """What one call does. `aliased` and `written` are positions in `node.all_input_nodes`."""
 
     result: Any
     aliased: int | None = None
@@ -44,7 +44,7 @@ class Effect:
 
     @cached_property
     def largest(self) -> int:
-        """The elements of the largest tensor in the result."""
+        """Count the elements of the largest tensor in the result."""
         return max((leaf.numel for leaf in leaves(self.result) if isinstance(leaf, TensorType)), default=0)
 
 
@@ -53,7 +53,7 @@ _effects: dict[Any, Effect] = {}
 
 
 def evaluate(node: Node, name: str, types: dict[Node, Any], known: dict[Node, torch.Tensor]) -> Effect:
-    """Raises what the call raises, if it fails on real tensors too."""
+    """Return what a call does with operands of these types. If it fails on real tensors too, its error is raised."""
     if name in _BATCHING:
         return Effect(_BATCHING[name](*map_arg(node.args, types.__getitem__)), aliased=0)
     if node.target is operator.getitem and (picked := _pick(node, types)):
@@ -84,7 +84,7 @@ def evaluate(node: Node, name: str, types: dict[Node, Any], known: dict[Node, to
 
 
 def evaluate_as(call: Call, dtypes: Mapping[Node, torch.dtype], calls: Mapping[Node, Call]) -> Effect | None:
-    """What the call would do with its float operands in other dtypes; None if that cannot be told without values."""
+    """Return what the call would do with its float operands in other dtypes, or None if only values could tell."""
 
     def retyped(operand: Node) -> Any:
         result = calls[operand].result
@@ -96,7 +96,7 @@ def evaluate_as(call: Call, dtypes: Mapping[Node, torch.dtype], calls: Mapping[N
 
 
 def _pick(node: Node, types: dict[Node, Any]) -> Effect | None:
-    """`parts[3]`, without a look at the other parts: there may be thousands, and as many picks."""
+    """Evaluate `parts[3]` without a look at the other parts. There may be thousands of parts, and as many picks."""
     source, index = node.args
     parts = types[source] if type(source) is Node else None
     if not isinstance(parts, SEQUENCES) or type(index) is not int:
@@ -106,7 +106,7 @@ def _pick(node: Node, types: dict[Node, Any]) -> Effect | None:
 
 
 def _as_in_float32(node: Node, name: str, operands: dict[Node, Any]) -> Effect | None:
-    """A call on one half type does what it did in float32, with that type for a result, unless it sets a dtype."""
+    """Reuse what a call did in float32 when it is given one half type, unless the call sets a dtype itself."""
     dtypes = {float_dtype(value) for value in operands.values()} - {None}
     if len(dtypes) != 1 or dtypes.isdisjoint(HALF_DTYPES) or name in families.CASTS or name in families.FACTORIES:
         return None
@@ -150,7 +150,7 @@ def _at_small_sizes(node: Node, name: str, operands: dict[Node, Any]) -> Effect 
 
 
 def _on_no_images(node: Node, name: str, operands: dict[Node, Any]) -> Effect | None:
-    """Meta kernels that resample images take ten milliseconds. A CPU's, given an empty batch, is quicker."""
+    """Resample an empty batch on the CPU, since the meta kernels that resample images take ten milliseconds."""
     images = {operand: value for operand, value in operands.items() if type(value) is TensorType}
     batches = {value.shape[:1] for value in images.values()}
     if name not in ("interpolate", "grid_sample") or len(batches) != 1 or () in batches:
@@ -176,7 +176,7 @@ def _evaluate_on_values(
     operands: dict[Node, Any],
     known: dict[Node, torch.Tensor],
 ) -> Effect:
-    """For `.item()`, boolean indexing and missing meta kernels: the values we know, then stand-ins for the rest."""
+    """Evaluate a call that needs values, such as `.item()`: first on the known ones, then with ones or zeros added."""
     unknown = leaves([value for operand, value in operands.items() if operand not in known])
     attempts: list[tuple[torch.device, Any]] = [(META, torch.empty)]
     if operands and sum(leaf.numel for leaf in unknown if isinstance(leaf, TensorType)) <= _LARGEST_STAND_IN:
@@ -217,7 +217,7 @@ def _call_key(node: Node, types: dict[Node, Any]) -> Any:
 
 
 def _key(values: Iterable[Any], positions: dict[Node, int], types: dict[Node, Any]) -> tuple[Any, ...]:
-    """`positions` numbers the operands as they appear, since `x + x` aliases other operands than `x + y` does."""
+    """Describe arguments for the cache. `positions` numbers the operands, so that `x + x` differs from `x + y`."""
     key: list[Any] = []
     for value in values:
         kind = type(value)

@@ -1,4 +1,4 @@
-"""What is converted and checked: a graph with the types of its arguments. It knows no files."""
+"""A program is what gets converted and checked: a graph with the types of its arguments. It knows no files."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

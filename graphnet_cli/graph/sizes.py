@@ -24,14 +24,13 @@ Binding = dict[str, Axis]  # a size that is not in it keeps its recorded value
 
 @dataclass(frozen=True)
 class SizeGroup:
-    """Size arguments that precede one tensor, and the ways to bind them, likeliest first."""
+    """The size arguments that precede one tensor, and the ways to bind them to its dimensions, likeliest first."""
 
     sizes: tuple[Node, ...]
     choices: tuple[Binding, ...]
 
     @property
     def is_ambiguous(self) -> bool:
-        """True if there is a choice and the graph would notice it."""
         return len(self.choices) > 1 and any(size.users for size in self.sizes)
 
 
@@ -59,7 +58,7 @@ def size_groups(sample: ParsedSample) -> list[SizeGroup]:
 
 
 def suspects(groups: list[SizeGroup], failed: Node) -> list[SizeGroup]:
-    """The last few groups whose sizes lead to a call that fails, so that another binding of them might cure it."""
+    """Return the last few groups whose sizes lead to a call that fails. Another binding of them might cure it."""
     before = {failed}
     for node in reversed(failed.graph.nodes):
         if node in before:
@@ -68,7 +67,7 @@ def suspects(groups: list[SizeGroup], failed: Node) -> list[SizeGroup]:
 
 
 def _symbols(sample: ParsedSample, tensor: str) -> dict[int, str]:
-    """By axis, the expressions that `input_tensor_constraints.py` gives a tensor."""
+    """Return, by axis, the expressions that `input_tensor_constraints.py` gives for a tensor's shape."""
     axes = sample.constraints.shapes.get(tensor, [])
     return {axis: ast.unparse(tree) for axis, tree in enumerate(axes) if not isinstance(tree, ast.Constant)}
 

@@ -1,4 +1,4 @@
-"""The tail of a graph: what follows its last matmuls, with the small arguments that feed it.
+"""Find the tail of a graph: what follows its last matmuls, with the small arguments that feed it.
 
 Rounding there is not averaged away by a later matmul, and keeping it in float32 costs no FLOPs.
 """
@@ -19,7 +19,7 @@ _MOST_STATES = 8  # for one value; a long residual stream may add hundreds of ar
 
 
 def tail_of(typed: TypedGraph, results: list[Node] | None = None) -> set[Node]:
-    """The nodes that reach `results` (by default all) through no matmul, and read no large argument but state."""
+    """Return the nodes that reach `results` (by default all) through no matmul, and read no large weight."""
     edges, output = sources(typed), typed.graph.output_node()
     updated = states_of(typed)
     states = {argument for node in edges[output] for argument in updated[node]}
@@ -35,7 +35,7 @@ def tail_of(typed: TypedGraph, results: list[Node] | None = None) -> set[Node]:
 
 
 def states_of(typed: TypedGraph) -> dict[Node, list[Node]]:
-    """For each value, the arguments that it may be an update of: those of its size that reach it through no matmul."""
+    """Map each value to the arguments that it may be an update of: those of its size that reach it by no matmul."""
     found: dict[Node, list[Node]] = defaultdict(list)
     for node, read in sources(typed).items():
         call = typed.calls[node]
@@ -50,7 +50,7 @@ def states_of(typed: TypedGraph) -> dict[Node, list[Node]]:
 
 
 def large_arguments(typed: TypedGraph) -> dict[Node, int]:
-    """With their elements. Storing one of these in float32 would give up much of what the conversion saves."""
+    """Return, with their element counts, the arguments so large that float32 would undo much of the saving."""
     sizes = {call.node: call.result.numel for call in typed.float_calls if call.node.op == "placeholder"}
     ordered, total = sorted(sizes, key=sizes.__getitem__), sum(sizes.values())
     running = accumulate(sizes[node] for node in ordered) if total >= FEW_WEIGHTS else ()

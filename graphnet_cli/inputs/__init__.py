@@ -1,1 +1,1 @@
-"""Make cases: the values that a graph is run on."""
+"""This package makes cases, which are the values that a graph is run on."""

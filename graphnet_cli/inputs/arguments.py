@@ -1,4 +1,4 @@
-"""The tensors of one case, handed to the original and to each graph that runs beside it."""
+"""Hand the tensors of one case to the original, and to each graph that runs beside it."""
 
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
@@ -49,7 +49,7 @@ class Arguments:
         return Interpreter(program.typed, fetch, self.device, self.case.seed, is_reference, constants, self.arithmetic)
 
     def tensor(self, program: Program, name: str) -> torch.Tensor:
-        """Not yet in the program's dtype, and not to be written to."""
+        """Return a program's argument. It is not yet cast to the program's dtype, and must not be written to."""
         device = HOST if name in self.settings else self.device
         if program is not self.original and (own := self.case.own_tensor(program, name, device)) is not None:
             return own
@@ -58,14 +58,14 @@ class Arguments:
         return self.made[name]
 
     def steps(self, program: Program | None = None) -> Iterator[Call]:
-        """The original's calls in order. Run every graph up to each, so that they share what was made for it."""
+        """Yield the original's calls in order. Graphs that are run up to each call share the tensors made for it."""
         for node, call in (program or self.original).typed.calls.items():
             if node.op != "placeholder":
                 yield call
                 self.made.clear()
 
     def run_alone(self, program: Program, *changes: Any) -> list[Any]:
-        """The results of one graph. `changes` are those that `interpreter` takes."""
+        """Run one graph to its end and return its results. `changes` are passed on to `interpreter`."""
         interpreter = self.interpreter(program, *changes)
         for call in self.steps(program):
             interpreter.run_to(call.node)

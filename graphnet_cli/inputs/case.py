@@ -1,4 +1,4 @@
-"""The values that a verdict is reached on."""
+"""A case holds the values that a verdict is reached on."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -22,21 +22,21 @@ class Case(ABC):
 
     @abstractmethod
     def tensor(self, name: str, device: torch.device) -> torch.Tensor:
-        """As the original takes it. The caller copies it before a graph writes to it."""
+        """Make an argument in the original's dtype. The caller copies it before a graph writes to it."""
 
     @abstractmethod
     def extent(self, name: str) -> tuple[float, float]:
-        """A float tensor's largest finite magnitude, or a bound on it, and its root mean square."""
+        """Return a float tensor's largest finite magnitude, or a bound on that, and its root mean square."""
 
     def own_tensor(self, converted: Program, name: str, device: torch.device) -> torch.Tensor | None:
-        """None if a conversion takes the original's tensor, cast to its own dtype."""
+        """Make an argument for a conversion, or return None if it takes the original's tensor, cast to its dtype."""
         return None
 
     @property
     def aliased(self) -> Mapping[str, torch.Tensor]:
-        """The tensors that share memory with one another, and must be copied together."""
+        """Return the tensors that share memory with one another, and so must be copied together."""
         return {}
 
     def varied(self, scale: float, number: int | None = None) -> "Case | None":
-        """With weights at another scale, or as another draw. None for values that are what they are."""
+        """Return this case with its weights at another scale, or as another draw. Given values yield None."""
         return None

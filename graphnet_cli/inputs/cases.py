@@ -1,4 +1,4 @@
-"""Which cases a sample is checked on, and the search for a scale of its weights at which a rerun can tell."""
+"""Choose the cases that a sample is checked on, and search for a scale of its weights at which a rerun can tell."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -25,7 +25,7 @@ FEW_ELEMENTS = 8
 
 
 def cases_of(sample: TypedSample, seed: int, converted_values: Tensors | None = None) -> list[Case]:
-    """Its stored values if it has any, and otherwise draws."""
+    """Return one case with the sample's stored values if it has any, and otherwise one to five random draws."""
     inputs, typed, dims = sample.inputs, sample.typed, tuple(sample.dims.items())
     if stored := sample.sample.values:
         return [Real(stored, inputs.shapes, converted_values or {}, sizes=inputs.sizes, dims=dims, seed=seed)]
@@ -40,7 +40,7 @@ def cases_of(sample: TypedSample, seed: int, converted_values: Tensors | None = 
 
 
 def with_a_fresh_draw(cases: Sequence[Case]) -> list[Case]:
-    """What a search has found is luck until it holds on values that the search has not seen."""
+    """Add a new draw at each size. A cure may be luck until it holds on values that its search has not seen."""
     latest = {case.dims: case for case in cases if isinstance(case, Drawn)}
     return [*cases, *filter(None, (case.varied(case.scale, case.number + 1) for case in latest.values()))]
 
@@ -48,7 +48,7 @@ def with_a_fresh_draw(cases: Sequence[Case]) -> list[Case]:
 def at_another_scale(
     cases: Sequence[Case], scales: Sequence[float], attempt: Callable[[list[Case]], T | None]
 ) -> T | None:
-    """The first answer of `attempt`, which is given the cases at each of `scales` in turn."""
+    """Give `attempt` the cases at each of `scales` in turn, and return its first true answer."""
     for scale in scales:
         scaled = [varied for case in cases if (varied := case.varied(scale))]
         if scaled and (found := attempt(scaled)):
@@ -57,7 +57,7 @@ def at_another_scale(
 
 
 def elements_of(typed: TypedGraph) -> int:
-    """Of all the tensors that one run makes. It stands for the run's cost, and is the same on every machine."""
+    """Count the elements of all tensors that one run makes. This measures a run's cost alike on every machine."""
     results = (leaf for call in typed.calls.values() if not call.is_view for leaf in leaves(call.result))
     return sum(leaf.numel for leaf in results if type(leaf) is TensorType)
 

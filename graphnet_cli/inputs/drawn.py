@@ -1,4 +1,4 @@
-"""Seeded values from a sample's statistics. They depend on the seed and the argument's position, not on any name."""
+"""Draw values from a sample's statistics. They depend on the seed and the argument's position, not on any name."""
 
 import math
 import random
@@ -78,7 +78,7 @@ class Drawn(Case):
         return mean, spread * (self.scale if record.name in self.weights else 1.0)
 
     def _normal(self, record: Record, stream: random.Random, device: torch.device) -> torch.Tensor:
-        """Windows of one pool of normal numbers, which is many times faster than drawing each afresh."""
+        """Fill a tensor with windows of one pool of normal numbers, which is many times faster than fresh draws."""
         (mean, spread), (low, high) = self._statistics(record), _bounds(record)
         values, centre = torch.empty(record.shape, device=device), torch.tensor(float(mean))
         pool, flat = _normal_pool(self.seed, device), values.view(-1)
@@ -101,12 +101,12 @@ def _bounds(record: Record) -> tuple[float, float]:
 
 
 def _is_mask(record: Record) -> bool:
-    """An infinite mean says that some elements are huge, and nothing of the others."""
+    """Return True for a float tensor whose recorded mean is infinite, as that of an additive attention mask is."""
     return record.dtype.is_floating_point and abs(record.fields.get("mean") or 0.0) >= INFINITE
 
 
 def _padding_mask(record: Record, shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
-    """Zero, but for the last quarter of each row, so that no row is masked throughout. Finite: `0 * inf` is NaN."""
+    """Make a mask that hides the last quarter of each row. Its fill is finite, because `0 * inf` is NaN."""
     mask = torch.zeros(shape or (1,), dtype=record.dtype, device=device)
     fill = math.copysign(torch.finfo(record.dtype).max / 2, record.fields["mean"])
     mask[..., mask.shape[-1] - mask.shape[-1] // 4 :] = fill
@@ -114,7 +114,7 @@ def _padding_mask(record: Record, shape: tuple[int, ...], device: torch.device) 
 
 
 def find_variances(typed: TypedGraph) -> frozenset[str]:
-    """The arguments that are a norm's running variance, or go under a square root with only an eps added."""
+    """Name the arguments that are a norm's running variance, or go under a square root with only an eps added."""
     found: set[str] = set()
     followed: set[Node] = set()
     for call in typed.calls.values():
@@ -143,5 +143,5 @@ def _integers(record: Record, generator: torch.Generator) -> torch.Tensor:
 
 @lru_cache(maxsize=2)  # the host's, and a GPU's
 def _normal_pool(seed: int, device: torch.device) -> torch.Tensor:
-    """Made on the host, since each kind of device has a generator of its own, which would give other numbers."""
+    """Draw the pool on the host and upload it, because a GPU's own generator would give other numbers."""
     return upload(torch.randn(_POOL, generator=torch.Generator().manual_seed(seed)), device)

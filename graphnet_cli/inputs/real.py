@@ -1,4 +1,4 @@
-"""Values that someone has given: a sample's stored ones, or the arguments of a live call."""
+"""Make a case of values that someone has given: a sample's stored ones, or the arguments of a live call."""
 
 import math
 from collections import Counter

@@ -1,4 +1,4 @@
-"""A sample's arguments at the sizes asked for."""
+"""Describe a sample's arguments at the sizes that were asked for."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -17,7 +17,7 @@ from graphnet_cli.sample.sample import ParsedSample, arguments_of, is_size
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """Literal data is extended only when its tensor is made, so that a size too large to run costs nothing."""
+    """The records and shapes of a sample's arguments. Literal data is extended to a shape only when it is used."""
 
     records: dict[str, Record]  # of the tensors as recorded, in the order of `forward`
     shapes: dict[str, tuple[int, ...]]
@@ -41,7 +41,7 @@ class Inputs:
 
 
 def inputs_of(sample: ParsedSample, binding: Binding, dims: Mapping[str, int]) -> Inputs:
-    """Raises a `SampleError` with the code `size-fixed` if the sample's constraints rule out `dims`."""
+    """Size the arguments for `dims`. A `SampleError` with the code `size-fixed` says that the sample forbids them."""
     arguments, constraints = arguments_of(sample.graph), sample.constraints
     records = {str(node.target): sample.records[str(node.target)] for node in arguments if not is_size(node)}
     shapes = {name: record.shape for name, record in records.items()}
@@ -63,7 +63,7 @@ def literal(record: Record) -> torch.Tensor:
 
 
 def extended(data: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
-    """Positions go on counting; anything else, such as tokens or a mask, repeats."""
+    """Stretch literal data to `shape`. Positions go on counting, and anything else, such as tokens, repeats."""
     for axis, (length, size) in enumerate(zip(data.shape, shape, strict=True)):
         if length != size:
             index = torch.arange(size, device=data.device)
@@ -76,7 +76,7 @@ def extended(data: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
 
 @contextmanager
 def making(record: Record) -> Iterator[None]:
-    """A record may ask for what no tensor can hold, such as an integer that is NaN."""
+    """Turn an error in making a record's tensor, such as an integer that is NaN, into a `SampleError`."""
     try:
         yield
     except (RuntimeError, OverflowError, TypeError, ValueError) as problem:

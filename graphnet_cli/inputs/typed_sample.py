@@ -1,4 +1,4 @@
-"""A sample made ready to run: sizes bound, arguments described, types inferred."""
+"""Make a sample ready to run: bind its sizes, describe its arguments and infer its types."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -54,7 +54,7 @@ def prepare(sample: ParsedSample, binding: Binding, dims: Mapping[str, int]) -> 
 
 
 def prepare_as_recorded(sample: ParsedSample) -> TypedSample:
-    """With the likeliest binding of sizes under which the graph's shapes work out."""
+    """Type a sample at its recorded shapes, with the likeliest binding of sizes under which those work out."""
     groups = size_groups(sample)
     sized = prepare(sample, {name: axis for group in groups for name, axis in group.choices[0].items()}, {})
     for group in suspects(groups, sized.typed.failure[0]) if sized.typed.failure else ():
@@ -72,7 +72,7 @@ def prepare_as_recorded(sample: ParsedSample) -> TypedSample:
 
 
 def resize(sized: TypedSample, dims: Mapping[str, int]) -> tuple[TypedSample, Finding | None]:
-    """The sample at `dims`; or as it is, with what fixes its size."""
+    """Return the sample at `dims`. If it cannot take them, return it unchanged, with a finding that says why."""
     examples = sized.sample.constraints.examples
     dims = {symbol: size for symbol, size in dims.items() if examples.get(symbol, size) != size}
     if not dims or sized.typed.failure:

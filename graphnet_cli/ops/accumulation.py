@@ -1,4 +1,4 @@
-"""Sums that CUDA rounds to half at every step, where a CPU keeps float32. A rerun on a CPU cannot show their error.
+"""Count the terms of sums that CUDA rounds to half at every step. A CPU adds in float32, so no rerun shows this error.
 
 They are the running sums (`native/cuda/ScanUtils.cuh`) and the atomic adds into buckets (`cuda/Atomic.cuh`).
 """
@@ -21,14 +21,14 @@ _SHORT_SUM = 1 / 4
 
 
 class Terms(NamedTuple):
-    """Bounds on how many terms go into the fullest element. They differ where an index's values are not known."""
+    """Bounds on how many terms go into one element of a sum. The bounds differ if an index's values are not known."""
 
     fewest: int
     most: int
 
 
 def terms_of(call: Call, known: Mapping[Node, torch.Tensor]) -> Terms | None:
-    """None unless the call is such a sum."""
+    """Return how many terms a running sum or a scatter adds into one element, or None for any other call."""
     if not (call.name in _RUNNING or call.name in _BUCKETED) or not call.dtype:
         return None
     if call.name in _RUNNING:
@@ -43,7 +43,7 @@ def is_long(terms: int, dtype: torch.dtype) -> bool:
 
 
 def rounding_error(terms: int, dtype: torch.dtype) -> float:
-    """The relative error to expect of a sum of positive terms of one size that is rounded at every step."""
+    """Return the relative error to expect of a sum of equal, positive terms that is rounded at every step."""
     stuck = _terms_until_stuck(dtype)
     # Each step errs by about a third of the unit roundoff, 1 / stuck, and such errors add as a random walk does.
     return max(math.sqrt(terms) / (3 * stuck), 1 - stuck / max(terms, 1))
@@ -82,7 +82,7 @@ def _bucket_terms(call: Call, known: Mapping[Node, torch.Tensor]) -> Terms | Non
 def _scatter_buckets(
     node: Node, index: TensorType, axis: int, known: Mapping[Node, torch.Tensor]
 ) -> list[torch.Tensor]:
-    """Each entry's index and its row, since entries meet only within a row. Empty if the values are not known."""
+    """Return each entry's index and its row, since entries meet only within a row, or [] if the index is unknown."""
     # An index is often expanded over the features, and so too large to be known, though its rows only repeat.
     if node not in known and function_name(node.target) in ("expand", "expand_as", "broadcast_to"):
         node = node.all_input_nodes[0]

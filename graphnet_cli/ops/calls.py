@@ -1,4 +1,4 @@
-"""A node seen as a call: its function's one name, its arguments by parameter, and its types."""
+"""Describe a node as a call: the one name of its function, its arguments by parameter, and its types."""
 
 import math
 from collections.abc import Callable
@@ -57,13 +57,12 @@ class Call:
     is_random: bool = False
 
     def value(self, parameter: str) -> Any:
-        """The argument given for `parameter`, or its default."""
+        """Return the type or the Python value that was given for `parameter`, or else the parameter's default."""
         if parameter in self.types:
             return self.types[parameter]
         return self.signature.default_of.get(parameter)
 
     def numbers(self) -> list[float]:
-        """The Python numbers that enter the computation as values."""
         return [] if self.picks_a_result else numbers_in(self.types)
 
     @property
@@ -76,14 +75,14 @@ class Call:
 
 
 def leaves(value: Any) -> list[Any]:
-    """With torch's pytree here and in `map_leaves`, a static check takes 6% longer. It also skips a slice's bounds."""
+    """Flatten lists, tuples and slices. torch's pytree skips a slice's bounds, and slows a static check by 6%."""
     if isinstance(value, SEQUENCES):
         return [leaf for item in value for leaf in leaves(item)]
     return leaves((value.start, value.stop, value.step)) if type(value) is slice else [value]
 
 
 def numbers_in(arguments: dict[str, Any]) -> list[float]:
-    """Of a call's arguments by parameter, the Python numbers that are values, as against sizes or axes."""
+    """Return the Python numbers that a call computes with, such as a fill value. Sizes and axes are left out."""
     found: list[float] = []
     for parameter, value in arguments.items():
         if parameter in families.VALUE_PARAMETERS and type(value) not in (TensorType, Node):
@@ -92,7 +91,7 @@ def numbers_in(arguments: dict[str, Any]) -> list[float]:
 
 
 def map_leaves(value: Any, function: Callable[[Any], Any]) -> Any:
-    """For results and literals. Unlike fx's `map_aggregate`, it keeps torch's named tuples and plain lists."""
+    """Apply `function` to each item of nested lists and tuples. fx's `map_aggregate` would change their types."""
     if isinstance(value, list):
         return [map_leaves(item, function) for item in value]
     if isinstance(value, tuple):
@@ -101,7 +100,7 @@ def map_leaves(value: Any, function: Callable[[Any], Any]) -> Any:
 
 
 def float_dtype(inferred: Any) -> torch.dtype | None:
-    """The dtype of the first float tensor in a value's type."""
+    """Return the dtype of the first float tensor in an inferred type, which may be a tuple of results."""
     if isinstance(inferred, TensorType):
         return inferred.dtype if inferred.dtype.is_floating_point else None
     if isinstance(inferred, SEQUENCES):

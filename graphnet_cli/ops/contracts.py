@@ -1,4 +1,4 @@
-"""The dtypes that kernels accept. A converted sample must run on CUDA and on a CPU, so it keeps to both.
+"""List the dtypes that kernels accept. A converted sample must run on CUDA and on a CPU, so it keeps to both.
 
 These are facts, not policy: no rule can break one. A row for a missing half kernel also holds for every function
 that runs that kernel. `tests/test_conformance.py` tries every row on real kernels.
@@ -168,12 +168,12 @@ def _contracts_for(name: str, kernels: frozenset[OpOverload]) -> list[Contract]:
 
 
 def takes_wide_parameters(call: Call) -> bool:
-    """True if the kernel takes half input with float32 parameters, and answers in the input's dtype."""
+    """Return True if the kernel takes half input with float32 parameters, and answers in the input's dtype."""
     return call.name in _TAKE_WIDE_PARAMETERS
 
 
 def is_untested_in(call: Call, dtype: torch.dtype) -> bool:
-    """True for the few kernels that take float16 although PyTorch's operator database does not list it for them."""
+    """Return True for the few kernels that accept float16 although PyTorch's operator database does not list it."""
     is_unlisted = call.name in ("polygamma", "special_polygamma") or (call.name == "round" and call.value("decimals"))
     return dtype == torch.float16 and bool(is_unlisted)
 

@@ -1,4 +1,4 @@
-"""Functions by what they do to precision, under the names of `names.function_name`.
+"""Group functions by what they do to precision, under the names that `names.function_name` gives.
 
 These tables hold what torch cannot say of a function. What it can say is in `kernels`.
 """

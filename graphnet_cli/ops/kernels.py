@@ -1,4 +1,4 @@
-"""What torch says of its ATen operators, here called kernels.
+"""Ask torch about its ATen operators, here called kernels.
 
 However a call is spelled, it reaches the dispatcher as a few kernels: `torch.norm(x)` as `linalg_vector_norm`, and
 `torch.norm(x, "nuc")` as `_linalg_svd` and `sum`. So what is known of kernels holds for every function built on them.
@@ -25,14 +25,14 @@ _OF_ONE_VENDOR = re.compile("mkldnn|cudnn|miopen|fbgemm|nnpack|mps")
 
 
 def operators_like(pattern: str) -> frozenset[str]:
-    """The names of the installed torch's operators that match a regular expression, underscores aside."""
+    """Return the names of torch's operators that match a regular expression, ignoring underscores at either end."""
     matches = re.compile(pattern).fullmatch
     return frozenset(function_name(name) for name in _ATEN if matches(name.strip("_")))
 
 
 @cache
 def is_described(kernel: OpOverload) -> bool:
-    """True if torch's compiler stack knows the kernel: by a tag, a decomposition or a rule for its result's type.
+    """Return True if torch's compiler knows the kernel: by a tag, a decomposition or a rule for its result's type.
 
     PyTorch tests those on every device and dtype, so we know which lack a half version: `contracts` lists them.
     A backward or in-place kernel is tested with its plain one.
@@ -48,7 +48,6 @@ def is_described(kernel: OpOverload) -> bool:
 
 @cache
 def has_tag(name: str, tag: Tag) -> bool:
-    """True if any overload of the operator of this name has the tag."""
     return any(tag in overload.tags for overload in overloads_of(name))
 
 

@@ -1,4 +1,4 @@
-"""One name for every spelling of a function: `torch.exp`, `x.exp()` and `x.exp_()` are all `exp`."""
+"""Give every spelling of a function one name: `torch.exp`, `x.exp()` and `x.exp_()` are all `exp`."""
 
 import operator
 from functools import cache
@@ -35,17 +35,17 @@ def function_name(target: Any) -> str:
 
 
 def overloads_of(name: str) -> list[OpOverload]:
-    """Of the ATen operator that torch spells so; none if there is no such operator."""
+    """Return the overloads of `torch.ops.aten.<name>`, or [] if there is no such operator."""
     packet = getattr(torch.ops.aten, name, None)
     return [getattr(packet, overload) for overload in packet.overloads()] if type(packet) is OpOverloadPacket else []
 
 
 def is_operator(target: Any) -> bool:
-    """True for the functions behind Python's own syntax."""
+    """Return True for the functions behind Python's own syntax, such as `operator.add`."""
     return not isinstance(target, str) and getattr(operator, bare_name(target), None) is target
 
 
 def bare_name(target: Any) -> str:
-    """The name as torch spells it, without a module."""
+    """Return a function's name as torch spells it, without a module or an overload: `add_` for `aten.add_.Tensor`."""
     name = target if isinstance(target, str) else getattr(target, "__name__", type(target).__name__)
     return name.partition(".")[0]  # without an overload's suffix

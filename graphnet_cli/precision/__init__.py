@@ -1,1 +1,1 @@
-"""Choose a dtype for every value, and rewrite the graph. This is where the guesses are."""
+"""This package chooses a dtype for every value and rewrites the graph. All guesses about precision are here."""

@@ -17,7 +17,7 @@ _EPS_ERROR = 0.05  # float16 holds 1e-6 to within 2%, and 1e-7 only to within 19
 
 
 def eps_paths(typed: TypedGraph, target: torch.dtype) -> dict[Node, tuple[Node, float]]:
-    """Each node on a path guarded by an eps that the target loses, with the guard and its eps.
+    """Map each node on a path that is guarded by an eps too small for the target, to that guard and its eps.
 
     Raising the eps would change the result. The path runs back over the functions of one operand that make the
     small value, and on to the logarithm or the division that it protects.
@@ -37,7 +37,7 @@ def eps_paths(typed: TypedGraph, target: torch.dtype) -> dict[Node, tuple[Node, 
 
 
 def is_own_upcast(call: Call, typed: TypedGraph) -> bool:
-    """True for the `.float()` that opens an RMSNorm, and for `sum(dtype=torch.float32)`."""
+    """Return True for the `.float()` that opens an RMSNorm, and for `sum(dtype=torch.float32)`."""
     if not call.floats or call.dtype is None or call.dtype in HALF_DTYPES:
         return False
     if call.name in families.REDUCTIONS:
@@ -53,7 +53,7 @@ def is_own_upcast(call: Call, typed: TypedGraph) -> bool:
 
 
 def deliberately_wide(typed: TypedGraph) -> set[Node]:
-    """In a sample saved in a half type: what it upcasts, and computes from that until it casts down again."""
+    """Find what a sample that was saved in a half type upcasts, and computes from that until it casts down again."""
     found: set[Node] = set()
     for node, call in typed.calls.items():
         if call.dtype is None or call.dtype in HALF_DTYPES:
@@ -68,7 +68,7 @@ def deliberately_wide(typed: TypedGraph) -> set[Node]:
 
 
 def kept_upcasts(typed: TypedGraph) -> set[Node]:
-    """What would be float32 after `model.half()`: each upcast, and what is computed from it until it is cast back.
+    """Find what stays float32 after `model.half()`: each upcast, and what is computed from it until it is cast back.
 
     Traced in float32, the way back reads `.to(torch.float32)` too. It is told by its operand, which is wide already.
     """
@@ -91,16 +91,16 @@ def kept_upcasts(typed: TypedGraph) -> set[Node]:
 
 
 def is_bare_upcast(call: Call) -> bool:
-    """True for a cast of an argument that is only returned. With no other work, retargeting it would leave nothing."""
+    """Return True for a cast of an argument that is only returned. Made low, such a piece would do no work at all."""
     is_upcast = call.is_cast and call.name != "type_as" and call.dtype not in (None, *HALF_DTYPES)
     of_argument = any(operand.op == "placeholder" for operand in call.floats)
     return is_upcast and of_argument and all(user.op == "output" for user in call.node.users)
 
 
 def without_autocast(typed: TypedGraph) -> dict[Node, Node]:
-    """Each call that runs with autocast switched off, with the line that did so.
+    """Map each call that runs with autocast switched off to the node that switched it off.
 
-    Also the calls that then take such a result to an output: autocast would not round it until a matmul reads it.
+    Calls that take such a result to an output count too, since autocast would not round it until a matmul reads it.
     """
     scopes: list[Node | None] = []
     found: dict[Node, Node] = {}
@@ -127,7 +127,7 @@ def _after_the_last_matmul(typed: TypedGraph) -> list[Call]:
 
 
 def upcast_residuals(upcasts: list[Call], typed: TypedGraph) -> dict[Node, Call]:
-    """The sums that were wide in the original and can stay so with no added cast, each with the upcast that reads it.
+    """Map each float32 sum that can stay wide with no added cast to the upcast that reads it.
 
     In a transformer, `x + layer(x)` is float32 whenever `x` is, so a wide `x` saves the upcast of every layer's norm.
     """
@@ -146,7 +146,7 @@ def upcast_residuals(upcasts: list[Call], typed: TypedGraph) -> dict[Node, Call]
 
 
 def readers(node: Node, typed: TypedGraph) -> Iterator[Call]:
-    """The calls that read a value, directly or through views."""
+    """Yield the calls that read a value, directly or through views."""
     pending = [node]
     while pending:
         value = pending.pop()

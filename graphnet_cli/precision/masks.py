@@ -1,4 +1,4 @@
-"""Mask constants: huge numbers that mean "minus infinity", and may be replaced by any other huge number.
+"""Find mask constants: huge numbers that mean "minus infinity", and may be replaced by any other huge number.
 
 - A magnitude of 1e30 or more is one whatever is done with it.
 - A smaller one, such as -1e9, is one only if it ends in a softmax or its like, which gives 0 for either number.
@@ -43,13 +43,13 @@ def _stands_for_infinity(number: float) -> bool:
 
 
 def replaced_data(number: float, target: torch.dtype) -> float:
-    """A value of a tensor's literal `data`, as the target should hold it."""
+    """Return an element of a tensor's literal `data` as the target should hold it: -1e38 is -32752 in float16."""
     limit = mask_limit(target)
     return math.copysign(limit, number) if abs(number) > limit and _stands_for_infinity(number) else number
 
 
 def find_replacements(typed: TypedGraph, target: torch.dtype) -> dict[Node, Replacements]:
-    """For each call with a literal that the target cannot hold and need not, what can stand in for it."""
+    """Map each call that has mask constants too large for the target to the numbers that can stand in for them."""
     limit = mask_limit(target)
     large = {call.node: numbers for call in typed.float_operations if (numbers := _literals_above(limit, call))}
     is_doubtful = any(abs(number) < INFINITE for numbers in large.values() for number in numbers)
@@ -77,7 +77,7 @@ def _replacement(call: Call, number: float, target: torch.dtype, builds_mask: bo
 
 
 def _mask_builders(typed: TypedGraph, limit: float) -> set[Node]:
-    """The calls that can put a huge constant into a value, whose size then shows in no output."""
+    """Find the calls that can put a huge constant into a value, where its exact size then shows in no output."""
     from_matmul: set[Node] = set()
     for call in typed.float_operations:
         if call.name in families.HEAVY or not from_matmul.isdisjoint(call.floats):
@@ -95,7 +95,7 @@ def _mask_builders(typed: TypedGraph, limit: float) -> set[Node]:
 
 
 def _needed_in_full(call: Call, is_hidden: bool, limit: float) -> list[Node]:
-    """The operands for which one huge number does not do as well as another."""
+    """List the operands for which one huge number does not do as well as another."""
     if call.name in families.ATTENTION:
         return [operand for operand in call.floats if operand not in map(call.arguments.get, MASKS)]
     carries = call.is_view or call.is_cast or call.name in _CARRYING

@@ -1,4 +1,4 @@
-"""The nodes whose precision is settled by a reason of their own, before any follows its operands."""
+"""Pin the nodes whose precision has a reason of its own. All other nodes later follow their operands."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
@@ -47,8 +47,6 @@ class Pin:
 
 @dataclass(frozen=True)
 class PlanConstraints:
-    """What a conversion is asked for."""
-
     target: torch.dtype
     rules: ResolvedRules
     fixed_arguments: frozenset[Node] = frozenset()
@@ -63,7 +61,7 @@ Pins = Iterator[tuple[Node, Pin]]
 def find_pins(
     typed: TypedGraph, constraints: PlanConstraints, masks: Mapping[Node, Replacements], guessing: bool
 ) -> dict[Node, Pin]:
-    """The first source below that names a node decides it. Without `guessing`, what a rerun can decide is left out."""
+    """Pin each node by the first source below that names it. Without `guessing`, leave out what a rerun can decide."""
     in_order = (
         _interface(typed, constraints),
         _contracts(typed, constraints.target),
@@ -128,14 +126,14 @@ def _updates(typed: TypedGraph) -> Pins:
 
 
 def _draws(typed: TypedGraph, guessing: bool) -> Pins:
-    """Some kernels that read an operand, such as dropout's, draw the same in any dtype. Only a rerun can tell."""
+    """Pin random calls. One that reads an operand, such as dropout, may draw alike in any dtype, so it is a guess."""
     for call in typed.float_operations:
         if call.is_random and (guessing or not call.floats):
             yield call.node, Pin(Precision.UNCHANGED, "another dtype may draw other random numbers")
 
 
 def _sets_its_own_dtype(call: Call) -> bool:
-    """As `float_power` does, which always answers in float64."""
+    """Return True for a call such as `float_power`, which answers in float64 whatever its operands are."""
     differs = call.dtype and call.floats and call.dtype not in call.floats.values()
     return bool(differs) and not call.is_cast and not call.names_a_dtype and call.node.op != "output"
 
@@ -164,7 +162,7 @@ def _nodes_by(labels_of: Callable[[Node], Iterable[str]], typed: TypedGraph) -> 
 
 
 def _matching(glob: str, names: Collection[str]) -> list[str]:
-    """A repairs file may list thousands of plain names, so those are looked up and not searched for."""
+    """List the names that match. A repairs file may hold thousands of plain names, which are only looked up."""
     found = [name for name in names if fnmatchcase(name, glob)] if any(mark in glob for mark in "*?[") else []
     return [glob, *found] if glob in names else found
 
@@ -198,7 +196,7 @@ def _preserved_by_name(typed: TypedGraph, rules: ResolvedRules) -> Pins:
 
 
 def _preserved_by_function(typed: TypedGraph, rules: ResolvedRules) -> Pins:
-    """An argument of the graph that reaches such a parameter, and the views and casts on its way."""
+    """Pin each argument of the graph that reaches a preserved parameter, and the views and casts on its way."""
     way_back: dict[Node, Node | None] = dict.fromkeys(arguments_of(typed.graph))
     kept: set[Node] = set()
     for call in typed.float_operations:
@@ -223,7 +221,7 @@ def _preserved_by(origin: Location) -> Pin:
 
 
 def _reader_of_preserved(call: Call, preserved: Container[Node], origin: Location) -> Pins:
-    """It stays wide, unless its kernel takes float32 parameters beside half input."""
+    """Keep a call that reads a preserved parameter wide, unless its kernel takes those beside half input."""
     statistics = map(call.arguments.get, STATISTICS) if takes_wide_parameters(call) else ()
     is_parameter = any(isinstance(value, Node) and value in preserved for value in statistics)
     if not is_parameter and not call.is_cast and call.node.op != "output":
@@ -245,7 +243,7 @@ def _listed(typed: TypedGraph, rules: ResolvedRules, wide: bool) -> Pins:
 
 
 def _saved_in_half(typed: TypedGraph, target: torch.dtype) -> Pins:
-    """Such a sample has made its own choices, and converting it to its own dtype should not move its outputs."""
+    """Keep the choices of a sample that was saved in a half type, so that converting it to that type moves nothing."""
     if not any(call.dtype in HALF_DTYPES for call in typed.float_calls):
         return
     wide = guards.deliberately_wide(typed)
@@ -272,7 +270,7 @@ def _kept_upcasts(typed: TypedGraph, rules: ResolvedRules) -> Pins:
 
 
 def _guesses(typed: TypedGraph, target: torch.dtype) -> Pins:
-    """Shapes of computation that usually need float32, though only a measurement can show that they do."""
+    """Pin the patterns that usually need float32, though only a measurement can show that they do."""
     for node, end in position_paths(typed).items():
         yield node, Pin(Precision.WIDE, f"position arithmetic, into {typed.calls[end].name} at {line_of(end)}")
     for node, (guard, eps) in guards.eps_paths(typed, target).items():
@@ -284,7 +282,7 @@ def _guesses(typed: TypedGraph, target: torch.dtype) -> Pins:
 
 
 def _scalars(typed: TypedGraph) -> Pins:
-    """A 0-dim tensor does not widen what it is combined with, so it can keep its dtype and need no cast."""
+    """Leave 0-dim constants as they are. They do not widen what they are combined with, so they need no cast."""
     scalars: set[Node] = set()
     for call in typed.float_calls:
         is_scalar = type(call.result) is TensorType and not call.result.shape and call.dtype not in (None, *HALF_DTYPES)

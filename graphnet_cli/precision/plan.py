@@ -59,7 +59,7 @@ def plan(typed: TypedGraph, constraints: PlanConstraints) -> Plan:
 
 
 def _is_converted(typed: TypedGraph, decisions: Plan, target: torch.dtype) -> bool:
-    """True if more than a token of the FLOPs runs low; or, in a graph that has none, any call that works on floats."""
+    """Return True if more than a token of the FLOPs runs low or, in a graph with none, if any float call does."""
     work = [call for call in typed.float_operations if call.floats and call.node.op != "output" and not call.is_cast]
     heavy = [call for call in work if call.name in families.HEAVY]
     low = [call for call in heavy or work if decisions[call.node].dtype == target]
@@ -67,12 +67,12 @@ def _is_converted(typed: TypedGraph, decisions: Plan, target: torch.dtype) -> bo
 
 
 def unknown_functions(typed: TypedGraph, decisions: Plan) -> list[str]:
-    """The functions that stay wide only because nothing is known of them."""
+    """Name the functions that stay wide only because nothing is known of them."""
     return sorted({typed.calls[node].name for node, decision in decisions.items() if decision.reason == NOTHING_KNOWN})
 
 
 def is_retargetable(call: Call) -> bool:
-    """True if the node's dtype is written down somewhere, so that changing it takes no cast."""
+    """Return True if the node's dtype is written down, as a factory's is, so that changing it takes no cast."""
     if call.dtype is None:
         return False
     if call.node.op == "placeholder" or call.is_cast:
@@ -129,7 +129,7 @@ class _Planner:
         return _widened(_original_dtype(call)) if pin.precision is Precision.WIDE else _original_dtype(call)
 
     def _wide_memory(self) -> dict[Node, Decision]:
-        """By root, the written memory that one of its names needs wide."""
+        """Find the memory that is written in place and is pinned wide under any of its names, keyed by its root."""
         wide = {}
         for call in self.calls if self.typed.writers else ():
             root, dtype = self.typed.root[call.node], self._pinned_dtype(call)
@@ -164,10 +164,7 @@ class _Planner:
         return memory
 
     def _is_side_result(self, pick: Call) -> bool:
-        """True for a result that a low call does not give low, such as the statistics of `native_layer_norm`.
-
-        Those are float32 on CUDA and may be half on a CPU.
-        """
+        """Return True for a result of a low call that may be float32, such as a `native_layer_norm`'s mean on CUDA."""
         source, index = self.typed.calls.get(pick.arguments["input"]), pick.types["index"]
         if not source or source.is_view or not source.floats or self.decisions[source.node].dtype != self.target:
             return False
@@ -177,7 +174,7 @@ class _Planner:
         return effect is not None and float_dtype(effect.result[index]) not in (None, self.target)
 
     def _needs_settling(self, pick: Call) -> bool:
-        """A tuple cannot be cast, so a result that is wanted in another dtype is cast once it has been picked."""
+        """Return True if a picked result must be cast once it is picked, since a tuple of results cannot be cast."""
         is_read = any(user.op != "output" or user in self.pins for user in pick.node.users)
         if not pick.dtype or not isinstance(pick.result, TensorType) or not is_read:
             return False
@@ -197,7 +194,7 @@ class _Planner:
         return Decision(self.target, "follows its operands" if len(dtypes) == 1 else "its operands are mixed")
 
     def _leading_operands(self, call: Call) -> list[Node]:
-        """The float operands that have to be in the call's dtype."""
+        """List the float operands that have to be in the call's own dtype."""
         operands = list(call.floats)
         if takes_wide_parameters(call):
             data = [value for name, value in call.arguments.items() if name not in STATISTICS]
@@ -223,7 +220,7 @@ class _Planner:
                 decision.dtype, decision.reason = self.target, "a view for low users: one cast of its base serves all"
 
     def _needs(self, call: Call) -> dict[Node, torch.dtype]:
-        """The dtype in which the call would have each operand."""
+        """Return the dtype in which the call wants each of its operands."""
         pin, dtype = self.pins.get(call.node), self.decisions[call.node].dtype
         if pin and pin.precision is Precision.UNCHANGED:
             return call.floats

@@ -24,7 +24,7 @@ class _Kind(IntEnum):
 
 
 def position_paths(typed: TypedGraph) -> dict[Node, Node]:
-    """Each node on a path, with the end that it leads to."""
+    """Map each node on a path of position arithmetic to the call that ends the path."""
     kinds: dict[Node, _Kind | None] = dict.fromkeys(typed.graph.find_nodes(op="placeholder"), _Kind.CONSTANT)
     last_write: dict[Node, Node] = {}
     ends: list[tuple[Node, list[Node]]] = []
@@ -87,7 +87,7 @@ def _is_thin_matmul(call: Call) -> bool:
 
 
 def _sensitive_operands(call: Call, operands: dict[Node, _Kind | None]) -> list[Node]:
-    """The operands through which a path ends at this call."""
+    """List the operands through which a path of position arithmetic ends at this call."""
     computed = [operand for operand, kind in operands.items() if kind]
     if call.name == "grid_sample":
         return [operand for operand in computed if operand is call.arguments.get("grid")]

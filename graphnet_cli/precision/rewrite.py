@@ -125,7 +125,7 @@ class _Rewriter:
         return target, args, kwargs
 
     def _implied(self, call: Call) -> torch.dtype | None:
-        """The dtype that a factory or a cast without a literal dtype would now give."""
+        """Return the dtype that a factory or a cast which names no dtype would give under the plan."""
         lender = call.arguments.get("input" if call.name in families.LIKE_FACTORIES else "dtype")
         if call.is_cast:
             lender = next(iter(call.node.all_input_nodes[1:]), None)
@@ -136,7 +136,7 @@ class _Rewriter:
         return self.plan[lender].value_dtype if is_float_tensor else None
 
     def _stops_copying(self, call: Call, dtype: torch.dtype) -> bool:
-        """True if a cast that made a copy would now hand back its operand, and a write would show the difference."""
+        """Return True if a cast that made a copy would now return its operand, and a later write would show it."""
         return any(
             call.dtype
             and call.view_of is None

@@ -1,1 +1,1 @@
-"""Rules files: YAML to a checked rule set."""
+"""This package reads rules files, checks them against torch, and prints them."""

@@ -1,4 +1,4 @@
-"""YAML values that know their line, so that every complaint can name it."""
+"""Read YAML into values that know their line, so that every complaint can name it."""
 
 import re
 from collections.abc import Collection
@@ -34,7 +34,7 @@ class Value:
         return bool(SafeConstructor.bool_values[self.node.value.lower()])
 
     def items(self) -> list["Value"]:
-        """The items of a list. Nothing is an empty list, and anything else a list of one."""
+        """Return the items of a list. An empty value counts as an empty list, and any other as a list of one."""
         if isinstance(self.node, yaml.SequenceNode):
             return [Value(item, self.file) for item in self.node.value]
         return [] if self.node.tag.endswith(":null") else [self]

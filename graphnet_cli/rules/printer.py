@@ -1,4 +1,4 @@
-"""Rules as YAML: a whole rule set, each rule with where it came from; or one override for the user to save."""
+"""Print rules as YAML: a whole rule set with the origin of each rule, or one override for the user to save."""
 
 import glob
 import re
@@ -43,7 +43,7 @@ def _override(rule: Override) -> dict[str, Any]:
 
 
 def print_override(base: str, sample: str, dtype: str, key: str, nodes: Sequence[str]) -> str:
-    """A whole rules file: `base`, and an override that keeps `nodes` of one sample in float32."""
+    """Return a whole rules file that extends `base` and keeps `nodes` of one sample in float32."""
     lines = [f"extends: {_folded(base)}"] if base else []
     lines += ["overrides:", f"- sample: {_folded(pattern_for(sample))}", f"  dtype: {dtype}"]
     if len(listed := f"  {key}: {inline(list(nodes))}") <= _WIDTH:
@@ -54,12 +54,12 @@ def print_override(base: str, sample: str, dtype: str, key: str, nodes: Sequence
 
 
 def pattern_for(name: str) -> str:
-    """The glob for this name alone. Rules are read without the spaces around a value, so those get brackets."""
+    """Return a glob that matches only this name. A space at either end gets brackets, or reading would drop it."""
     return re.sub(r"^\s|\s\Z", r"[\g<0>]", glob.escape(name))
 
 
 def _folded(text: str) -> str:
-    """A long name over several lines. Within double quotes, a backslash at the end of a line joins it to the next."""
+    """Spread a long name over lines. Within YAML's double quotes, a final backslash joins a line to the next."""
     room = _WIDTH - len('- sample: "\\')
     if len(plain := inline(text)) <= room and plain.isascii():
         return plain
@@ -73,12 +73,12 @@ def _folded(text: str) -> str:
 
 
 def inline(entry: Any) -> str:
-    """On one line, and such that it reads back the same."""
+    """Print a value as one line of YAML that reads back the same."""
     style: dict[str, Any] = {"default_flow_style": True, "sort_keys": False, "allow_unicode": True}
     return str(yaml.dump([entry], Dumper=_Dumper, width=sys.maxsize, **style)).strip()[1:-1]
 
 
 class _Dumper(yaml.SafeDumper):
     def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        """Only double quotes have escapes. In others, a line break such as U+0085 reads back as a space."""
+        """Put unprintable text in double quotes. In any others, a line break such as U+0085 reads back as a space."""
         return super().represent_scalar(tag, value, style if value.isprintable() else '"')

@@ -1,4 +1,4 @@
-"""A rule set checked against torch, with each function under its one name."""
+"""Check a rule set against torch, and file each function under its one name."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,11 +27,11 @@ class ResolvedRules:
     source: str = ""  # the preset or the file, as the user named it
 
     def for_sample(self, sample: str, dtype: str) -> "ResolvedRules":
-        """Without the overrides that are meant for other samples or dtypes."""
+        """Return these rules without the overrides that are meant for other samples or dtypes."""
         return replace(self, overrides=tuple(rule for rule in self.overrides if rule.applies_to(sample, dtype)))
 
     def name_at(self, sample: Path, dtype: str) -> str:
-        """A sample given by its own path has no name below a PATH, so overrides may match any ending of that path."""
+        """Name a sample that was given by its own path: by the ending of that path which most overrides match."""
         parts = sample.resolve().parts
         names = ["/".join(parts[-count:]) for count in range(1, len(parts))]
         return max(names, key=lambda name: len(self.for_sample(name, dtype).overrides))
@@ -58,7 +58,7 @@ def check_rules(rules: RuleSet) -> ResolvedRules:
 
 
 def effective_rules(rules: RuleSet) -> RuleSet:
-    """The checked rules, without those that later ones replace."""
+    """Check the rules, and return them without those that later ones replace."""
     return replace(rules, functions=tuple(check_rules(rules).functions.values()))
 
 

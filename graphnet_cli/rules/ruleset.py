@@ -1,4 +1,4 @@
-"""A rule set as plain data. Each rule knows where it was written."""
+"""A rule set is plain data, in which each rule knows where it was written."""
 
 import hashlib
 from dataclasses import dataclass, is_dataclass, replace
@@ -53,7 +53,7 @@ class Override:
 
 @dataclass(frozen=True)
 class RuleSet:
-    """Rules in the order they were read, the extended file's first; a later one wins."""
+    """Rules in the order in which they were read, starting with those of the extended file. A later rule wins."""
 
     functions: tuple[FunctionRule, ...] = ()
     preserved_arguments: tuple[PreservedArguments, ...] = ()
@@ -67,7 +67,7 @@ class RuleSet:
         return replace(self, overrides=tuple(rule for rule in self.overrides if rule.applies_to(sample, dtype)))
 
     def digest(self) -> str:
-        """Of what the rules say, and not of where they stand, so that it is the same on every machine."""
+        """Hash what the rules say, and not where they were written, so that the hash is the same on every machine."""
         return hashlib.sha256(ascii(_said(replace(self, files=(), source=""))).encode()).hexdigest()[:16]
 
 

@@ -1,1 +1,1 @@
-"""The on-disk format: discover, read and write samples, as data."""
+"""This package finds, reads and writes samples on disk, as data. Nothing in a sample is executed."""

@@ -1,4 +1,4 @@
-"""How a captured model was called, and what it returned: the key `call` of `graph_net.json`.
+"""Record how a captured model was called and what it returned, under the key `call` of `graph_net.json`.
 
 The graph takes and returns flat lists. This maps them to the model's own arguments and result, each as an outline:
 a mapping with one of the keys `tensor`, `value`, `tuple`, `list` and `dict`, or with none for any other object.
@@ -23,7 +23,7 @@ class ModelCall:
     result: Outline  # a tensor gives its place among the graph's outputs
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, torch.Tensor]:
-        """The graph's arguments. Raises `TypeError` for a call that the graph was not traced for."""
+        """Map a call of the model to the graph's arguments. A call that was not traced raises `TypeError`."""
         given = dict(zip(self.positional, args, strict=False))
         if len(args) > len(given) or given.keys() & kwargs.keys():
             raise TypeError(f"too many positional arguments; the model was captured with {', '.join(self.inputs)}")
@@ -32,7 +32,7 @@ class ModelCall:
 
 
 class Fields(dict[str, Any]):
-    """Stands for a result of the model's own class, which a sample cannot hold: `result.logits` still works."""
+    """A dict that stands for a result of the model's own class, so that `result.logits` still works."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
@@ -41,7 +41,7 @@ class Fields(dict[str, Any]):
 
 
 def outline_of(value: Any, labels: Mapping[int, Any]) -> Outline:
-    """`labels` has, by `id`, what the graph calls each value that it reads or computes."""
+    """Describe a nested value as an outline. `labels` maps the `id` of each tensor to what the graph calls it."""
     if isinstance(value, torch.Tensor) or id(value) in labels:
         return {"tensor": labels.get(id(value))}
     if value is None or type(value) in (bool, int, float, str):

@@ -1,4 +1,4 @@
-"""What a sample may call. A callable is admitted for what it is, so no list of bad names has to be kept."""
+"""Decide what a sample may call. A function is admitted for what it is, so no list of bad names has to be kept."""
 
 import math
 from functools import cache
@@ -50,7 +50,7 @@ ATTRIBUTES = {"T", "mT", "H", "mH", "real", "imag", "data", "shape", "ndim", "de
 
 
 def look_up(path: str) -> Any:
-    """The object at a dotted path below `torch` or `math`, or None. Nothing is imported or run on the way."""
+    """Return the object at a dotted path below `torch` or `math`, or None. Nothing is imported or run on the way."""
     root, *parts = path.split(".")
     if parts[:2] == ["ops", "aten"] and root == "torch" and len(parts) in (3, 4):
         packet = _operator(parts[2])
@@ -69,7 +69,7 @@ def look_up(path: str) -> Any:
 
 
 def is_absent(path: str) -> bool:
-    """True if a module of tensor functions has no such name, as when the sample needs another torch."""
+    """Return True if a module of tensor functions has no such name, as when the sample needs another torch."""
     home, _, name = path.rpartition(".")
     homes = ("torch", "torch.ops.aten", "torch.fft", "torch.linalg", "torch.special", *_FUNCTIONAL_MODULES)
     return (home in homes or look_up(home) in _BINDINGS) and not name.startswith("__") and look_up(path) is None
@@ -77,7 +77,7 @@ def is_absent(path: str) -> bool:
 
 @cache
 def tensor_function(path: str) -> Any:
-    """The function at `path` if a sample may call it, else None."""
+    """Return the function at `path` if a sample may call it, and else None."""
     function = look_up(path)
     if path in _GRAPH_SUPPORT:
         return function
@@ -97,7 +97,7 @@ def is_tensor_method(name: str) -> bool:
 
 
 def _is_functional(function: Any, name: str) -> bool:
-    """`name` is the one that it is reached by, since `F.threshold` calls itself `_threshold`."""
+    """Return True for a public function of `torch.nn.functional`. `name` is how the sample spells it."""
     return isinstance(function, FunctionType) and function.__module__ in _FUNCTIONAL_MODULES and name[0] != "_"
 
 
@@ -107,7 +107,7 @@ def _operator(name: str) -> Any:
 
 
 def _is_tensor_operator(name: str) -> bool:
-    """True for a dispatcher operator that computes on tensors, and can name nothing outside them."""
+    """Return True for an ATen operator that computes on tensors, and cannot name a file or anything else outside."""
     packet = _operator(name)
     overloads = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
     schemas = [overload._schema for overload in overloads if torch._C._dispatch_has_kernel(overload.name())]

@@ -1,4 +1,4 @@
-"""`input_tensor_constraints.py`, read as data: symbols, their examples, relations and shapes."""
+"""Read and print `input_tensor_constraints.py` as data: its symbols, their examples, relations and shapes."""
 
 import ast
 import math
@@ -111,7 +111,7 @@ def read_constraints(text: str, file: str) -> Constraints:
 
 
 def print_constraints(examples: Mapping[str, int], shapes: Mapping[str, Sequence[int | str]]) -> str:
-    """`shapes` holds sizes, and expressions as text."""
+    """Return the text of a constraints file. Each axis in `shapes` is a size, or an expression as text."""
     rows = [f"    ([{', '.join(map(str, shape))}], {syntax.print_literal(name)}),\n" for name, shape in shapes.items()]
     return (
         "from sympy import Symbol\n\n"
@@ -124,7 +124,7 @@ def print_constraints(examples: Mapping[str, int], shapes: Mapping[str, Sequence
 
 
 def _without_fixed_shapes(text: str) -> str:
-    """Most of the file lists the weights' shapes, which have no symbol. Blank lines in their place need no parsing."""
+    """Blank the lines of shapes that have no symbol. They are most of the file, and parsing them is slow."""
     head, start, rows = text.partition(_SHAPES)
     if not _ONLY_ROWS.fullmatch(rows):
         return text

@@ -1,4 +1,4 @@
-"""A sample's files: what workers are sent and send back. All are bytes but the stored values."""
+"""Read and write a sample's files. Workers get and return them as bytes, except for the stored values."""
 
 import hashlib
 import shutil
@@ -35,7 +35,7 @@ class Folder:
         return str(Path(self.path, name))
 
     def text(self, name: str) -> str:
-        """The text of a file; empty if an optional one is absent."""
+        """Return the text of a file, or an empty string if an optional file is absent."""
         if name in REQUIRED and name not in self.files:
             raise sample_error(Code.MISSING_FILE, f"{name} is missing", self.path_of(name))
         content = self.files.get(name, b"")
@@ -47,7 +47,7 @@ class Folder:
 
 
 def is_sample(path: Path) -> bool:
-    """One required file is enough, so that a damaged sample is reported and not skipped."""
+    """Return True if the folder has any required file, so that a damaged sample is reported and not skipped."""
     return any((path / name).exists() for name in REQUIRED)
 
 

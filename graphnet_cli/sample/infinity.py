@@ -1,4 +1,4 @@
-"""The one convention that the planner and the checker share: a huge magnitude stands for infinity."""
+"""A huge magnitude stands for infinity. This is the one convention that the planner and the checker share."""
 
 import torch
 
@@ -6,7 +6,7 @@ INFINITE = 1e30
 
 
 def stored_as(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """A cast in which a finite stand-in for infinity, such as a mask's fill, stays finite: `0 * inf` is NaN."""
+    """Cast a tensor so that a finite stand-in for infinity, such as a mask's fill, stays finite: `0 * inf` is NaN."""
     if tensor.dtype == dtype or not tensor.is_floating_point() or not tensor.numel():
         return tensor.to(dtype)
     limit = torch.finfo(dtype).max / 2

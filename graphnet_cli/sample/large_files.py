@@ -1,4 +1,4 @@
-"""Files that may be too large for memory, and so are handed around unread."""
+"""Hand around files that may be too large for memory, without reading them."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -26,7 +26,7 @@ class LargeFile(ABC):
 
 @dataclass(frozen=True)
 class FileOnDisk(LargeFile):
-    """As it was at one moment. A verdict speaks of those bytes, so a file that has changed since is refused."""
+    """A file as it was at one moment. A verdict speaks of those bytes, so a file that has since changed is refused."""
 
     path: Path
     size: int

@@ -1,4 +1,4 @@
-"""Limits on what a sample may ask of the machine, each well above the dataset's largest."""
+"""Limit what a sample may ask of the machine. Each limit is well above the dataset's largest sample."""
 
 from graphnet_cli.diagnostics import Code, sample_error
 

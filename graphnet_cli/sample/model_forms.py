@@ -27,7 +27,7 @@ _KEYWORDS = frozenset(keyword.kwlist)
 
 @dataclass(frozen=True, eq=False)
 class Form:
-    """An assignment to variables, after which some may be freed: `_0 = _1 + _2;  _3 = None`."""
+    """A statement with slots for its variables. It assigns one value, and may free others: `_0 = -_1;  _2 = None`."""
 
     value: ast.expr | None  # None for the constant `None`
     slots: tuple[str, ...]
@@ -36,7 +36,7 @@ class Form:
 
 
 class Printed(NamedTuple):
-    """A statement that has a form."""
+    """A statement of the file, as its form and the variables that fill the form's slots."""
 
     form: Form
     variables: list[str]  # one for each slot
@@ -51,7 +51,7 @@ class Pieces(NamedTuple):
 
 
 def cut(text: str, file: str) -> Pieces | None:
-    """None, or a `SampleError`, unless the file ends with a `forward` that is laid out as black would do it."""
+    """Split a `model.py` into statements. Unless black laid out its `forward`, this returns None or raises."""
     top, _, forward = text.partition(_HEADER)
     signature, _, body = forward.partition("\n    ):")
     arguments = list(map(_ARGUMENT.fullmatch, signature.split("\n")))
@@ -80,7 +80,7 @@ def cut(text: str, file: str) -> Pieces | None:
 
 
 def parse_at(text: str, line: int) -> list[ast.stmt]:
-    """The statements of a piece that starts at this line of `forward`."""
+    """Parse a piece of `forward` that starts at this line of the file."""
     # The `pass` makes it a syntax error to end at any other indentation, as the next piece would in the whole file.
     block, *beyond = syntax.parse(f"if _:\n        {text}\n        pass", "")
     if beyond or not isinstance(block, ast.If) or block.orelse:
@@ -99,7 +99,7 @@ def _annotation(path: str) -> ast.expr:
 
 @lru_cache(CACHED_FORMS)
 def _form(*between: str) -> Form | None:
-    """`between` is the text around the variables. None for any other statement, or if a slot is not a variable."""
+    """Parse the text around a statement's variables as a form. Return None if it is no plain assignment."""
     if any(map(_LIKE_A_SLOT.search, between)):
         return None
     slots = tuple(f"_{at}" for at in range(len(between) - 1))

@@ -1,4 +1,4 @@
-"""The frame of `model.py`: imports, one class, and `forward`. Anything else in it is refused."""
+"""Read the frame of `model.py`: its imports, its one class, and `forward`. Anything else in the file is refused."""
 
 import ast
 from collections.abc import Container
@@ -35,7 +35,7 @@ def read_module(text: str, file: str) -> Module:
 
 
 def path_of(tree: ast.expr, imports: dict[str, str], variables: Container[str] = ()) -> str | None:
-    """The full dotted path of an imported name, unless one of `variables` hides it."""
+    """Return the full dotted path of an imported name, or None if it is not one or one of `variables` hides it."""
     attributes = ""
     while type(tree) is ast.Attribute:
         attributes, tree = f".{tree.attr}{attributes}", tree.value

@@ -1,4 +1,4 @@
-"""A `torch.fx.Graph` to `model.py`.
+"""Print a `torch.fx.Graph` as `model.py`.
 
 fx's own printer is not used: it changes the case of arguments, respells private functions, and writes
 `pow(-2, x)` as `-2 ** x`.
@@ -38,7 +38,7 @@ def print_model(graph: Graph) -> str:
 
 
 def last_uses(graph: Graph) -> dict[Node, list[Node]]:
-    """For each node, the values that are dead once it has run."""
+    """Return, for each node, the values that are dead once it has run."""
     seen: set[Node] = set()
     dead_after = {}
     for node in reversed(graph.nodes):

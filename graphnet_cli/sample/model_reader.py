@@ -1,4 +1,4 @@
-"""`model.py` to a `torch.fx.Graph`, without running any of it.
+"""Read `model.py` into a `torch.fx.Graph`, without running any of it.
 
 Each node's `meta` holds two facts of the source: its `location`, and the `spelling` of its function or annotation.
 """
@@ -39,7 +39,7 @@ def read_graph(text: str, file: str) -> Graph:
 
 @lru_cache(model_forms.CACHED_FORMS)
 def _pattern(form: Form, imports: tuple[tuple[str, str], ...]) -> tuple[Node, list[Node]] | None:
-    """The node that a form's value stands for, and one for each operand; None unless it is one call or one variable."""
+    """Return the node for a form's value, and a node for each operand. Only one call or one variable has these."""
     reader = _Reader(dict(imports), "")
     operands = [reader._node("placeholder", slot, (), name=slot) for slot in form.slots[form.operands]]
     reader.variables.update(zip(form.slots[form.operands], operands, strict=True))
@@ -129,7 +129,7 @@ class _Reader:
                 raise self._refuse(statement, "forward holds only assignments and a final return")
 
     def _follow_form(self, form: Form, names: list[str]) -> bool:
-        """Copy the form's node with these operands. False if they are not all nodes, or a variable hides an import."""
+        """Add the form's node with these operands. Return False if one is no node, or a variable hides an import."""
         variables, value = self.variables, None
         if form.value:
             pattern, operands = _pattern(form, self.imports_key), list(map(variables.get, names[form.operands]))
@@ -169,7 +169,7 @@ class _Reader:
         return value
 
     def _value(self, tree: ast.expr, depth: int = 0, name: str | None = None) -> Any:
-        """The node or constant that `tree` stands for. `name` is the variable it is assigned to."""
+        """Return the node or the constant that `tree` stands for. `name` is the variable that it is assigned to."""
         if isinstance(tree, ast.Name) and tree.id in self.variables:
             value = self.variables[tree.id]
             if isinstance(value, (list, tuple)) and len(value) > limits.RANK:

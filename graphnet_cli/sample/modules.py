@@ -1,4 +1,4 @@
-"""Which of a model's modules a node belongs to, as a path such as `encoder.block.7.layer.1.DenseReluDense.wo`."""
+"""Tell which of a model's modules a node belongs to, as a path such as `encoder.block.7.layer.1.DenseReluDense.wo`."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ _MOST_STEPS = 3  # from a call back to its weight, as through a cast and a trans
 
 
 def module_of(node: Node) -> str | None:
-    """As a capture recorded it; failing that, the module of the weight that the node reads."""
+    """Return the module that a capture recorded for the node, or else the module of the weight that the node reads."""
     if recorded := node.meta.get("module"):
         return str(recorded)
     if node.op == "output":
@@ -20,7 +20,7 @@ def module_of(node: Node) -> str | None:
 
 
 def enclosing_modules(node: Node) -> list[str]:
-    """The paths of the node's module and of each that holds it."""
+    """List the paths of the node's module and of each module that holds it."""
     parts = path.split(".") if (path := module_of(node)) else []
     return [".".join(parts[:count]) for count in range(1, len(parts) + 1)]
 
@@ -34,7 +34,7 @@ def nodes_by_module(graph: Graph) -> dict[str, str]:
 
 
 def mark_modules(graph: Graph, recorded: object) -> None:
-    """The inverse of `nodes_by_module`."""
+    """Give each node the module that `nodes_by_module` recorded for it."""
     if isinstance(recorded, dict):
         paths = {name: path for path, names in recorded.items() for name in str(names).split()}
         for node in graph.nodes:

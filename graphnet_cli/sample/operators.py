@@ -1,4 +1,4 @@
-"""Python's operators, between syntax and the functions that stand for them in a graph."""
+"""Translate Python's operators between their syntax and the functions that stand for them in a graph."""
 
 import ast
 import operator

@@ -1,4 +1,4 @@
-"""The meta files: a class of literals per argument of `forward`."""
+"""Read and print the meta files, which hold one class of literals for each argument of `forward`."""
 
 import ast
 import json
@@ -28,7 +28,7 @@ _SPREAD_OUT = re.compile(rf'= (\[\n(?: +{_NUMBER},\n)++ +\]|\(\n +"\w*"\n +\))$'
 
 @dataclass(frozen=True)
 class Record:
-    """One tensor. `fields` keeps every key of its class, known or not, in order."""
+    """The description of one tensor. `fields` keeps every key of its class, known or not, in order."""
 
     class_name: str
     fields: dict[str, Any]
@@ -52,7 +52,7 @@ class Record:
         return None if data is None else list(data) if isinstance(data, (list, tuple)) else [data]
 
     def number(self, key: str) -> float | None:
-        """A statistic or a bound; None if it is absent or not finite."""
+        """Return a statistic or a bound, or None if it is absent or not finite."""
         value = self.fields.get(key)
         return value if value is not None and math.isfinite(value) else None
 
@@ -78,7 +78,7 @@ def print_records(records: Iterable[Record]) -> str:
 
 
 def _read_plain(text: str, file: str) -> list[Record] | None:
-    """The records, if the file is as GraphNet's tools write it; else None, and the full parser decides.
+    """Read a file that is laid out as GraphNet's tools write it, or return None so that the full parser decides.
 
     Such a file has one literal to a line, and most of its lines repeat, so this is several times faster.
     """
@@ -101,7 +101,7 @@ def _read_plain(text: str, file: str) -> list[Record] | None:
 
 
 def _on_one_line(match: re.Match[str]) -> str:
-    """Join what black has spread out. Its newlines move behind it, so that later lines keep their numbers."""
+    """Join a literal that black has spread over lines. Its newlines move behind it, to keep the line numbers."""
     return "= " + "".join(match[1].split()).replace(",]", "]").strip("()") + "\n" * match[0].count("\n")
 
 

@@ -1,4 +1,4 @@
-"""A whole sample: parsed from its files, and printed back to them."""
+"""Parse a whole sample from its files, and print it back to them."""
 
 import hashlib
 import json
@@ -56,13 +56,13 @@ def is_size(argument: Node) -> bool:
 
 
 def is_weight(argument: Node) -> bool:
-    """The format's own marks of a weight: Dynamo's prefix for a module's state, a piece's `w_0`, or the annotation."""
+    """Return True if the argument has a weight's marks: Dynamo's `L_self_`, a piece's `w_0`, or the annotation."""
     annotation = argument.meta.get("spelling") or ""
     return any(map(_WEIGHT_NAME.fullmatch, names_of(argument))) or annotation.endswith("Parameter")
 
 
 def names_of(node: Node) -> tuple[str, ...]:
-    """What a rule may call a node: its variable, and for a piece's argument also its name in the whole model."""
+    """Return what a rule may call a node: its variable and, for a piece's argument, its name in the whole model."""
     original = node.meta.get("original_name")
     return (variable(node), original) if original else (variable(node),)
 
@@ -100,7 +100,7 @@ def converted_files(
     unverified: str | None,
     scale: float | None = None,
 ) -> Files:
-    """All the files of a converted sample. `unverified` is the code of why it could not be compared."""
+    """Return all files of a converted sample. `unverified` is the code that says why it could not be compared."""
     info = original.info | {_TARGET: dtype_name(dtype), _PRECISION: dtype_name(dtype), _GENERATED: True}
     texts = {file: print_records(records[name] for name in names) for file, names in original.meta_files.items()}
     # Two dtypes often have the very same code, and GraphNet deletes all but one of the samples that share a hash.
@@ -111,7 +111,7 @@ def converted_files(
 
 
 def marked_files(sample: ParsedSample, unverified: str) -> Files:
-    """A converted sample as it is, but for the mark."""
+    """Return a converted sample's files, with the code `unverified` added to its `graph_net.json`."""
     return sample.folder.files | {INFO: _printed(sample.info | {_UNVERIFIED: unverified}).encode()}
 
 

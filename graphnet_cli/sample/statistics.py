@@ -1,4 +1,4 @@
-"""The record that describes a real tensor. That of a user's input does not give its content away."""
+"""Describe a real tensor as a record, without giving away the content of a user's input."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _WEAKEST_FILL = -9984  # of an additive mask: -1e4, as bfloat16 rounds it
 
 
 def record_of(name: str, value: torch.Tensor | int, is_private: bool = False) -> Record:
-    """A private tensor is spelled out only if it has no content."""
+    """Describe a tensor by its statistics or its literal data. A private one with content gets statistics."""
     tensor = torch.as_tensor(value).detach().cpu()
     fields: dict[str, Any] = {"name": name, "shape": list(tensor.shape), "dtype": str(tensor.dtype)}
     fields |= {"device": str(getattr(value, "device", "cpu")), "mean": None, "std": None, "data": None}
@@ -43,7 +43,7 @@ def record_of(name: str, value: torch.Tensor | int, is_private: bool = False) ->
 
 
 def has_content(name: str, tensor: torch.Tensor) -> bool:
-    """False for masks and for positions that count up, which say no more than how long an input is."""
+    """Return False for masks and for positions that count up, which tell no more than how long an input is."""
     if tensor.is_complex() or not tensor.numel():
         return bool(tensor.numel())
     rows = torch.atleast_1d(tensor.squeeze()).double()
@@ -57,5 +57,5 @@ def has_content(name: str, tensor: torch.Tensor) -> bool:
 
 
 def _power_of_two(number: int) -> int:
-    """The next one toward zero, so that an index stays within its table."""
+    """Round toward zero to a power of two, so that an index stays within its table."""
     return number and (1 if number > 0 else -1) << (number.bit_length() - 1)

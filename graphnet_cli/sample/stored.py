@@ -1,4 +1,4 @@
-"""`values.safetensors`: the real value of each tensor argument, read and written one tensor at a time."""
+"""Read and write `values.safetensors`, which holds the real value of each tensor argument, one tensor at a time."""
 
 import json
 import math
@@ -23,7 +23,7 @@ Tensors = Mapping[str, torch.Tensor]
 
 
 class StoredValues(Tensors):
-    """The tensors of a file, which must be just those that `records` describe. None is kept once it is handed out."""
+    """The tensors of a file, which must be exactly those that `records` describe. Each is read when it is asked for."""
 
     def __init__(self, file: FileOnDisk, records: Mapping[str, Record]) -> None:
         self.file, self.records = file, records
@@ -72,7 +72,7 @@ class StoredValues(Tensors):
 
 
 class EncodedValues(Tensors, LargeFile):
-    """Tensors as a file that is still to be written; with `records`, each in its record's dtype.
+    """Tensors that are still to be written as a file. If `records` are given, each is stored in its record's dtype.
 
     The library can write only what is in memory all at once, so the header is put together here.
     """
@@ -111,7 +111,7 @@ class EncodedValues(Tensors, LargeFile):
 
 @cache
 def dtype_code(dtype: torch.dtype) -> str | None:
-    """What safetensors calls a dtype; None if it has no such type."""
+    """Return what safetensors calls a dtype, such as `BF16`, or None if it has no such type."""
     try:
         saved = safetensors.torch.save({"": torch.empty(1, dtype=dtype, device="cpu")})
         return str(safetensors.deserialize(saved)[0][1]["dtype"])

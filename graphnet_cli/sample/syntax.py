@@ -1,4 +1,4 @@
-"""Python syntax read and written as data: trees and literals."""
+"""Read and print Python's syntax trees and literals as data."""
 
 import ast
 import math
@@ -48,7 +48,7 @@ def parse(text: str, file: str) -> list[ast.stmt]:
 
 
 def without_prose(body: list[ast.stmt]) -> list[ast.stmt]:
-    """The statements that do something: no docstring, no `pass`."""
+    """Return the statements that do something, leaving out docstrings and `pass`."""
     return [
         statement
         for statement in body
@@ -78,7 +78,7 @@ def constant(tree: ast.Constant, file: str) -> Any:
 
 
 def literal(tree: ast.expr, file: str, depth: int = 0) -> Any:
-    """Like `ast.literal_eval`, with `float("nan")` and its kin, and a limit on depth."""
+    """Evaluate a literal as `ast.literal_eval` does, but accept `float("nan")` and its kin, and limit the depth."""
     if isinstance(tree, ast.Constant):
         return constant(tree, file)
     limits.enforce(depth, limits.NESTING, "levels of nesting", file, tree.lineno)
