@@ -157,8 +157,9 @@ class _Inference:
             name = str(args[1]) if node.target is getattr else function_name(node.target)
             is_tensor = tuple([isinstance(arg, TensorType) for arg in arg_types])
             signature = signature_for(node.target, is_tensor, tuple(kwargs))
-        floats = {operand: dtype for operand in _read(operands, name) if (dtype := calls[operand].dtype)}
-        call = Call(node, name, signature, signature.bind(args, kwargs), signature.bind(arg_types, kwarg_types), floats)
+        arguments = signature.bind(args, kwargs)
+        floats = {operand: dtype for operand in _read(operands, name, arguments) if (dtype := calls[operand].dtype)}
+        call = Call(node, name, signature, arguments, signature.bind(arg_types, kwarg_types), floats)
         call.is_cast = name in families.CASTS and (name not in ("to", "to_copy") or _is_given_a_dtype(call))
         call.picks_a_result = name == "getitem" and isinstance(call.types.get("input"), SEQUENCES)
         if floats and signature.numbers:
@@ -251,7 +252,7 @@ def _updated_statistics(call: Call) -> tuple[Node, ...]:
     return tuple([operand for operand in given if isinstance(operand, Node)])
 
 
-def _read(operands: list[Node], name: str) -> list[Node]:
+def _read(operands: list[Node], name: str, arguments: dict[str, Any]) -> list[Node]:
     if name in families.TYPE_QUERIES or name in families.LIKE_FACTORIES:
         return []
-    return operands[:1] if name in families.SHAPED_AS_OTHER else operands
+    return [item for item in operands if item is arguments["input"]] if name in families.SHAPED_AS_OTHER else operands

@@ -5,7 +5,7 @@ They are the running sums (`native/cuda/ScanUtils.cuh`) and the atomic adds into
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Node
@@ -32,7 +32,7 @@ def terms_of(call: Call, known: Mapping[Node, torch.Tensor]) -> Terms | None:
     if not (call.name in _RUNNING or call.name in _BUCKETED) or not call.dtype:
         return None
     if call.name in _RUNNING:
-        length = _length(call.result, call.value("dim"))
+        length = _length(call.result, _axis_of(call))
         return Terms(length, length)
     adds = call.name.endswith("_add") or call.value("accumulate") or call.value("reduce") not in (None, "amax", "amin")
     return _bucket_terms(call, known) if adds else None
@@ -53,6 +53,12 @@ def _terms_until_stuck(dtype: torch.dtype) -> float:
     return 2 / torch.finfo(dtype).eps
 
 
+def _axis_of(call: Call) -> Any:
+    """Return the call's `dim`. If that is a tensor, whose value may be unknown, the longest axis stands for it."""
+    axis, shape = call.value("dim"), call.result.shape
+    return max(range(len(shape)), key=shape.__getitem__, default=0) if isinstance(axis, TensorType) else axis
+
+
 def _length(tensor: TensorType, axis: int) -> int:
     return tensor.shape[axis] if tensor.shape else 1
 
@@ -64,7 +70,7 @@ def _bucket_terms(call: Call, known: Mapping[Node, torch.Tensor]) -> Terms | Non
     indices = {node: index for node, index in given if isinstance(index, TensorType) and index.dtype != torch.bool}
     if not indices or not all(index.numel for index in indices.values()):
         return None
-    axis = call.value("dim")
+    axis = _axis_of(call)
     if call.name.startswith("scatter"):
         ((node, index),) = indices.items()
         entries, buckets = _length(index, axis), _scatter_buckets(node, index, axis, known)

@@ -117,18 +117,18 @@ class _Rewriter:
         args, kwargs = map_aggregate(node.args, replace), dict(map_aggregate(node.kwargs, replace))
         if is_retargetable(call) and not named_dtype and self._implied(call) != dtype:
             if call.is_cast:
-                target, args, kwargs = "to", (args[0], dtype), {}
+                target, args, kwargs = "to", (call.arguments["input"], dtype), {}
             else:
                 kwargs["dtype"] = dtype
         if call.is_cast and self._stops_copying(call, dtype):
-            target, args, kwargs = "to", (args[0], dtype), {"copy": True}
+            target, args, kwargs = "to", (call.arguments["input"], dtype), {"copy": True}
         return target, args, kwargs
 
     def _implied(self, call: Call) -> torch.dtype | None:
         """Return the dtype that a factory or a cast which names no dtype would give under the plan."""
         lender = call.arguments.get("input" if call.name in families.LIKE_FACTORIES else "dtype")
         if call.is_cast:
-            lender = next(iter(call.node.all_input_nodes[1:]), None)
+            lender = next((item for item in call.node.all_input_nodes if item is not call.arguments["input"]), None)
         if not isinstance(lender, Node):
             return call.dtype
         result = self.typed.calls[lender].result
