@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.thresholds import DEFAULT_TOLERANCE as DEFAULT_TOLERANCE  # TEMPORARY
+from graphnet_cli.thresholds import LEAST_LOW_FLOPS as LEAST_LOW_FLOPS  # TEMPORARY
 
-DEFAULT_TOLERANCE = {"bfloat16": 0.05, "float16": 0.01}
 HALF_NAMES = tuple(DEFAULT_TOLERANCE)
-LEAST_LOW_FLOPS = 1 / 20  # with less in the target dtype, a conversion is a token
 OUTPUT_NAMES = (*HALF_NAMES, "float32")  # the folders below --out
 _SHORT_NAMES = {"bf16": "bfloat16", "fp16": "float16", "f16": "float16", "half": "float16", "fp32": "float32"}
 

@@ -8,6 +8,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
 import torch
 
 from graphnet_cli.options import Options
@@ -132,6 +133,11 @@ def validate(sample, against=None, **options):
 def gpu_computes():
     """A stand-in for the CUDA runtime checks dtypes and devices but computes nothing, and must not be believed."""
     return torch.ones(2, device="cuda").sum().item() == 2
+
+
+def skip_unless_the_gpu_computes():
+    if not gpu_computes():
+        pytest.skip("this stand-in for the CUDA runtime computes no values")
 
 
 def rows_on_the_gpu(sample):

@@ -1,6 +1,7 @@
 """Choosing devices, and the GPU path."""
 
 import warnings
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -16,14 +17,17 @@ from builders import (
     parse,
     rows,
     rows_on_the_gpu,
+    skip_unless_the_gpu_computes,
     tensor,
 )
 
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
-from graphnet_cli.run.arithmetic import WideAccumulation, exact_cuda_kernels
-from graphnet_cli.run.devices import resolve_devices
+from graphnet_cli.run.arithmetic import WideAccumulation
+from graphnet_cli.run.cards import resolve_devices
+from graphnet_cli.run.devices import device_of
+from graphnet_cli.run.tf32 import exact_cuda_kernels, without_tf32
 from graphnet_cli.sample.folder import read_folder
 from graphnet_cli.sample.sample import parse_sample
 
@@ -34,7 +38,7 @@ def pretend_gpus(monkeypatch, count, capability=(8, 0)):
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "Card")
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda index: capability)
     monkeypatch.setattr(torch.cuda, "get_arch_list", list)
-    monkeypatch.setattr("graphnet_cli.run.devices.launch_a_kernel", lambda index: None)
+    monkeypatch.setattr("graphnet_cli.run.cards.launch_a_kernel", lambda index: None)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +81,7 @@ def test_the_reference_runs_without_tf32_and_leaves_the_settings_as_they_were():
 
     before = settings()
     with exact_cuda_kernels():
-        assert settings() == ("ieee", "ieee", False)
+        assert not {"tf32", True} & set(settings())
     assert settings() == before
 
 
@@ -92,6 +96,37 @@ def test_a_precision_that_was_set_comes_back_and_one_that_was_not_still_follows_
     finally:
         owner.fp32_precision = "none"
     assert matmul.fp32_precision == "none"
+
+
+@pytest.mark.parametrize("switch", [exact_cuda_kernels, lambda: without_tf32])
+@pytest.mark.parametrize("precision", ["highest", "high", "medium"])
+def test_a_users_model_can_still_read_and_set_the_old_switches(switch, precision):
+    torch.set_float32_matmul_precision(precision)
+    try:
+        with switch():
+            assert not torch.backends.cudnn.allow_tf32
+            assert torch.backends.cuda.matmul.allow_tf32 == (
+                precision != "highest" and switch is not exact_cuda_kernels
+            )
+            with torch.backends.cudnn.flags(enabled=False):
+                assert not torch.backends.cudnn.enabled
+        assert (torch.backends.cudnn.allow_tf32, torch.get_float32_matmul_precision()) == (True, precision)
+    finally:
+        torch.set_float32_matmul_precision("highest")
+        torch.backends.cuda.matmul.fp32_precision = torch.backends.mkldnn.matmul.fp32_precision = "none"
+
+
+@pytest.mark.parametrize(
+    ("devices", "hint"),
+    [(["cpu", "meta"], "offloaded"), (["mps:0"], "on mps:0;"), (["cuda:1", "cuda:0"], "one CUDA card")],
+)
+def test_tensors_on_a_device_that_cannot_be_served_are_refused(devices, hint):
+    def on(device):
+        return Mock(torch.Tensor, device=torch.device(device))
+
+    assert (device_of([on("cpu"), 3]), device_of([on("cpu"), on("cuda:0")])) == (CPU, GPU)
+    with pytest.raises(UsageError, match=hint):
+        device_of(map(on, devices))
 
 
 def test_emulation_rounds_once_and_still_refuses_a_mix():
@@ -133,7 +168,8 @@ def test_values_are_drawn_on_the_device_as_on_a_cpu():
     case, *_ = cases_of(prepare_as_recorded(parse(files("return (x,)", x=tensor(600, 600, mean=0.5, std=0.1)))), 0)
     drawn = case.tensor("x", GPU)
     assert drawn.is_cuda
-    assert not gpu_computes() or torch.allclose(drawn.cpu(), case.tensor("x", CPU), rtol=0, atol=1e-6)
+    skip_unless_the_gpu_computes()
+    assert torch.allclose(drawn.cpu(), case.tensor("x", CPU), rtol=0, atol=1e-6)
 
 
 @pytest.mark.cuda

@@ -139,8 +139,9 @@ def test_a_static_check_claims_no_measurement_and_cannot_be_timed():
 
 
 @pytest.mark.parametrize(("flags", "has_it"), [("avx2 f16c avx512_bf16", False), ("avx2 avx512_fp16", True)])
-def test_the_time_says_when_the_device_has_no_half_arithmetic(monkeypatch, flags, has_it):
-    monkeypatch.setattr(timing, "_cpu_description", lambda: f"flags : {flags}")
+def test_the_time_says_when_the_device_has_no_half_arithmetic(monkeypatch, tmp_path, flags, has_it):
+    (tmp_path / "cpuinfo").write_text(f"flags : {flags}")
+    monkeypatch.setattr("graphnet_cli.run.devices.CPU_DESCRIPTION", tmp_path / "cpuinfo")
     output = " ".join(printed(PLAIN, "--dtype", "fp16", "--time").split())
     assert re.search(r"Time on the CPU .* original [\d.,]+ ms, float16 [\d.,]+ ms", output)
     assert ("has no float16 arithmetic" not in output) == has_it

@@ -54,8 +54,8 @@ def test_a_cpus_own_bfloat16_kernels_give_the_error_of_the_emulation(line, monke
     if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
         pytest.skip("oneDNN has no bfloat16 on this CPU")
     sample = files(f"{line}\nreturn (y,)", x=tensor(4, 256, 10, 10, mean=1.0), w=tensor(256, 144), b=tensor(256))
-    monkeypatch.setattr(arithmetic, "_multiplies_bfloat16", lambda: False)
+    monkeypatch.setattr(arithmetic, "cpu_multiplies_bfloat16", lambda: False)
     emulated = convert(sample, BF16).result.error
-    monkeypatch.setattr(arithmetic, "_multiplies_bfloat16", lambda: True)
+    monkeypatch.setattr(arithmetic, "cpu_multiplies_bfloat16", lambda: True)
     monkeypatch.setattr(arithmetic.WideAccumulation, "run", None)
     assert convert(sample, BF16).result.error == pytest.approx(emulated, rel=0.02)

@@ -13,7 +13,7 @@ from torch.fx import Node
 
 from graphnet_cli.blame.choices import is_choice
 from graphnet_cli.blame.floor import Floor
-from graphnet_cli.blame.outputs import measure_outputs
+from graphnet_cli.blame.outputs import JudgedOutput, judge_outputs
 from graphnet_cli.blame.record import Reference, Rerun
 from graphnet_cli.blame.sampled import sampled_error
 from graphnet_cli.diagnostics import Finding
@@ -24,10 +24,10 @@ from graphnet_cli.run.interpreter import Crash, Interpreter
 from graphnet_cli.run.masked_rows import masks_of, may_mask_a_row
 from graphnet_cli.run.readings import Later, Readings
 from graphnet_cli.sample.sample import arguments_of
-from graphnet_cli.verify.decide import Evidence, OutputEvidence, Part
+from graphnet_cli.verify.decide import Evidence
 from graphnet_cli.verify.expected import Expected, Extent, expected_of, is_continuous
 from graphnet_cli.verify.metric import Metric
-from graphnet_cli.verify.parts import worst_of, worst_part
+from graphnet_cli.verify.parts import Part, worst_of, worst_part
 from graphnet_cli.verify.static.accumulation import overlong_sum
 from graphnet_cli.verify.static.pairing import PairedGraph
 
@@ -92,22 +92,22 @@ class _Follower:
         self.errors: dict[Node, Later[float]] = {}
         self.long_sums: dict[Node, Finding] = {}
         self.choices: dict[Node, list[Later[Part]]] = {}
-        self.outputs: list[Later[OutputEvidence]] = []
+        self.outputs: list[JudgedOutput] = []
         self.crash: Crash | None = None
         self.is_sampled = False
         self.stray_index: Later[Crash | None] = lambda: None
 
     def compare_operands(self, call: Call, value_of: Callable[[Node], Any]) -> None:
-        """Before the call runs: how many terms a sum's index gives it, and the values that a choice is made from."""
+        """Before the call runs, count the terms of a sum, and judge the values that a choice is made from."""
         twin = self.pair.partners.get(call.node)
         if twin and (found := overlong_sum(self.pair.twin(call.node), call, value_of, self.metric.tolerance)):
             self.long_sums[call.node] = found
-        interpreter, floor, tolerance = self.interpreter, self.floor, self.metric.ruin_tolerance
+        interpreter, floor, metric = self.interpreter, self.floor, self.metric
         if not (twin and interpreter and floor and call.node in floor.tail and is_choice(call)):
             return
         if not self.crash and self._unless_it_raises(partial(interpreter.stop_before, twin)):
             self.choices[call.node] = [
-                worst_part(value_of(ours), interpreter.value_of(theirs), floor.value_of(ours), tolerance, self.readings)
+                worst_part(value_of(ours), interpreter.value_of(theirs), floor.value_of(ours), metric, self.readings)
                 for ours, theirs in self.pair.operands(call)
                 if ours in call.floats and ours not in self.pair.incomparable and is_continuous(value_of(ours))
             ]
@@ -134,9 +134,8 @@ class _Follower:
         with suppress(Crash):
             floor = self.floor.finish() if self.floor and not self.crash else None
         if not self.crash:
-            self.outputs = measure_outputs(
-                self.pair, self.metric, self.arguments, expected, actual, floor, self.readings
-            )
+            judged = judge_outputs(self.pair, self.metric, self.arguments, expected, actual, floor, self.readings)
+            self.outputs = list(judged)
         if self.interpreter:
             self.stray_index = self.interpreter.stray_index(self.readings)
         self.interpreter = self.floor = None  # with their results, which may be large
@@ -144,19 +143,20 @@ class _Follower:
     def rerun(self, reference: Reference) -> Rerun:
         self.crash = (None if reference.crash else self.stray_index()) or self.crash
         errors = {node: error() for node, error in self.errors.items()}
-        outputs = () if self.crash or reference.crash else tuple(item() for item in self.outputs)
-        overflowed = math.inf in (*errors.values(), *(item.deviation.error for item in outputs if item.deviation))
+        outputs = [] if self.crash or reference.crash else self.outputs
+        results = tuple(output.as_it_is() for output in outputs)
+        overflowed = math.inf in (*errors.values(), *(result.error for result in results))
         evidence = Evidence(
-            outputs,
-            crashed=bool(self.crash) and not overflowed,  # an index made of NaN, say, is the overflow's doing
+            results,
+            crash=str(self.crash) if self.crash and not overflowed else None,  # a NaN made into an index also raises
             original_crashed=bool(reference.crash) and not self.crash,
             has_long_sum=bool(self.long_sums),
             overflowed=overflowed,
         )
         ruined = {node: part for node, parts in self.choices.items() if (part := worst_of(parts)).share > 1}
-        return Rerun(
-            self.pair, self.metric, reference, evidence, errors, self.crash, self.long_sums, ruined, self.is_sampled
-        )
+        cast_back = tuple(output.cast_back() for output in outputs if output.cast_back)
+        hints = self.long_sums, ruined, cast_back, self.is_sampled
+        return Rerun(self.pair, self.metric, reference, evidence, errors, self.crash, *hints)
 
     def _unless_it_raises(self, step: Callable[[], Any]) -> Any:
         try:

@@ -1,4 +1,4 @@
-"""Questions to the original alone. Each reruns it with one thing changed, and tells how far its results move."""
+"""Rerun the original alone with one thing changed, and tell how far its results move."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -19,6 +19,7 @@ from graphnet_cli.run.arithmetic import Arithmetic
 from graphnet_cli.run.interpreter import Crash
 from graphnet_cli.run.readings import Figure, Readings
 from graphnet_cli.sample.sample import arguments_of, is_weight
+from graphnet_cli.thresholds import OVER_JITTER
 from graphnet_cli.verify.expected import UNRELATED, Expected, deviation, deviations, real_values
 from graphnet_cli.verify.metric import Deviation
 from graphnet_cli.verify.static.constants import Changes
@@ -29,7 +30,6 @@ Deviations = list[Deviation | None]  # for each result
 # Rounding the weights at these multiples of themselves gives other errors of the same size.
 _ROUNDED_AT = (1.0, 0.6, 0.7, 0.8, 0.9)
 _REPEATS = 3
-_NOISE_MARGIN = 4  # times the most that a result moves by itself
 
 
 class Probes:
@@ -38,8 +38,13 @@ class Probes:
         self.by_weights: dict[tuple[torch.dtype, float], Deviations] = {}
         self.noticed: dict[str, bool] = {}
 
+    def arguments(self, uses_tf32: bool = False) -> Arguments:
+        """Return the arguments of the reference's run, to run it again."""
+        arithmetic = Arithmetic(uses_tf32, self.reference.empties_masked_rows)
+        return Arguments(self.original, self.reference.case, self.device, arithmetic)
+
     def with_rounded_weights(self, dtype: torch.dtype) -> Iterator[Deviations]:
-        """The error that no conversion avoids if its matmuls are in `dtype`: the worst so far, of several roundings."""
+        """Round only the matmuls' weights to `dtype`, in several ways. After each, yield the worst errors so far."""
         weights, worst = _weights_of_matmuls(self.original.typed), Deviations()
         for factor in _ROUNDED_AT:
             if (dtype, factor) not in self.by_weights:
@@ -52,7 +57,7 @@ class Probes:
             yield worst
 
     def with_blank_inputs(self) -> Deviations:
-        """A result that this leaves alone no longer depends on the input: the signal has died on its way."""
+        """Run on inputs of zeros. A result that stays as it was does not depend on the input: the signal has died."""
         kept = {str(node.target) for node in arguments_of(self.original.typed.graph) if is_weight(node)}
         return self._moved(lambda name, x: x if name in kept or not x.dim() else torch.zeros_like(x), UNRELATED)
 
@@ -70,14 +75,14 @@ class Probes:
         return self.noticed[key]
 
     def _moves_beyond_noise(self, distance: Callable[[], float]) -> bool:
-        """Kernels that add in no fixed order, as CUDA's `index_add`, move the last bits even if nothing is changed."""
+        """Kernels that add in no fixed order, as CUDA's `index_add` does, move the last bits by themselves."""
         if not (least := distance()):
             return False
         noise = max(self._distance(lambda _, tensor: tensor) for _ in range(_REPEATS))
-        return min(least, *(distance() for _ in range(_REPEATS - 1))) > _NOISE_MARGIN * noise
+        return min(least, *(distance() for _ in range(_REPEATS - 1))) > OVER_JITTER * noise
 
     def _distance(self, edit: Edit, constants: Changes | None = None) -> float:
-        """The largest difference in any element of any result, relative to its size. Zero only for the same bits."""
+        """Return the largest relative difference in any element of any result. It is zero only for the same bits."""
         actual, readings = self._results(edit, constants), Readings(self.device)
         if actual is None:
             return math.inf
@@ -90,16 +95,14 @@ class Probes:
         return [if_it_raises] * len(expected) if actual is None else deviations(expected, actual, Readings(self.device))
 
     def _results(self, edit: Edit, constants: Changes | None = None) -> list[Any] | None:
-        arithmetic = Arithmetic(empties_masked_rows=self.reference.empties_masked_rows)
-        arguments = Arguments(self.original, self.reference.case, self.device, arithmetic)
         try:
-            return arguments.run_alone(self.original, edit, constants)
+            return self.arguments().run_alone(self.original, edit, constants)
         except Crash:
             return None
 
 
 def _weights_of_matmuls(typed: TypedGraph) -> set[str]:
-    """The arguments that a matmul or a convolution multiplies: those marked as weights, if the sample marks any."""
+    """Return the arguments that a matmul multiplies. If the sample marks any as weights, return only those."""
     factors = [node for call in typed.float_operations if call.name in families.HEAVY for node in _factors(call)]
     aliases = {node for node, call in typed.calls.items() if call.is_view or call.is_cast or node.op == "placeholder"}
     read = upstream(sources(typed), aliases.intersection(factors), aliases)

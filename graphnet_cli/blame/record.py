@@ -14,8 +14,11 @@ from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.graph.flow import sources
 from graphnet_cli.inputs.case import Case
 from graphnet_cli.run.interpreter import Crash
-from graphnet_cli.verify.decide import NEAR_MISS, Evidence, Part, decide, decide_output
-from graphnet_cli.verify.metric import Metric
+from graphnet_cli.thresholds import NEAR_MISS
+from graphnet_cli.verify.compare import Comparison
+from graphnet_cli.verify.decide import Evidence, decide
+from graphnet_cli.verify.metric import Deviation, Metric
+from graphnet_cli.verify.parts import Part
 from graphnet_cli.verify.static.pairing import PairedGraph
 
 
@@ -35,38 +38,45 @@ class Reference:
 
 @dataclass(frozen=True)
 class Rerun:
+    """One conversion on one case."""
+
     pair: PairedGraph
     metric: Metric
     reference: Reference
-    evidence: Evidence
+    of_graph: Evidence  # on the results that our interpreter gave
     errors: dict[Node, float]  # each includes all that came before it, and is infinite at an overflow
     crash: Crash | None = None
     long_sums: dict[Node, Finding] = field(default_factory=dict)
     ruined_choices: dict[Node, Part] = field(default_factory=dict)  # made from values of which a part is ruined
+    cast_back: tuple[Comparison, ...] = ()  # the outputs, had only the end of a float32 tail been rounded
     is_sampled: bool = False  # the errors of large values are estimates, where they are small
+    of_subject: Evidence | None = None  # on plain calls of a user's model, of which the graph is only a recording
+    # These are measured only to explain a miss. Deviations are by the name of the graph's result.
     differing_choices: dict[Node, float] = field(default_factory=dict)
+    given_choices: dict[str, Deviation] = field(default_factory=dict)  # with the original's picks among near ties
+    by_weights: dict[str, Deviation] = field(default_factory=dict)  # of the original, with only its weights rounded
     inaccurate_node: tuple[Node, float] | None = None
 
     @property
     def case(self) -> Case:
         return self.reference.case
 
+    @property
+    def evidence(self) -> Evidence:
+        """What the verdict rests on: the results of the very thing that the user will run."""
+        return self.of_subject or self.of_graph
+
     @cached_property
     def code(self) -> Code | None:
-        return decide(self.evidence, self.metric)
-
-    @property
-    def output_codes(self) -> list[Code | None]:
-        return [decide_output(item, self.evidence.nodes_are_accurate, self.metric) for item in self.evidence.outputs]
+        return decide(self.evidence)
 
     @property
     def error(self) -> float:
-        return max((item.deviation.error for item in self.evidence.outputs if item.deviation), default=0.0)
+        return self.evidence.error
 
     @property
     def share(self) -> float:
-        """The worst result's error as a share of what is allowed, its parts aside. Above 1 is a miss."""
-        return max((self.metric.share(item.deviation) for item in self.evidence.outputs if item.deviation), default=0.0)
+        return self.evidence.share
 
     @property
     def has_only_a_ruined_part(self) -> bool:
@@ -74,7 +84,7 @@ class Rerun:
 
     @property
     def may_hide_its_cause(self) -> bool:
-        """A result is off or nearly so, and the samples have not seen it, as when only one row is wrong."""
+        """True if a result is nearly off or worse, and the sampled elements do not show it: one wrong row, say."""
         if not self.is_sampled or self.share <= NEAR_MISS:
             return False
         typed = self.pair.original.typed
@@ -89,7 +99,7 @@ class Rerun:
 
     @property
     def errors_with_choices(self) -> dict[Node, float]:
-        """The error of a choice, such as a `topk`, is the share of its results that differ."""
+        """Each node's error. That of a choice, such as a `topk`, is the share of its results that differ."""
         return self.differing_choices | self.errors
 
     @cached_property
@@ -110,7 +120,7 @@ class Rerun:
         return self.reference.first_non_finite is not None or bool(self.peaks_above(end))
 
     def peaks_above(self, limit: float) -> dict[Node, float]:
-        """The peaks above `limit`, of the values that the conversion rounds. One in float32 may be of any size."""
+        """Return the peaks above `limit` among the values that the conversion rounds. Float32 ones may be any size."""
         if max(self.reference.peaks.values(), default=0.0) <= limit:
             return {}
         measured = {node: peak * (node not in self.pair.incomparable) for node, peak in self.reference.peaks.items()}

@@ -4,7 +4,6 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,16 +14,11 @@ from graphnet_cli.graph.cut import is_call
 from graphnet_cli.graph.program import Program
 from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.ops.calls import Call
+from graphnet_cli.run.devices import describe_device, has_arithmetic, now
 from graphnet_cli.run.interpreter import Interpreter
 
 _PASSES = 3  # each call counts at its fastest, since its first run also picks and loads a kernel
 _SECONDS_OF_A_PASS = 10.0  # without half arithmetic, a whole pass can take an hour
-_FIRST_FLOAT16_CAPABILITY, _FIRST_BFLOAT16_CAPABILITY = (5, 3), (8, 0)
-# As Linux names the extensions that multiply in the dtype. F16C only converts.
-_CPU_FLAGS = {
-    torch.bfloat16: {"avx512_bf16", "amx_bf16", "bf16"},
-    torch.float16: {"avx512_fp16", "amx_fp16", "asimdhp"},
-}
 
 
 class _Stopwatch(Interpreter):
@@ -36,19 +30,14 @@ class _Stopwatch(Interpreter):
 
     def apply(self, call: Call, value_of: Callable[[Node], Any]) -> Any:
         operands = {node: value_of(node) for node in call.node.all_input_nodes}  # making a weight is not timed
-        start = self._now()
+        start = now(self.device)
         result = super().apply(call, operands.__getitem__)
-        self.fastest[call.node] = min(self._now() - start, self.fastest[call.node])
+        self.fastest[call.node] = min(now(self.device) - start, self.fastest[call.node])
         return result
-
-    def _now(self) -> float:
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
-        return time.perf_counter()
 
 
 def time_both(arguments: Arguments, converted: Program, partners: Mapping[Node, Node], dtype: torch.dtype) -> Timing:
-    """Raises `Crash`. If the first pass runs out of time, all passes end where it did."""
+    """Time both graphs, or raise `Crash`. If the first pass runs out of time, all passes end where it did."""
     original, device = arguments.original, arguments.device
     ours, theirs = (defaultdict[Node, float](lambda: math.inf) for _ in range(2))
     partners = {**partners, original.typed.graph.output_node(): converted.typed.graph.output_node()}
@@ -71,21 +60,3 @@ def time_both(arguments: Arguments, converted: Program, partners: Mapping[Node, 
         all_calls=len(calls),
         has_half_arithmetic=has_arithmetic(device, dtype),
     )
-
-
-def describe_device(device: torch.device) -> str:
-    if device.type == "cuda":
-        return f"{device} ({torch.cuda.get_device_name(device)})"
-    threads = torch.get_num_threads()
-    return f"the CPU ({threads} thread{'s' * (threads > 1)})"
-
-
-def has_arithmetic(device: torch.device, dtype: torch.dtype) -> bool:
-    if device.type == "cuda":
-        first = _FIRST_FLOAT16_CAPABILITY if dtype == torch.float16 else _FIRST_BFLOAT16_CAPABILITY
-        return torch.cuda.get_device_capability(device) >= first
-    return not _CPU_FLAGS[dtype].isdisjoint(_cpu_description().split())
-
-
-def _cpu_description() -> str:
-    return Path("/proc/cpuinfo").read_text()

@@ -1,7 +1,7 @@
-"""The one way to `passed`: with values or without, beside an original or alone."""
+"""Check a graph: with values or without, beside an original or alone, and at another scale where that tells more."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,10 +12,12 @@ from graphnet_cli.diagnostics import UNVERIFIED, Code, Finding
 from graphnet_cli.graph.program import Program
 from graphnet_cli.inputs.benchmark import Benchmark
 from graphnet_cli.inputs.case import Case
-from graphnet_cli.inputs.cases import FEW_ELEMENTS, LARGER_SCALES, SMALLER_SCALES, at_another_scale, with_a_fresh_draw
+from graphnet_cli.inputs.cases import LARGER_SCALES, SMALLER_SCALES, at_another_scale, with_a_fresh_draw
 from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.results import Verdict
-from graphnet_cli.verify.decide import GRAVEST_FIRST
+from graphnet_cli.thresholds import FEW_ELEMENTS
+from graphnet_cli.verify.compare import Comparison, judged_together
+from graphnet_cli.verify.decide import GRAVEST_FIRST, code_of
 from graphnet_cli.verify.expected import Expected
 from graphnet_cli.verify.metric import Metric
 from graphnet_cli.verify.static.pairing import PairedGraph, pair_up
@@ -37,7 +39,7 @@ class Check:
 
     @cached_property
     def deciding(self) -> Rerun | None:
-        """The gravest rerun; of equals, the one that comes nearest to a miss."""
+        """The rerun with the gravest code. Among equals, it is the one that comes nearest to a miss."""
         telling = {rerun.case.dims for rerun in self.reruns if rerun.code not in _SAYS_NOTHING}
         counted = [rerun for rerun in self.reruns if rerun.code not in _SAYS_NOTHING or rerun.case.dims not in telling]
         return min(counted, key=lambda rerun: (GRAVEST_FIRST.index(rerun.code), -rerun.share), default=None)
@@ -58,7 +60,7 @@ class Check:
         return worst if was_compared and math.isfinite(worst) else None
 
     def doubted(self, finding: Finding | None) -> "Check":
-        """With `finding` in place of a pass, as when a size that `--dim` asked for could not be tried."""
+        """Put `finding` in place of a pass, as when a size that `--dim` asked for could not be tried."""
         return replace(self, finding=finding) if finding and not self.code else self
 
 
@@ -70,7 +72,7 @@ def check(
     runner: Runner,
     explains: bool = True,
 ) -> Check:
-    """With no cases nothing is run. With no original, all that can be asked is that it runs and stays finite.
+    """Judge `converted` on the cases. With none, nothing is run. With no original, it must only run and stay finite.
 
     Without `explains`, a miss is `failed` whatever its cause. That spares repair the runs that look for one.
     """
@@ -97,7 +99,20 @@ def check(
 
 def _rerun(found: Check, cases: Sequence[Case], runner: Runner, explains: bool) -> Check:
     reruns = runner.rerun({found.pair: found.metric}, cases)
-    return replace(found, reruns=tuple(map(runner.explained, reruns) if explains else reruns))
+    reruns = [runner.explained(rerun) for rerun in reruns] if explains else reruns
+    return replace(found, reruns=tuple(_with_small_results_judged(rerun, reruns) for rerun in reruns))
+
+
+def _with_small_results_judged(rerun: Rerun, reruns: Sequence[Rerun]) -> Rerun:
+    """Judge each result of a few elements together with its other draws at the same sizes."""
+    draws = [other for other in reruns if other.case.dims == rerun.case.dims]
+
+    def judged(kind: Callable[[Rerun], Sequence[Comparison]]) -> tuple[Comparison, ...]:
+        of_all_draws = [result for draw in draws for result in kind(draw)]
+        return tuple(judged_together(result, of_all_draws, rerun.metric) for result in kind(rerun))
+
+    of_graph = replace(rerun.of_graph, results=judged(lambda draw: draw.of_graph.results))
+    return replace(rerun, of_graph=of_graph, cast_back=judged(lambda draw: draw.cast_back))
 
 
 def _at_a_calmer_scale(full: Check, runner: Runner, explains: bool) -> Check:
@@ -106,7 +121,7 @@ def _at_a_calmer_scale(full: Check, runner: Runner, explains: bool) -> Check:
     Small weights can also kill the signal, and then any conversion would pass. So a pass there counts only if the
     outputs that were in trouble still depend on the input.
     """
-    troubled = {at for rerun in full.reruns for at, code in enumerate(rerun.output_codes) if code}
+    troubled = {at for rerun in full.reruns for at, result in enumerate(rerun.of_graph.results) if code_of(result)}
     is_chaotic, results = full.code is Code.CHAOTIC, full.reruns[0].reference.results
     if is_chaotic and any(
         isinstance(results[at], Expected) and results[at].values.numel() < FEW_ELEMENTS for at in troubled

@@ -12,7 +12,7 @@ from graphnet_cli.check.runner import Runner
 from graphnet_cli.diagnostics import Code, Finding, Location
 from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.typed_sample import TypedSample, prepare_as_recorded
-from graphnet_cli.options import LEAST_LOW_FLOPS, Options
+from graphnet_cli.options import Options
 from graphnet_cli.pipeline.advice import idle_overrides, with_help_for_convert
 from graphnet_cli.pipeline.cases import cases_for, with_the_benchmark
 from graphnet_cli.pipeline.rows import repair_of, row_of
@@ -28,6 +28,7 @@ from graphnet_cli.sample.folder import INFO, MODEL, Files
 from graphnet_cli.sample.model_printer import print_model
 from graphnet_cli.sample.model_reader import read_graph
 from graphnet_cli.sample.sample import ParsedSample, arguments_of, converted_files, is_weight
+from graphnet_cli.thresholds import LEAST_LOW_FLOPS
 from graphnet_cli.verify.metric import Metric
 from graphnet_cli.verify.static.pairing import pair_up
 
@@ -41,7 +42,7 @@ class ConvertedSample:
     unrepaired: Check
 
     def files(self) -> Files | None:
-        """None if it has failed, or if the original raises before its types are known, so that none were changed."""
+        """Return the files to write. There are none after a failure, or if the original's types cannot be inferred."""
         if not self.result.verdict.is_written or self.original.typed.failure:
             return None
         sample, program = self.original.sample, self.candidate.program
@@ -53,6 +54,22 @@ class ConvertedSample:
 
 
 def convert_sample(
+    name: str, sample: ParsedSample, dtypes: Sequence[str], rules: ResolvedRules, options: Options, device: torch.device
+) -> list[ConvertedSample]:
+    """Convert the sample to each dtype. A rule that a row's help offers has been tried, unless the help says not."""
+
+    def passes_with(dtype: str, offered: ResolvedRules) -> bool:
+        return not _conversions(name, sample, [dtype], offered, options, device)[0].result.code
+
+    def with_help(done: ConvertedSample) -> Result:
+        tries = partial(passes_with, done.result.dtype)
+        return with_help_for_convert(done.result, done.check, rules, options.repair, tries)
+
+    conversions = _conversions(name, sample, dtypes, rules, options, device)
+    return [replace(done, result=with_help(done)) for done in conversions]
+
+
+def _conversions(
     name: str, sample: ParsedSample, dtypes: Sequence[str], rules: ResolvedRules, options: Options, device: torch.device
 ) -> list[ConvertedSample]:
     recorded, runner = prepare_as_recorded(sample), Runner(device)
@@ -81,14 +98,13 @@ def convert_sample(
             best = repair_for_tf32(partial(build, plain.constraints), as_run, exactly, own_cases, first)
         found = best.check.doubted(size_finding).doubted(not_compared(sample, options))
         row = row_of(name, dtype, found, device, (*notes, *benchmark_notes, *_notes(best.candidate, found)))
-        row = with_help_for_convert(row, found, rules, options.repair)
         row = replace(row, casts=best.candidate.casts, repairs=_repairs(best))
         conversions.append(ConvertedSample(row, recorded, best.candidate, found, first.check))
     return conversions
 
 
 def _rerun_together(original: TypedSample, plains: dict[Metric, Candidate], cases: list[Case], runner: Runner) -> None:
-    """Several dtypes share one run of the original, which `check` then recalls."""
+    """Run all dtypes beside one run of the original. `check` then recalls what was measured."""
     pairs = {metric: pair_up(original.program, plain.program, metric, True) for metric, plain in plains.items()}
     if sound := {pair: metric for metric, (pair, finding) in pairs.items() if not finding}:
         runner.rerun(sound, cases)
@@ -103,7 +119,7 @@ def not_compared(sample: ParsedSample, options: Options) -> Finding | None:
 
 
 def _as_written(sample: ParsedSample, rewritten: Graph) -> Graph:
-    """What is run is the text that will be written, not the graph that it was printed from."""
+    """Print the graph and read it back, so that the very text that will be written is what gets run."""
     graph = read_graph(print_model(rewritten), sample.folder.path_of(MODEL))
     for printed, source in zip(graph.nodes, rewritten.nodes, strict=True):
         printed.meta |= source.meta
@@ -122,7 +138,7 @@ def _repairs(trial: Trial) -> tuple[Repair, ...]:
     candidate, typed = trial.candidate, trial.check.pair.original.typed
     order, output = typed.index.__getitem__, typed.graph.output_node()
     repairs = [repair_of(cure.reason, sorted(cure.nodes, key=order)) for cure in candidate.cures]
-    if candidate.constraints.casts_back and candidate.plan[output].casts:
+    if candidate.constraints.casts_back and output in candidate.plan and candidate.plan[output].casts:
         repairs.append(repair_of("the outputs are cast back", [output], "low"))
     return tuple(repairs)
 

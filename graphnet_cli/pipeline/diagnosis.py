@@ -1,11 +1,11 @@
 """Put a verdict into words, and find the line to blame. Nothing here changes the verdict."""
 
-import math
 from dataclasses import replace
 
 import torch
 from torch.fx import Node
 
+from graphnet_cli.blame.outputs import result_nodes
 from graphnet_cli.blame.record import Rerun
 from graphnet_cli.blame.shares import carried
 from graphnet_cli.check.check import Check
@@ -18,17 +18,17 @@ from graphnet_cli.options import dtype_name
 from graphnet_cli.pipeline.layers import most_blamed
 from graphnet_cli.run.tf32 import runs_in_tf32
 from graphnet_cli.sample.model_printer import print_statement, variable
-from graphnet_cli.verify.decide import OutputEvidence
-from graphnet_cli.verify.metric import Deviation, Metric
+from graphnet_cli.verify.decide import decide
 from graphnet_cli.verify.static.constants import doubtful
 from graphnet_cli.verify.static.pairing import PairedGraph
-from graphnet_cli.verify.static.structure import returned, written_arguments
 
 
 def diagnose(found: Check) -> Finding | None:
     if found.finding or not found.code or not (rerun := found.deciding):
         return found.finding
     match code := found.code:
+        case _ if rerun.of_subject and decide(rerun.of_graph) is not code:
+            return _of_the_subject_alone(rerun, code)
         case Code.CRASH | Code.ORIGINAL_CRASHES:
             return _crash(rerun, code)
         case Code.GRAPH_CHANGED:
@@ -50,24 +50,24 @@ def diagnose(found: Check) -> Finding | None:
         case Code.NEEDS_FULL_FLOAT32:
             finding = _in_tf32(rerun, found.without_tf32 or 0.0)
         case _:
-            finding = _of_an_output(rerun, code)
+            finding = _of_an_output(rerun, code, found.error)
     return replace(finding, notes=(*finding.notes, f"at {spell_dims(rerun.case.dims)}")) if rerun.case.dims else finding
 
 
 def place_of(node: Node, pair: PairedGraph) -> Location:
-    """As a finding gives it: `convert` names the original's line, and `validate` the converted sample's."""
+    """Return the place that a finding names: the original's line in `convert`, and the conversion's in `validate`."""
     place: Location = pair.twin(node).node.meta.get("location") or node.meta.get("location", Location(""))
     return place
 
 
 def node_at(file: str | None, line: int | None, source: str | None, pair: PairedGraph) -> Node | None:
-    """The original's node that a row blames. One line may hold several calls; the row's source tells which."""
+    """Return the original's node that a row blames. One line may hold several calls; the source tells which."""
     on_the_line = [node for node in pair.original.typed.calls if place_of(node, pair) == (file, line)]
     return min(on_the_line, key=lambda node: print_statement(pair.twin(node).node) != source, default=None)
 
 
 def first_overflow(rerun: Rerun) -> Node:
-    """The first call that gives inf or NaN; or the argument that it reads, if that is already too large."""
+    """Return the first call that gives inf or NaN, or the argument that it reads, if that is already too large."""
     typed, peaks = rerun.pair.original.typed, rerun.reference.peaks
     node, end = rerun.overflow or typed.graph.output_node(), torch.finfo(rerun.metric.dtype).max
     for root in (typed.root[operand] for operand in node.all_input_nodes):
@@ -103,7 +103,7 @@ def _crash(rerun: Rerun, code: Code) -> Finding:
     crash, dims = rerun.crash or rerun.reference.crash, rerun.case.dims
     assert crash
     if code is Code.CRASH:
-        return finding_at(crash.call, code, str(crash))
+        return finding_at(crash.call, code, rerun.evidence.crash or str(crash))
     if dims:
         return finding_at(crash.call, Code.SIZE_FIXED, f"the original cannot run at {spell_dims(dims)}: {crash}")
     return finding_at(crash.call, code, f"the original raises: {crash}")
@@ -135,27 +135,36 @@ def _underflow(rerun: Rerun) -> Finding:
     return finding_at(call, Code.INACCURATE, message)
 
 
-def _of_an_output(rerun: Rerun, code: Code) -> Finding:
-    pair, typed, outputs = rerun.pair, rerun.pair.original.typed, rerun.evidence.outputs
-    places = [at for at, found in enumerate(rerun.output_codes) if found is code]
-    at = max(places, key=lambda at: (outputs[at].deviation or Deviation()).error)
-    name, node = _name_of_result(rerun, at)
+def _of_the_subject_alone(rerun: Rerun, code: Code) -> Finding:
+    """Describe a miss of a user's model that its recorded graph does not show, so that no line is to blame."""
+    result = rerun.evidence.worst(code)
+    if result:
+        return Finding(code, result.describe(rerun.metric))
+    return Finding(code, rerun.evidence.crash or "a value on the way is inf or NaN, where the original's is finite")
+
+
+def _of_an_output(rerun: Rerun, code: Code, worst_error: float | None) -> Finding:
+    pair, typed = rerun.pair, rerun.pair.original.typed
+    result, in_graph = rerun.evidence.worst(code), rerun.of_graph.worst(code)
+    assert result and in_graph
+    node, off = _last_node_of(rerun, in_graph.name), result.describe(rerun.metric)
     if code is Code.ORIGINAL_NON_FINITE:
-        call = typed.calls[rerun.reference.first_non_finite or node]
-        return finding_at(call, code, f"the original's {name} is NaN, at every scale of weights that keeps a signal")
+        at_any_scale = ", at every scale of weights that keeps a signal" if rerun.case.kind == "drawn" else ""
+        return finding_at(typed.calls[rerun.reference.first_non_finite or node], code, off + at_any_scale)
     if code is Code.NO_SIGNAL:
-        return finding_at(typed.calls[node], code, f"the original's {name} is zero whatever the input")
-    if rerun.metric.share(outputs[at].deviation or Deviation()) <= 1:
-        part = outputs[at].part
+        return finding_at(typed.calls[node], code, f"the original's {result.name} is zero whatever the input")
+    if result.share <= 1:
         note = "the calls after the last matmuls round it away; the output's norm does not show that"
-        return finding_at(pair.twin(node), code, f"in {name}, {part.name} errs by {part.error:.2g} of its spread", note)
-    off = _describe(name, outputs[at], rerun.metric)
+        return finding_at(pair.twin(node), code, off, note)
+    if worst_error and result.error > result.allowed.error and rounded(worst_error) != rounded(result.error):
+        off += f" (the worst of all results and draws is {rounded(worst_error):g})"
     if code is Code.NEAR_TIES:
         choice, share = next(iter(rerun.differing_choices.items()))
-        call, rest = pair.twin(choice), outputs[at].given_choices or Deviation()
+        call, rest = pair.twin(choice), rerun.given_choices[in_graph.name]
         message = f"{call.name} chooses otherwise among near ties, in {share:.2%} of its results"
         return finding_at(call, code, message, off, f"given the original's choices, its error is {rest.error:.2g}")
-    notes = [f"rounding the weights alone moves it by {moved.error:.2g}" for moved in [outputs[at].by_weights] if moved]
+    moved = rerun.by_weights.get(in_graph.name)
+    notes = [f"rounding the weights alone moves it by {moved.error:.2g}"] if moved else []
     if code is Code.CHAOTIC:
         return _where_it_grows(rerun, code, off, [*notes, "each node is accurate on the original's operands"])
     if ruined := rerun.ruined_choice:
@@ -183,20 +192,10 @@ def _where_it_grows(rerun: Rerun, code: Code, off: str, notes: list[str]) -> Fin
     return finding_at(pair.twin(worst[0] if worst else typed.graph.output_node()), code, off, *steps, *notes)
 
 
-def _describe(name: str, output: OutputEvidence, metric: Metric) -> str:
-    found = output.deviation or Deviation()
-    error, element = rounded(found.error, metric.tolerance), rounded(found.worst_element, metric.worst_element)
-    if found.error > metric.tolerance:
-        return f"the relative error of {name} is {error:g}; the tolerance is {metric.tolerance:g}"
-    if math.isinf(found.worst_element):
-        return f"some elements of {name} are not the original's"
-    return f"an element of {name} errs by {element:g} of its size; {metric.worst_element:g} is allowed"
-
-
-def _name_of_result(rerun: Rerun, at: int) -> tuple[str, Node]:
-    typed = rerun.pair.original.typed
-    output, written = typed.graph.output_node(), written_arguments(typed)
-    count, nodes = len(rerun.evidence.outputs) - len(written), returned(typed.calls[output])
-    if at >= count:
-        return f"argument {written[at - count].target}", typed.writers[written[at - count]][-1]
-    return f"output {at}", (nodes[at] if len(nodes) == count else None) or output
+def _last_node_of(rerun: Rerun, name: str) -> Node:
+    """Return the node that gives the result of this name, or last writes to it."""
+    typed, names = rerun.pair.original.typed, [result.name for result in rerun.of_graph.results]
+    nodes = result_nodes(typed)
+    if name.startswith("argument"):
+        return typed.writers[nodes[names.index(name) - len(names)] or typed.graph.output_node()][-1]
+    return (nodes[names.index(name)] if len(nodes) == len(names) else None) or typed.graph.output_node()

@@ -40,8 +40,7 @@ def _shares(rerun: Rerun) -> dict[Node, float]:
     """Among near ties the error only shows where the picks are used, but it is the choice's doing."""
     if rerun.code is not Code.NEAR_TIES:
         return {} if rerun.overflow else rerun.shares
-    given = (output.given_choices for output in rerun.evidence.outputs)
-    rest = max(rerun.metric.share(deviation) for deviation in given if deviation)
+    rest = max(map(rerun.metric.share, rerun.given_choices.values()))
     return {next(iter(rerun.differing_choices)): max(1 - (rest / rerun.share) ** 2, 0.0)}
 
 

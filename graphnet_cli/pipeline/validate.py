@@ -15,14 +15,14 @@ from graphnet_cli.pipeline.cases import cases_for, with_the_benchmark
 from graphnet_cli.pipeline.convert import not_compared
 from graphnet_cli.pipeline.rows import row_of
 from graphnet_cli.results import Result
-from graphnet_cli.sample.sample import Sample
+from graphnet_cli.sample.sample import ParsedSample
 from graphnet_cli.verify.metric import Metric
 from graphnet_cli.verify.static.accumulation import check_accumulation
 from graphnet_cli.verify.static.records import changed_argument
 
 
 def validate_sample(
-    name: str, sample: Sample, against: Sample | None, options: Options, device: torch.device
+    name: str, sample: ParsedSample, against: ParsedSample | None, options: Options, device: torch.device
 ) -> tuple[Result, Check]:
     if against is None:
         converted = prepare_as_recorded(sample)
@@ -40,7 +40,7 @@ def validate_sample(
     return with_help_for_validate(row_of(name, dtype_of(converted), found, device, notes), found), found
 
 
-def validate_copy(name: str, sample: Sample, dtype: str, options: Options, device: torch.device) -> Result:
+def validate_copy(name: str, sample: ParsedSample, dtype: str, options: Options, device: torch.device) -> Result:
     """For `convert` to `float32`, and of a sample that is already in `dtype`. Neither changes anything."""
     typed = prepare_as_recorded(sample)
     found, notes = _checked(None, typed, options, device)

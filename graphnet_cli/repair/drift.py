@@ -13,7 +13,8 @@ from graphnet_cli.blame.record import Rerun
 from graphnet_cli.graph.findings import line_of
 from graphnet_cli.graph.flow import upstream
 from graphnet_cli.repair.candidate import Candidate, Cure
-from graphnet_cli.repair.regions import LEAST_LOW_SHARE, Regions
+from graphnet_cli.repair.regions import Regions
+from graphnet_cli.thresholds import LEAST_LOW_SHARE
 
 _MOST_OF_THE_BLAME = 0.5
 CHEAP = 0.03

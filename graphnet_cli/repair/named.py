@@ -16,21 +16,17 @@ from graphnet_cli.graph.tail import tail_of
 from graphnet_cli.options import dtype_name
 from graphnet_cli.repair.candidate import Cure
 from graphnet_cli.repair.regions import Regions
-from graphnet_cli.verify.decide import NEAR_MISS
-from graphnet_cli.verify.parts import OVER_FLOOR
-
-# Other values give other peaks, so a value within this factor of the range's end is widened though it fits.
-_RANGE_MARGIN = 4.0
+from graphnet_cli.thresholds import NEAR_MISS, OVER_FLOOR, RANGE_MARGIN
 
 
 def is_near_miss(rerun: Rerun) -> bool:
-    """The error is above 0.7 of what is allowed, so that other values may tip it. True of a miss too."""
+    """True if the error is so near what is allowed that other values may tip it, or beyond that."""
     return rerun.share > NEAR_MISS
 
 
 def troubled_tails(rerun: Rerun) -> list[Node]:
-    """The ends of the tails that lose what the matmuls have computed: results, writes to them, and choices."""
-    typed, parts = rerun.pair.original.typed, [output.part for output in rerun.evidence.outputs]
+    """Return the ends of the tails that lose what the matmuls have computed: results, writes to them, and choices."""
+    typed, parts = rerun.pair.original.typed, [result.part for result in rerun.of_graph.results]
     # Where one result is in trouble, those that are well above their floors are likely to be so on other values.
     suspects = (part.is_near_ruin or part.over_floor > OVER_FLOOR for part in parts)
     results = list(
@@ -41,12 +37,12 @@ def troubled_tails(rerun: Rerun) -> list[Node]:
 
 
 def named_cures(found: Check) -> Iterator[Cure]:
-    """In order of urgency. Each is worth trying if the ones before it are done, or cost too much."""
+    """Yield the most urgent cure first. Each is worth trying if the ones before it are done, or cost too much."""
     pair, typed = found.pair, found.pair.original.typed
     if found.code is Code.GRAPH_CHANGED:
         yield Cure("a constant that does not fit is a value, and no mask", _with_users(typed, pair.incomparable))
     end, name = torch.finfo(found.metric.dtype).max, dtype_name(found.metric.dtype)
-    for limit in (end / _RANGE_MARGIN, end):
+    for limit in (end / RANGE_MARGIN, end):
         if peaks := [item for rerun in found.reruns for item in rerun.peaks_above(limit).items()]:
             reason = f"values reach {max(peak for _, peak in peaks):.3g}, and {name} ends at {end:g}"
             yield Cure(reason, _with_users(typed, {node for node, _ in peaks}))
@@ -62,13 +58,13 @@ def named_cures(found: Check) -> Iterator[Cure]:
 
 
 def tail_cures(found: Check, regions: Regions) -> Iterator[Cure]:
-    """First what no matmul reads, and then also the values that go on through the layers, which takes more casts.
+    """Yield a cure for what no matmul reads, then one that adds the values which go on through the layers.
 
     GraphNet holds a float32 output to float32's tolerance, so results are cast back unless that loses the part again.
     """
     ends = [node for rerun in found.reruns for node in troubled_tails(rerun)]
     tail, read_by_matmuls = tail_of(regions.typed, ends), regions.before_matmuls & regions.derived
-    casts_back = not any(item.cast_back.is_near_ruin for rerun in found.reruns for item in rerun.evidence.outputs)
+    casts_back = not any(item.part.is_near_ruin for rerun in found.reruns for item in rerun.cast_back)
     # Where matmuls read every troubled result too, the short tail would leave those results as they are.
     short = set() if read_by_matmuls.issuperset(ends) else tail - read_by_matmuls
     for part in (short, tail):
@@ -84,5 +80,5 @@ def underflow_cures(rerun: Rerun) -> Iterator[Cure]:
 
 
 def _with_users(typed: TypedGraph, values: set[Node]) -> frozenset[Node]:
-    """A value that does not fit the dtype cannot be cast to it for its users either."""
+    """Add the users of `values`: a value that does not fit the dtype cannot be cast to it for them either."""
     return frozenset(values).union(call.node for call in typed.float_operations if not values.isdisjoint(call.floats))

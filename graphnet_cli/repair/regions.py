@@ -10,8 +10,6 @@ from graphnet_cli.graph.flow import sources, upstream
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.graph.tail import large_arguments
 
-LEAST_LOW_SHARE = 0.5  # of the FLOPs, and of the weights; with less, a sample is not worth calling converted
-
 
 class Regions:
     def __init__(self, typed: TypedGraph) -> None:
@@ -40,7 +38,7 @@ class Regions:
         return math.fsum(self.costs.get(node, 0.0) for node in nodes)
 
     def around(self, nodes: set[Node]) -> set[Node]:
-        """`nodes` with the free calls back to the matmuls before them and on to those after, and their arguments."""
+        """Return `nodes` with the free calls between them and the matmuls on either side, and their arguments."""
         matmuls = [node for node in nodes if self.typed.calls[node].flops]
         own_weights = upstream(self.edges, matmuls, self.private)
         return self.before(nodes | own_weights) | upstream(self.users, nodes, self.free)
@@ -49,7 +47,7 @@ class Regions:
         return upstream(self.edges, nodes, self.free)
 
     def _connect(self) -> dict[Node, frozenset[Node]]:
-        """Free calls that hand one another values derived from a matmul. A mask that all layers read joins none."""
+        """Group the free calls that hand one another values from a matmul. A mask that all layers read joins none."""
         members = {node for node in self.free & self.derived if self.edges[node]}
         neighbours = {node: self.edges[node] + self.users[node] for node in members}
         regions: dict[Node, frozenset[Node]] = {}

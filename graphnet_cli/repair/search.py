@@ -55,10 +55,11 @@ def _short_of_a_cure(steps: list[Trial], cases: Sequence[Case], trials: Trials) 
 
 
 def _cases_to_search_on(trial: Trial, cases: Sequence[Case], trials: Trials) -> list[Case]:
-    """All cases if the graph is small, and else only the worst. The others come back when the cure is confirmed."""
+    """Return all cases if the graph is small, and else the worst. The others come back to confirm the cure."""
     reruns = [rerun for rerun in trial.check.reruns if not isinstance(rerun.case, Benchmark)]
     benchmarks = [case for case in cases if isinstance(case, Benchmark)]
-    if trials.spare_reruns >= trials.reruns_left * len(reruns):
+    needs_all_draws = any(item.few and item.part.is_near_ruin for rerun in reruns for item in rerun.of_graph.results)
+    if needs_all_draws or trials.spare_reruns >= trials.reruns_left * len(reruns):
         return [*(rerun.case for rerun in reruns), *benchmarks]
     worst = max(
         reruns,

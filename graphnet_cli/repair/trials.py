@@ -15,8 +15,9 @@ from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.cases import elements_of
 from graphnet_cli.repair.candidate import Candidate, Cure
 from graphnet_cli.repair.named import is_near_miss, named_cures, troubled_tails
-from graphnet_cli.repair.regions import LEAST_LOW_SHARE, Regions
+from graphnet_cli.repair.regions import Regions
 from graphnet_cli.results import Verdict
+from graphnet_cli.thresholds import LEAST_LOW_SHARE
 
 _MOST_RERUNS = 12
 # Steps that only make a cure neater or safer stop once their reruns have made this many elements.

@@ -1,87 +1,84 @@
-"""The devices that graphs run on."""
+"""What the other folders ask of a device. A `torch.device` is a CPU or one CUDA card; only `run/` tells which."""
 
-import re
-import warnings
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
 
 import torch
 
-from graphnet_cli.diagnostics import UsageError, first_line
-from graphnet_cli.options import device_names
+from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.run.cards import FIRST_CAPABILITY
+from graphnet_cli.run.cards import resolve_devices as resolve_devices  # TEMPORARY
+from graphnet_cli.run.placement import HOST
+from graphnet_cli.run.tf32 import exact_cuda_kernels
 
-_FIRST_BFLOAT16_CAPABILITY = (8, 0)
-_ARCHITECTURE = re.compile(r"(?:sm|compute)_(\d+)(\d)")  # as torch lists them: sm_90a is 9.0. ROCm's do not match
-
-
-def resolve_devices(
-    asked: str, dtypes: tuple[str, ...], most: int | None = None, leave_out: Callable[[str], None] | None = None
-) -> dict[str, str]:
-    """The devices that `--device` means, each with a description for the report. This process then holds each card.
-
-    A card that was asked for by name must work. `auto` tells `leave_out` why one does not, and goes on to the next.
-    """
-    parts = device_names(asked)
-    if parts == ["cpu"] or (parts == ["auto"] and not torch.cuda.is_available()):
-        return {"cpu": "cpu"}
-    if not torch.cuda.is_available():
-        why = "sees no GPU" if torch.backends.cuda.is_built() else "was built without CUDA"
-        raise UsageError(f"--device {asked}: torch {torch.__version__} {why}; use --device cpu")
-    count = torch.cuda.device_count()
-    indices = range(count) if parts == ["auto"] else [int(part[5:] or 0) for part in parts]
-    if max(indices) >= count:
-        raise UsageError(f"--device {asked}: there is no cuda:{max(indices)}; torch sees {count} GPU(s)")
-    devices, refusals = dict[str, str](), list[UsageError]()
-    for index in indices:
-        if len(devices) == most:
-            break
-        try:
-            devices[f"cuda:{index}"] = _start(index, dtypes)
-        except UsageError as refusal:
-            refusals.append(refusal)
-    if refusals and (parts != ["auto"] or not devices):
-        raise refusals[0]
-    for reason in refusals:
-        if leave_out:
-            leave_out(str(reason))
-    return devices
+# As Linux names the extensions that multiply in the dtype. F16C only converts.
+_CPU_FLAGS = {
+    torch.bfloat16: {"avx512_bf16", "amx_bf16", "bf16"},
+    torch.float16: {"avx512_fp16", "amx_fp16", "asimdhp"},
+}
+CPU_DESCRIPTION = Path("/proc/cpuinfo")
 
 
-def _start(index: int, dtypes: tuple[str, ...]) -> str:
-    """A card gives its name and capability even if it can run nothing for us, so only a kernel tells."""
-    card = f"cuda:{index}"
-    try:
-        with warnings.catch_warnings(action="ignore"):  # torch warns of an old card at length, in every process
-            card += f" ({torch.cuda.get_device_name(index)})"
-            _require_capability(card, torch.cuda.get_device_capability(index), dtypes)
-            launch_a_kernel(index)
-    except RuntimeError as problem:
-        raise UsageError(f"{card} {_why_not_started(first_line(problem))}") from problem
-    return card
+def device_of(values: Iterable[Any]) -> torch.device:
+    """Return the one device that these tensors compute on. Some may stay on the CPU beside a card, as an eps does."""
+    devices = sorted({value.device for value in values if isinstance(value, torch.Tensor)} - {HOST}, key=str)
+    if any(device.type == "meta" for device in devices):
+        raise UsageError("it has tensors on the meta device, as an offloaded model does; load it whole onto one device")
+    if len(devices) > 1 or any(device.type != "cuda" for device in devices):
+        raise UsageError(f"it has tensors on {' and '.join(map(str, devices))}; move it to the CPU or to one CUDA card")
+    return devices[0] if devices else HOST
 
 
-def launch_a_kernel(index: int) -> None:
-    torch.ones(1, device=f"cuda:{index}").item()
+def now(device: torch.device) -> float:
+    """Return the time in seconds, once the device has finished its work: a GPU's call returns before that."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter()
 
 
-def _require_capability(card: str, capability: tuple[int, int], dtypes: tuple[str, ...]) -> None:
-    has = f"{card} has compute capability {capability[0]}.{capability[1]}"
-    built_for = filter(None, map(_ARCHITECTURE.match, torch.cuda.get_arch_list()))
-    oldest = min(((int(found[1]), int(found[2])) for found in built_for), default=capability)
-    if capability < oldest:
-        raise UsageError(
-            f"{has}, and torch {torch.__version__} has no kernels below {oldest[0]}.{oldest[1]}; "
-            "install a build of torch for this card, or use --device cpu"
-        )
-    if "bfloat16" in dtypes and capability < _FIRST_BFLOAT16_CAPABILITY:
-        raise UsageError(f"{has}, and bfloat16 needs 8.0; use --dtype fp16, or --device cpu")
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"{device} ({torch.cuda.get_device_name(device)})"
+    threads = torch.get_num_threads()
+    return f"the CPU ({threads} thread{'s' * (threads > 1)})"
 
 
-def _why_not_started(error: str) -> str:
-    if "busy or unavailable" in error:
-        return (
-            "admits no further process, as in exclusive-process mode; "
-            "end the one that `nvidia-smi` shows on it, or use another --device"
-        )
-    if "no kernel image" in error or "invalid device function" in error:
-        return f"has no kernels in torch {torch.__version__}; install a build of torch for it, or use --device cpu"
-    return f"does not start: {error}; use --device cpu"
+def has_arithmetic(device: torch.device, dtype: torch.dtype) -> bool:
+    """True if the device multiplies in this half type, rather than converting each number first."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= FIRST_CAPABILITY[dtype]
+    return CPU_DESCRIPTION.exists() and not _CPU_FLAGS[dtype].isdisjoint(CPU_DESCRIPTION.read_text().split())
+
+
+def forked_rng(device: torch.device) -> AbstractContextManager[None]:
+    """Put the random generators of the CPU and of this device back afterwards."""
+    forked: AbstractContextManager[None] = torch.random.fork_rng([device] if device.type == "cuda" else [])
+    return forked
+
+
+def exact_arithmetic(device: torch.device) -> AbstractContextManager[None]:
+    """Make float32 kernels keep all their digits, as a reference needs."""
+    return exact_cuda_kernels() if device.type == "cuda" else nullcontext()
+
+
+def settle_on(device_name: str, sharers: int) -> None:
+    """Keep to this card, and to an equal share of its memory, so that a large sample cannot starve a neighbour's."""
+    if (device := torch.device(device_name)).type == "cuda":
+        torch.cuda.set_device(device)  # or a call that names no card would start cuda:0, which is another worker's
+        if sharers > 1:
+            torch.cuda.set_per_process_memory_fraction(1 / sharers, device)
+
+
+@contextmanager
+def measured_memory(device: torch.device) -> Iterator[Callable[[], int | None]]:
+    """Work on this card, and then free its cache. Yields a function for the peak bytes so far, None on a CPU."""
+    if device.type != "cuda":
+        yield lambda: None
+        return
+    with torch.cuda.device(device):
+        torch.cuda.reset_peak_memory_stats()
+        yield torch.cuda.max_memory_allocated
+        torch.cuda.empty_cache()

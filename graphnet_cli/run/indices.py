@@ -7,10 +7,10 @@ clamped on the device, and a flag there records whether that changed it. The fla
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
 
 from graphnet_cli.ops.calls import Call, TensorType, leaves
 from graphnet_cli.run.arithmetic import KernelMode
+from graphnet_cli.torch_private.kernels import OpOverload, schema_of
 
 GUARDED_DEVICES = ("cuda",)  # a CPU raises by itself
 STRAY_INDEX = "an index is out of range"
@@ -29,7 +29,7 @@ class IndexGuard(KernelMode):
         self.flags: list[torch.Tensor] = []  # each is true if something was out of range
 
     def run(self, kernel: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        given = dict(zip((parameter.name for parameter in kernel._schema.arguments), args, strict=False))
+        given = dict(zip((parameter.name for parameter in schema_of(kernel).arguments), args, strict=False))
         name, source = kernel.overloadpacket.__name__.strip("_"), next(iter(args), None)
         if name == "multinomial":
             weights = given["self"].nan_to_num(1.0, 1.0, 1.0).clamp(min=0)

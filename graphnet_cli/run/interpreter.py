@@ -12,7 +12,6 @@ from itertools import compress
 from typing import Any
 
 import torch
-from torch._C import _functorch
 from torch.fx import Node
 from torch.fx.node import map_aggregate, map_arg
 
@@ -23,13 +22,15 @@ from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, leaves
 from graphnet_cli.ops.invoke import invoke
 from graphnet_cli.run import indices
-from graphnet_cli.run.arithmetic import Arithmetic, WideAccumulation, exact_cuda_kernels, is_faster_natively
+from graphnet_cli.run.arithmetic import Arithmetic, WideAccumulation, is_faster_natively
+from graphnet_cli.run.devices import forked_rng
 from graphnet_cli.run.faults import BLOCKING_SWITCH, fault_of, waits_at_each_node
 from graphnet_cli.run.masked_rows import as_cuda_reads_masks
 from graphnet_cli.run.placement import invoke_on_gpu
 from graphnet_cli.run.readings import Later, Readings
-from graphnet_cli.run.tf32 import emulated_tf32, runs_in_tf32, without_tf32
+from graphnet_cli.run.tf32 import emulated_tf32, exact_cuda_kernels, runs_in_tf32, without_tf32
 from graphnet_cli.sample.model_printer import last_uses
+from graphnet_cli.torch_private.switches import vmap_level
 
 
 class Crash(Exception):
@@ -41,7 +42,7 @@ class Crash(Exception):
 
 
 class Interpreter:
-    """`constants` names, for some nodes, literals to run with other values."""
+    """Runs one graph. For some nodes, `constants` maps a literal to the value to use in its place."""
 
     is_native = False  # true to use a CPU's own half kernels
 
@@ -82,12 +83,12 @@ class Interpreter:
         return bool(self.pending) and self.pending[-1] is node
 
     def finish(self) -> list[Any]:
-        """All that the caller of the graph gets: the outputs, flattened, then the written arguments by name."""
+        """Run to the end. Return the flattened outputs, then the written arguments in the order of their names."""
         outputs = leaves(self.run_to(self.typed.graph.output_node()))
         return [*outputs, *(self.written[name] for name in sorted(self.written))]
 
     def stray_index(self, readings: Readings) -> Later[Crash | None]:
-        """What a CPU would have raised, where a GPU has gone on with an index that was clamped."""
+        """Return the crash that a CPU would have raised where a GPU has gone on with a clamped index."""
         calls = [call for call, _ in self.index_flags]
 
         def first(*flags: float) -> Crash | None:
@@ -114,7 +115,7 @@ class Interpreter:
         return self.values[node]
 
     def apply(self, call: Call, value_of: Callable[[Node], Any]) -> Any:
-        """One call, of this graph or its partner, in this graph's present scopes."""
+        """Run one call, of this graph or of its partner, in this graph's present scopes."""
         args, kwargs = call.node.args, call.node.kwargs
         if self.arithmetic.empties_masked_rows:
             value_of = as_cuda_reads_masks(call, value_of)
@@ -171,12 +172,11 @@ class Interpreter:
 
     def enter_scopes(self, call: Call, scopes: ExitStack) -> None:
         for arguments in self.vmaps:
-            _functorch._vmap_increment_nesting(*arguments)
-            scopes.callback(_functorch._vmap_decrement_nesting)
+            scopes.enter_context(vmap_level(*arguments))
         if self.autocasts:
             scopes.enter_context(torch.autocast(self.device.type, *self.autocasts[-1][1:]))
         if call.is_random:
-            scopes.enter_context(torch.random.fork_rng([self.device] if self.on_cuda else []))
+            scopes.enter_context(forked_rng(self.device))
             generator = torch.cuda.default_generators[self.device.index] if self.on_cuda else torch.default_generator
             generator.manual_seed(self.seed + self.draws)
         if call.flops or call.name in families.HEAVY:

@@ -9,22 +9,24 @@ from contextlib import ContextDecorator, ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
 
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import Call
 from graphnet_cli.run.arithmetic import KernelMode
+from graphnet_cli.torch_private.kernels import OpOverload
+from graphnet_cli.torch_private.switches import float32_precision, set_cudnn_tf32, set_float32_precision, set_onednn
 
 # What cuDNN runs. A single cell, such as `lstm_cell`, runs on cuBLAS, which keeps all digits by default.
 ON_CUDNN = families.CONVOLUTIONS | families.names("lstm gru rnn_tanh rnn_relu")
-_aten = torch.ops.aten
 # For each kernel, the places of the operands that are multiplied.
-_FACTORS = {
-    **dict.fromkeys((_aten.convolution, _aten._convolution, _aten.mm, _aten.bmm), (0, 1)),
-    _aten.addmm: (1, 2),
-    _aten.convolution_backward: (0, 1, 2),
-}
+_FACTORS: dict[str, tuple[int, ...]] = dict.fromkeys(("convolution", "_convolution", "mm", "bmm"), (0, 1))
+_FACTORS |= {"addmm": (1, 2), "convolution_backward": (0, 1, 2)}
+_HALF_ACCUMULATION_SWITCHES = (
+    "allow_fp16_reduced_precision_reduction",
+    "allow_bf16_reduced_precision_reduction",
+    "allow_fp16_accumulation",
+)
 _DROPPED_BITS = 13
 
 
@@ -37,7 +39,7 @@ def has_tf32_calls(typed: TypedGraph) -> bool:
 
 
 class _WithoutTf32(ContextDecorator):
-    """cuDNN's switch is one for the whole process, so it stays off until the last thread has left."""
+    """Switches TF32 off in cuDNN. The switch is the whole process's, so it stays off until the last thread leaves."""
 
     def __init__(self) -> None:
         self.lock, self.users, self.undo = threading.Lock(), 0, ExitStack()
@@ -55,35 +57,63 @@ class _WithoutTf32(ContextDecorator):
                 self.undo.close()
 
     def _switch_off(self) -> None:
-        """torch has an old switch and new ones. Reading the old one, as Inductor does, raises if they disagree."""
-        with suppress(RuntimeError):
-            if torch._C._get_cudnn_allow_tf32():
-                self.undo.callback(torch._C._set_cudnn_allow_tf32, True)
-                torch._C._set_cudnn_allow_tf32(False)
+        """torch has an old switch and new ones. Reading the old one, as `cudnn.flags` does, raises if they disagree."""
         for operation in ("conv", "rnn"):
-            if torch._C._get_fp32_precision_getter("cuda", operation) == "tf32":
-                self.undo.callback(torch._C._set_fp32_precision_setter, "cuda", operation, "tf32")
-                torch._C._set_fp32_precision_setter("cuda", operation, "ieee")
+            self.undo.callback(_restore, "cuda", operation, float32_precision("cuda", operation))
+        with suppress(RuntimeError):  # the user has set a new switch, so the old one cannot be read in any case
+            if torch.backends.cudnn.allow_tf32:
+                self.undo.callback(set_cudnn_tf32, True)
+                set_cudnn_tf32(False)
+        for operation in ("conv", "rnn"):
+            if float32_precision("cuda", operation) == "tf32":
+                set_float32_precision("cuda", operation, "ieee")
 
 
 without_tf32 = _WithoutTf32()
 
 
 @contextmanager
+def exact_cuda_kernels() -> Iterator[None]:
+    """Switch off TF32 in convolutions and matmuls, and half accumulation in half matmuls."""
+    matmul = torch.backends.cuda.matmul
+    with without_tf32, ExitStack() as undo:
+        for backend in ("cuda", "mkldnn"):
+            undo.callback(_restore, backend, "matmul", float32_precision(backend, "matmul"))
+        with suppress(RuntimeError):  # as with cuDNN, the old switch goes first, where it can be read
+            if (earlier := torch.get_float32_matmul_precision()) != "highest":
+                undo.callback(torch.set_float32_matmul_precision, earlier)
+                torch.set_float32_matmul_precision("highest")
+        if float32_precision("cuda", "matmul") == "tf32":
+            set_float32_precision("cuda", "matmul", "ieee")
+        for name in _HALF_ACCUMULATION_SWITCHES:
+            if getattr(matmul, name):  # writing one that is off would reset its `split_k`
+                undo.callback(setattr, matmul, name, True)
+                setattr(matmul, name, False)
+        yield
+
+
+def _restore(backend: str, operation: str, precision: str) -> None:
+    """A precision that was never set reads as its parent's, and writing that back would cut it off from the parent."""
+    for attempt in ("none", precision):
+        if float32_precision(backend, operation) != precision:
+            set_float32_precision(backend, operation, attempt)
+
+
+@contextmanager
 def emulated_tf32(call: Call) -> Iterator[None]:
-    """oneDNN is off for an RNN, since its fused kernel would hide the matmuls of each step."""
-    is_fused = torch._C._get_mkldnn_enabled()
-    torch._C._set_mkldnn_enabled(is_fused and call.name not in families.RECURRENT)
+    """Round the factors of the call as TF32 does. oneDNN is off for an RNN, whose fused kernel hides its matmuls."""
+    is_fused = bool(torch.backends.mkldnn.enabled)
+    set_onednn(is_fused and call.name not in families.RECURRENT)
     try:
         with _RoundedFactors():  # type: ignore[no-untyped-call, unused-ignore]
             yield
     finally:
-        torch._C._set_mkldnn_enabled(is_fused)
+        set_onednn(is_fused)
 
 
 class _RoundedFactors(KernelMode):
     def run(self, kernel: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        factors = _FACTORS.get(kernel.overloadpacket, ())
+        factors = _FACTORS.get(kernel.overloadpacket.__name__, ())
         return kernel(*(_rounded(value) if at in factors else value for at, value in enumerate(args)), **kwargs)
 
 

@@ -1,4 +1,4 @@
-"""A value of the original: how large it is, and how far another is from it.
+"""Measure how large a value of the reference is, and how far another value is from it.
 
 A magnitude of `INFINITE` or more stands for infinity. It counts toward no norm, and is compared by its sign.
 Each measure has a general form that reads nothing back. Where readings are free, one number often spares the rest.
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from graphnet_cli.run.readings import Figure, Later, Readings
-from graphnet_cli.sample.infinity import INFINITE
+from graphnet_cli.thresholds import HUGE, INFINITE
 from graphnet_cli.verify.metric import Deviation
 
 UNRELATED = Deviation(1.0, math.inf)
@@ -39,7 +39,7 @@ class Extent(NamedTuple):
 
     @property
     def has_exploded(self) -> bool:
-        """Upwards only, since minus infinity is also how a score is ruled out."""
+        """True if an element is NaN or plus infinity. Minus infinity is also how a score is ruled out."""
         return not self.highest < math.inf
 
     @property
@@ -76,7 +76,7 @@ class Expected:
         return cls(values, is_finite, size, readings.later(extent, *figures))
 
     def error_of(self, other: torch.Tensor, readings: Readings) -> Later[float]:
-        """The relative L2 error of the elements that are finite here. Infinite if `other` has overflowed."""
+        """Return the relative L2 error of the elements that are finite here. It is infinite if `other` overflowed."""
         if _real(other).shape != self.values.shape:
             return lambda: UNRELATED.error
         difference = self._difference(other)
@@ -85,7 +85,8 @@ class Expected:
             finite_distance = _norm(difference.nan_to_num_(0.0, 0.0, 0.0), readings)
         return readings.later(partial(_relative_error, self.extent), distance, finite_distance)
 
-    def deviation_of(self, other: torch.Tensor, readings: Readings) -> Later[Deviation]:
+    def deviation_of(self, other: torch.Tensor, readings: Readings, rival: Any = None) -> Later[Deviation]:
+        """What stands for infinity has to keep its sign, and to stay huge where it does in the `rival`'s result."""
         if _real(other).shape != self.values.shape:
             return lambda: UNRELATED  # as when a threshold picks more elements
         if not self.values.numel():
@@ -94,8 +95,11 @@ class Expected:
         sizes = self.values.abs().add_(rms).clamp_(min=torch.finfo().tiny)
         off = self._difference(other).abs_().div_(sizes).nan_to_num_(math.inf, math.inf)
         if self.is_finite is not None:
-            has_other_sign = _real(other).to(self.values).sign() != self.values.sign()
-            off.masked_fill_(has_other_sign & ~self.is_finite, math.inf)
+            given = _real(other).to(self.values)
+            is_lost = given.sign() != self.values.sign()
+            if is_continuous(rival) and rival.shape == other.shape:
+                is_lost |= 2 * given.abs() < _real(rival).to(given).abs().clamp(max=HUGE)
+            off.masked_fill_(is_lost & ~self.is_finite, math.inf)
         return readings.later(lambda worst: Deviation(error(), worst), off.max())
 
     def _difference(self, other: torch.Tensor) -> torch.Tensor:
@@ -104,7 +108,7 @@ class Expected:
 
 
 def _relative_error(extent_of: Later[Extent], distance: float, finite_distance: float) -> float:
-    """Infinite at an overflow.
+    """Return the distance relative to the norm, or infinity at an overflow.
 
     Where the original has infinities too, one in another place is no overflow: a threshold has tipped, and a mask has
     filled another element.
@@ -116,16 +120,16 @@ def _relative_error(extent_of: Later[Extent], distance: float, finite_distance: 
 
 
 def expected_of(result: Any, readings: Readings) -> Any:
-    """One of a graph's results, ready for `deviation`."""
+    """Make one of the reference's results ready for `deviation`."""
     result = torch.tensor(result, dtype=torch.float64) if isinstance(result, float) else result
     return Expected.of(result, readings) if is_continuous(result) else result
 
 
-def deviation(expected: Any, actual: Any, readings: Readings) -> Later[Deviation]:
-    """For a result of any kind. An integer that differs is a ruined element: the next index is not a close one."""
+def deviation(expected: Any, actual: Any, readings: Readings, rival: Any = None) -> Later[Deviation]:
+    """Measure a result of any kind. An integer that differs is a ruined element: the next index is no close one."""
     if isinstance(expected, Expected):
         actual = torch.tensor(actual, dtype=torch.float64) if type(actual) is float else actual
-        return expected.deviation_of(actual, readings)
+        return expected.deviation_of(actual, readings, rival)
     if not isinstance(expected, torch.Tensor):
         return Deviation if expected == actual or isinstance(expected, torch.dtype) else lambda: UNRELATED
     if expected.shape != actual.shape:
@@ -135,7 +139,7 @@ def deviation(expected: Any, actual: Any, readings: Readings) -> Later[Deviation
 
 
 def deviations(expected: list[Any], actual: list[Any], readings: Readings) -> list[Deviation | None]:
-    """For each of a graph's results. One that is NaN in the original has nothing to say."""
+    """Measure each of a graph's results. One that is NaN in the original has nothing to say, and gives None."""
     found = [deviation(want, got, readings) for want, got in zip(expected, actual, strict=True)]
     has_nan = (isinstance(want, Expected) and want.extent().has_nan for want in expected)
     return [None if is_nan else off() for is_nan, off in zip(has_nan, found, strict=True)]
@@ -146,7 +150,7 @@ def is_continuous(value: object) -> bool:
 
 
 def real_values(tensor: torch.Tensor) -> torch.Tensor:
-    """In float32 at least."""
+    """Return the values in float32 or wider, with each complex number as two."""
     values = _real(tensor)
     return values if values.dtype in (torch.float32, torch.float64) else values.float()
 

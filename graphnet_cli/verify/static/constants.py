@@ -11,9 +11,8 @@ from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code, Finding
 from graphnet_cli.graph.program import Program
-from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.sample import arguments_of
-from graphnet_cli.verify.static.structure import HUGE
+from graphnet_cli.thresholds import HUGE, INFINITE
 
 Changes = dict[Node, dict[float, float]]  # a node of the original -> a constant of it -> what stands in its place
 

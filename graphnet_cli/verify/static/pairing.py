@@ -12,7 +12,8 @@ from graphnet_cli.graph.flow import downstream
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.graph.program import Program
 from graphnet_cli.ops.calls import HALF_DTYPES, Call
-from graphnet_cli.options import LEAST_LOW_FLOPS, dtype_name
+from graphnet_cli.options import dtype_name
+from graphnet_cli.thresholds import LEAST_LOW_FLOPS
 from graphnet_cli.verify.metric import Metric
 from graphnet_cli.verify.static.accumulation import check_accumulation
 from graphnet_cli.verify.static.constants import Changes, changed_data, doubtful, first_unjustified
@@ -79,7 +80,7 @@ def cast_chain(node: Node, typed: TypedGraph) -> list[torch.dtype]:
     """The float dtypes that a value has had, from the call that computed it through each cast to `node`."""
     chain = [typed.calls[node]]
     while chain[-1].node.op != "placeholder" and is_transparent(chain[-1]):
-        chain.append(typed.calls[chain[-1].node.all_input_nodes[0]])
+        chain.append(typed.calls[chain[-1].arguments["input"]])
     return [call.dtype for call in reversed(chain) if call.dtype]
 
 

@@ -4,12 +4,12 @@ import torch
 
 from graphnet_cli.diagnostics import Code, Finding, Location
 from graphnet_cli.sample.folder import VALUES
-from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.records import Record
-from graphnet_cli.sample.sample import Sample, arguments_of
+from graphnet_cli.sample.sample import ParsedSample, arguments_of
+from graphnet_cli.thresholds import INFINITE
 
 
-def changed_argument(sample: Sample, original: Sample) -> Finding | None:
+def changed_argument(sample: ParsedSample, original: ParsedSample) -> Finding | None:
     arguments = {str(node.target): node for node in arguments_of(sample.graph)}
     expected = {str(node.target): node for node in arguments_of(original.graph)}
     for name, node in (expected | arguments).items():

@@ -22,9 +22,8 @@ from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import UNKNOWN, Call, leaves
 from graphnet_cli.ops.invoke import is_device
 from graphnet_cli.sample.model_printer import print_statement
+from graphnet_cli.thresholds import HUGE, TINY
 
-HUGE = 1e4  # the smallest number that converters put for minus infinity
-_TINY = 1e-4  # just above the smallest normal float16, which converters put for an eps
 _WITHOUT_BEARING = families.names("dtype device layout pin_memory requires_grad inplace _stacklevel")
 _NOT_COMPUTATION = families.INERT | families.ASSERTIONS | families.TYPE_QUERIES | families.SCOPES
 
@@ -125,7 +124,7 @@ class _Numbering:
         self.draws: Counter[Hashable] = Counter()
         for node, call in typed.calls.items():
             if node.op != "placeholder" and is_transparent(call):
-                self.values[node] = self._read(node.all_input_nodes[0])
+                self.values[node] = self._read(call.arguments["input"])
                 continue
             key = node.target if node.op == "placeholder" else self._key(call)
             number = self.numbers[node] = table.setdefault(key, len(table))
@@ -181,7 +180,7 @@ class _Numbering:
 def _bearing_arguments(call: Call) -> list[tuple[str, Any]]:
     """The arguments that bear on the result's values, by name, without those that repeat a default."""
     if call.is_cast:
-        return [("input", call.node.args[0])]
+        return [("input", call.arguments["input"])]
     default_of = call.signature.default_of
     return [
         (name, value)
@@ -199,7 +198,7 @@ def _is_default(value: Any, default: Any) -> bool:
 
 
 def _is_extreme(number: float) -> bool:
-    return abs(number) >= HUGE or 0 < abs(number) < _TINY
+    return abs(number) >= HUGE or 0 < abs(number) < TINY
 
 
 def _extremes(call: Call) -> list[float]:
