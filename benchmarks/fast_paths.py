@@ -24,11 +24,12 @@ from graphnet_cli.options import Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.rules.resolved import check_rules
-from graphnet_cli.sample import constraints, model_forms, nodes, records
+from graphnet_cli.sample import constraints, model_forms, records
 from graphnet_cli.sample.discovery import Search
 from graphnet_cli.sample.folder import CONSTRAINTS, INPUTS, MODEL, WEIGHTS, read_folder
 from graphnet_cli.sample.model_reader import read_graph
 from graphnet_cli.sample.sample import parse_sample
+from graphnet_cli.torch_private import nodes
 
 
 def infer_types(conversion):

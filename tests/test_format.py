@@ -23,7 +23,7 @@ from builders import (
 )
 
 from graphnet_cli.sample.model_printer import print_model
-from graphnet_cli.sample.nodes import append_node
+from graphnet_cli.torch_private.nodes import append_node
 
 CONSTRUCTS = {
     "aliases and frees": "a = x\nx = None\ny = a @ w;  a = w = None\nreturn (y,)",

@@ -10,7 +10,7 @@ from graphnet_cli.graph.flow import sources
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import UNKNOWN, Call, TensorType, leaves
-from graphnet_cli.sample.nodes import append_node
+from graphnet_cli.torch_private.nodes import append_node
 
 
 class Read(NamedTuple):

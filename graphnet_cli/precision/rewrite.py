@@ -21,7 +21,7 @@ from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, float_dtype
 from graphnet_cli.options import dtype_name
 from graphnet_cli.precision.plan import Decision, Plan, is_retargetable
 from graphnet_cli.sample.model_printer import variable
-from graphnet_cli.sample.nodes import append_node
+from graphnet_cli.torch_private.nodes import append_node
 
 _SUFFIX = {torch.float16: "f16", torch.bfloat16: "bf16", torch.float32: "f32"}
 

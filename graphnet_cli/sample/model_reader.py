@@ -19,7 +19,7 @@ from graphnet_cli.diagnostics import Code, Location, SampleError, first_line, sa
 from graphnet_cli.sample import callables, limits, model_forms, operators, syntax
 from graphnet_cli.sample.model_forms import Form, Printed
 from graphnet_cli.sample.model_module import path_of, read_module
-from graphnet_cli.sample.nodes import append_node
+from graphnet_cli.torch_private.nodes import append_node
 
 # Printed graphs rely on these, so an argument cannot hide them.
 _RESERVED = {"self", "torch", "math", "device", "inf", "nan", "slice", "Ellipsis", "abs", "float"}
