@@ -2,6 +2,8 @@
 
     python benchmarks/speed.py static SAMPLES [--list FILE]   `--check static`, beside parsing the files
     python benchmarks/speed.py run SAMPLES [--list FILE]      the rerun, beside two forward passes
+    python benchmarks/speed.py both SAMPLES [--list FILE]     both dtypes with `--benchmark-list`, beside one draw
+                                                              of the benchmark's values and six forward passes
     python benchmarks/speed.py cpu SAMPLES [--list FILE]      the CPU time of a sample, for pieces
     python benchmarks/speed.py growth [--check run]           each graph of `graphs.py` at two sizes
     python benchmarks/speed.py scale                          one very large graph, and very many samples
@@ -27,6 +29,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import graphs
+import numpy as np
 import psutil
 import torch
 
@@ -58,7 +61,7 @@ class Run:
     def show(self, what, base=None, note=""):
         ratio = f"{self.seconds / base:5.2f} x {note}" if base else note
         memory = f"worker {self.worker_bytes / 1e9:.2f} GB, parent {self.parent_bytes / 1e6:.0f} MB"
-        print(f"{what:26}{self.seconds:7.1f} s  {ratio:28}{memory}, status {self.status}", flush=True)
+        print(f"{what:26}{self.seconds:7.1f} s  {ratio:28}{self.cpu_seconds:.1f} s of CPU, {memory}, status {self.status}", flush=True)
         return self.seconds
 
 
@@ -104,6 +107,11 @@ def two_forwards_time(path):
     return 2 * timed(interpreter.run_to, sized.typed.graph.output_node())
 
 
+def replay_time(path):
+    generator, records = np.random.RandomState(0), parse_sample(read_folder(path)).records.values()
+    return sum(timed(generator.standard_normal, record.shape) for record in records) + 3 * two_forwards_time(path)
+
+
 def floor(name, measure, paths):
     work = 0.0
     for path in paths:
@@ -127,6 +135,12 @@ def rerun(scratch, paths, selection):
     first = convert(scratch / "run", *selection, "--dtype", "bf16").show("rerun, bf16", least, "floor")
     convert(scratch / "run", *selection, "--dtype", "fp16").show("rerun, fp16", first, "bf16")
     convert(scratch / "run", *selection, "--dtype", "bf16").show("rerun, unchanged", first, "the first")
+
+
+def both(scratch, paths, selection):
+    least = floor("floor: a draw, six passes", replay_time, paths)
+    dtypes = ("--dtype", "bf16", "--dtype", "fp16", "--benchmark-list", scratch / "fit.txt")
+    convert(scratch / "both", *selection, *dtypes).show("both, for the benchmark", least, "floor")
 
 
 def cpu_per_sample(scratch, paths, selection):
@@ -194,7 +208,7 @@ def lists(scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parts = parser.add_subparsers(required=True)
-    for name, measure in {"static": static, "run": rerun, "cpu": cpu_per_sample}.items():
+    for name, measure in {"static": static, "run": rerun, "both": both, "cpu": cpu_per_sample}.items():
         part = parts.add_parser(name)
         part.add_argument("samples", type=Path)
         part.add_argument("--list", dest="listed", type=Path)

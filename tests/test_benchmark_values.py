@@ -5,12 +5,16 @@ import math
 import numpy as np
 import pytest
 import torch
-from builders import BF16, CPU, FP16, PLAIN, W, convert, converted, files, parse, size, tensor
+from builders import BF16, CPU, FP16, OVERFLOWING, PLAIN, W, convert, converted, files, parse, size, tensor
 
 from graphnet_cli.inputs import normal_stream
 from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.inputs.benchmark import Benchmark
+from graphnet_cli.options import Options
 from graphnet_cli.pipeline import cases
+from graphnet_cli.pipeline.convert import convert_sample
+from graphnet_cli.rules.loader import load_rules
+from graphnet_cli.rules.resolved import check_rules
 
 # At a fifth of the std, the denominator comes close enough to zero to overflow float16.
 OVERFLOWS_THERE = files(
@@ -97,6 +101,18 @@ def test_in_float16_an_overflow_there_is_repaired_or_not_passed():
 def test_a_row_says_how_fit_it_is(sample, dtype, by_default, when_compared):
     assert converted(sample, dtype).result.benchmark == by_default
     assert converted(sample, dtype, benchmark=True).result.benchmark == when_compared
+
+
+def test_each_tensor_is_drawn_once_for_the_original_and_both_dtypes_also_after_repair(monkeypatch):
+    places, read = [], normal_stream.NormalStream.read
+    monkeypatch.setattr(normal_stream.NormalStream, "read", lambda *args: places.append(args[1]) or read(*args))
+    rules = check_rules(load_rules("default"))
+    conversions = convert_sample("a", parse(OVERFLOWING), [BF16, FP16], rules, Options(benchmark=True), CPU)
+    assert [(done.result.benchmark, bool(done.result.repairs)) for done in conversions] == [
+        ("fit", False),
+        ("fit", True),
+    ]
+    assert sorted(places) == [0, 256, 512]
 
 
 def test_a_sample_that_is_too_large_for_them_says_so(monkeypatch):

@@ -1,4 +1,4 @@
-"""Properties of the pass, over random small graphs with views, writes, lists and keywords."""
+"""Properties of the pass, over random small graphs with views, writes, lists, keywords and results of any kind."""
 
 import torch
 from builders import BF16, CPU, FP16, FP32, code_of, convert, files, parse, run_with_python, tensor
@@ -42,6 +42,26 @@ STEPS = [
     "{n} = {a};  {n}[1:3] *= 0.5",
     "{n} = {a};  {n}[torch.tensor([0, 2])] = {b}[:2].clone()",
     "{n} = {a}.index_add_(0, torch.arange(4), {b}.clone())",
+    "{n} = {a}.pow(2).sum(1, keepdim=True) + {b}.pow(2).sum(1) - 2 * ({a} @ {b}.t())",
+    "{n} = {a}.gather(1, {b}.argsort(1))",
+    "{n} = torch.cumsum({a}, axis=1)",
+    "{n} = {a}.sum(keepdims=True, axis=1) + {b}",
+    "{n} = torch.matmul(x2={b}, x1={a})",
+    "{n} = torch.scatter_add(src={b}, index={c}.argsort(axis=0), axis=0, a={a})",
+    "{n} = {a}.where({b} > 0, {c})",
+    "{n} = torch.ops.aten.mul(other={b}, self={a})",
+]
+# The value may be an argument, or one that is returned already.
+RESULTS = [
+    "{}",
+    "{}",
+    "{}",
+    "{}.argmin(1)",
+    "{}.topk(2)[1]",
+    "{} > 0",
+    "({} > 0).sum(1)",
+    "{}.floor().long()",
+    "{}.sum()",
 ]
 
 
@@ -52,7 +72,9 @@ def conversions(draw):
         a, b, c = (draw(st.sampled_from(names[-4:])) for _ in range(3))
         lines.append(draw(st.sampled_from(STEPS)).format(n=f"v{index}", a=a, b=b, c=c))
         names.append(f"v{index}")
-    body = "\n".join([*lines, f"return ({names[-1]}, {draw(st.sampled_from(names))})"])
+    returned = [names[-1], *draw(st.lists(st.sampled_from(names), max_size=2))]
+    results = [draw(st.sampled_from(RESULTS)).format(name) for name in returned]
+    body = "\n".join([*lines, f"return ({', '.join(results)},)"])
     sample = files(body, x=tensor(4, 4), w=tensor(4, 4), u=tensor(4, 4))
     dtype, rules = draw(st.sampled_from([BF16, FP16])), draw(st.sampled_from(["default", "conservative", "autocast"]))
     return body, sample, {"dtype": dtype, "rules": rules, "keep_io_types": draw(st.booleans())}
@@ -108,10 +130,10 @@ def test_our_interpreter_agrees_with_python(case):
 
 
 @given(conversions())
-def test_the_rerun_finds_no_crash_and_io_types_are_kept_when_asked(case):
+def test_every_graph_gets_a_verdict_and_io_types_are_kept_when_asked(case):
     _, sample, settings = case
-    conversion = convert(sample, repair=False, **settings)
+    conversion = convert(sample, **settings)
     assert conversion.result.code != "crash", conversion.result
     if settings["keep_io_types"]:
         output = conversion.candidate.typed.calls[conversion.candidate.typed.graph.output_node()]
-        assert {str(dtype) for dtype in output.floats.values()} == {f"torch.{FP32}"}
+        assert {str(dtype) for dtype in output.floats.values()} <= {f"torch.{FP32}"}

@@ -1,4 +1,4 @@
-"""The cases that a command's options ask for, with what its row has to say of them."""
+"""Make the cases that a command's options ask for, with the notes that its row gives on them."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from graphnet_cli.sample.stored import Tensors
 def cases_for(
     recorded: TypedSample, options: Options, device: torch.device, converted_values: Tensors | None = None
 ) -> tuple[list[Case], Finding | None, tuple[str, ...]]:
-    """The cases, a finding if the sizes of `--dim` cannot be used, and notes. The recorded sizes are always checked."""
+    """Return the cases at the recorded sizes and at those of `--dim`, a finding if the latter fail, and notes."""
     resized, size_finding = resize(recorded, options.dims)
     samples = [] if options.check == "static" else [recorded] if resized is recorded else [recorded, resized]
     if len(samples) > 1:

@@ -8,8 +8,10 @@ import torch
 from torch.fx import Graph
 
 from graphnet_cli.check.check import Check, check
+from graphnet_cli.check.fitness import Fitness
 from graphnet_cli.check.runner import Runner
 from graphnet_cli.diagnostics import Code, Finding, Location
+from graphnet_cli.inputs.benchmark import Benchmark
 from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.typed_sample import TypedSample, prepare_as_recorded
 from graphnet_cli.options import Options
@@ -89,17 +91,29 @@ def _conversions(
     def judge(metric: Metric, runner: Runner, candidate: Candidate, cases: Sequence[Case], explains: bool) -> Check:
         return check(recorded.program, candidate.program, cases, metric, runner, explains)
 
-    conversions = []
-    for dtype, (metric, plain) in zip(dtypes, plains.items(), strict=True):
-        own_cases, benchmark_notes = with_the_benchmark(cases, sample, dtype, options)
-        best = first = Trial(plain, judge(metric, runner, plain, own_cases, explains=not options.repair))
+    def search(metric: Metric, cases: Sequence[Case]) -> tuple[Trial, Check]:
+        plain = plains[metric]
+        best = first = Trial(plain, judge(metric, runner, plain, cases, explains=not options.repair))
         if options.repair and first.check.reruns:
             as_run, exactly = partial(judge, metric, runner), partial(judge, metric, runner.in_full_float32())
-            best = repair_for_tf32(partial(build, plain.constraints), as_run, exactly, own_cases, first)
+            best = repair_for_tf32(partial(build, plain.constraints), as_run, exactly, cases, first)
+        return best, first.check
+
+    # The benchmark's values take longer to draw than a graph takes to run. So they are left out of the search, and
+    # drawn once for the conversions that it finds. Only one that overflows on them is searched for again, with them.
+    searched = [search(metric, cases) for metric in plains]
+    with_benchmark = [with_the_benchmark(cases, sample, dtype, options) for dtype in dtypes]
+    fitnesses = _fitnesses([best.check for best, _ in searched], [own for own, _ in with_benchmark], runner)
+    conversions = []
+    for dtype, (best, unrepaired), (own_cases, benchmark_notes) in zip(dtypes, searched, with_benchmark, strict=True):
+        fitness = fitnesses.get(best.check.metric)
+        best = Trial(best.candidate, replace(best.check, fitness=fitness))
+        if fitness is Fitness.NON_FINITE:
+            best, unrepaired = search(best.check.metric, own_cases)
         found = best.check.doubted(size_finding).doubted(not_compared(sample, options))
         row = row_of(name, dtype, found, device, (*notes, *benchmark_notes, *_notes(best.candidate, found)))
         row = replace(row, casts=best.candidate.casts, repairs=_repairs(best))
-        conversions.append(ConvertedSample(row, recorded, best.candidate, found, first.check))
+        conversions.append(ConvertedSample(row, recorded, best.candidate, found, unrepaired))
     return conversions
 
 
@@ -110,8 +124,20 @@ def _rerun_together(original: TypedSample, plains: dict[Metric, Candidate], case
         runner.rerun(sound, cases)
 
 
+def _fitnesses(checks: list[Check], cases: list[list[Case]], runner: Runner) -> dict[Metric, Fitness | None]:
+    """Run in step on the benchmark's values each conversion that has not failed, and has them among its cases."""
+    replayed = [
+        (found, own[-1])
+        for found, own in zip(checks, cases, strict=True)
+        if found.reruns and found.verdict.is_written and isinstance(own[-1], Benchmark)
+    ]
+    if replayed:
+        runner.replays.run([found.pair for found, _ in replayed], replayed[0][1])
+    return {found.metric: runner.replays.fitness(found.pair, case, found.metric.tolerance) for found, case in replayed}
+
+
 def not_compared(sample: ParsedSample, options: Options) -> Finding | None:
-    """A sample that is marked as converted may already be wrong, and nothing in it could show that."""
+    """Return a finding for a sample that is marked as converted: it may be wrong, and nothing could show that."""
     if not sample.converted_to or options.check == "static":
         return None
     message = f"it is already converted to {sample.converted_to}, so there is no original to compare it with"
@@ -127,7 +153,7 @@ def _as_written(sample: ParsedSample, rewritten: Graph) -> Graph:
 
 
 def _may_stay_wide(candidate: Candidate, original: TypedSample) -> bool:
-    """True of a graph with no FLOPs, and of one that only the user's own rules keep wide."""
+    """Return True for a graph with no FLOPs, and for one that only the user's own rules keep wide."""
     if candidate.low_flops >= LEAST_LOW_FLOPS:
         return not candidate.typed.flops
     without_rules = replace(candidate.constraints, rules=check_rules(RuleSet()))
