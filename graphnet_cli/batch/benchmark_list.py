@@ -8,10 +8,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from graphnet_cli.batch.receipts import Output, checksums
 from graphnet_cli.batch.store import Store
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.files.disk import replace_file
+from graphnet_cli.files.receipts import Output, checksums
 from graphnet_cli.options import HALF_NAMES
 from graphnet_cli.results import Result
 

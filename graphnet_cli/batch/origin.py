@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from graphnet_cli.batch.job import Task
-from graphnet_cli.batch.receipts import Receipt
 from graphnet_cli.diagnostics import Code
+from graphnet_cli.files.receipts import Receipt
 from graphnet_cli.results import Result, Verdict
 
 # These may come of the machine or of the flags, so they do not show that a sample has changed.

@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from graphnet_cli.batch.receipts import DRAFT
-from graphnet_cli.batch.signed_rules import Entry, SignedRules
 from graphnet_cli.batch.store import Store
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.files.disk import replace_file
+from graphnet_cli.files.receipts import DRAFT
+from graphnet_cli.files.signed_rules import Entry, SignedRules
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.loader import PRESETS
 from graphnet_cli.rules.printer import pattern_for

@@ -18,12 +18,12 @@ from filelock import FileLock
 
 from graphnet_cli.batch.job import Outcome, Task
 from graphnet_cli.batch.origin import Origin, error_spares, outweighs, plan_digest
-from graphnet_cli.batch.receipts import DRAFT, Output, Receipt, checksums
 from graphnet_cli.diagnostics import SampleError, UsageError
+from graphnet_cli.files.receipts import DRAFT, Output, Receipt, checksums
+from graphnet_cli.files.swap import FolderSwap
 from graphnet_cli.results import Verdict
 from graphnet_cli.sample.discovery import Entry
 from graphnet_cli.sample.folder import MODEL, STATE_FOLDER, Files, digest, is_sample, read_folder
-from graphnet_cli.sample.swap import FolderSwap
 
 EDITED = "edited"  # the folder below --out for the files that a person changed, and a run then replaced
 

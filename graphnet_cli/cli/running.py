@@ -7,7 +7,6 @@ from typing import Any
 from graphnet_cli.batch import benchmark_list
 from graphnet_cli.batch.changes import select_changed
 from graphnet_cli.batch.job import Batch, Task
-from graphnet_cli.batch.receipts import is_output
 from graphnet_cli.batch.repairs import record_repairs
 from graphnet_cli.batch.runner import run_batch
 from graphnet_cli.batch.selection import Selection, require_symbols, unconverted
@@ -18,6 +17,7 @@ from graphnet_cli.cli.signals import Interruption
 from graphnet_cli.cli.status import Status
 from graphnet_cli.cli.tally import Tally
 from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.files.receipts import is_output
 from graphnet_cli.report.terminal import print_commands, print_wrapped
 from graphnet_cli.report.text import plural
 from graphnet_cli.sample.discovery import Search

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from graphnet_cli.diagnostics import SampleError, UsageError
+from graphnet_cli.files.swap import FolderSwap
 from graphnet_cli.results import UNREADABLE
 from graphnet_cli.sample.folder import FORMAT_FILES, INFO, Files, digest, read_folder
-from graphnet_cli.sample.swap import FolderSwap
 
 ORIGINAL = "original"  # the folder of the reduced original, within the reduced sample's
 RULES = "rules.yaml"

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from graphnet_cli.batch.receipts import Checksums, Output, checksums, content_at, is_printed_by_us, read_info
 from graphnet_cli.encoding import decode
+from graphnet_cli.files.receipts import Checksums, Output, checksums, content_at, is_printed_by_us, read_info
+from graphnet_cli.files.swap import BYTECODE, FolderSwap
 from graphnet_cli.options import OUTPUT_NAMES
 from graphnet_cli.reduction import destination
 from graphnet_cli.results import UNREADABLE, parse_record
 from graphnet_cli.sample.folder import FORMAT_FILES, HASH, MODEL, VALUES, WRITTEN, Files, write_folder
 from graphnet_cli.sample.large_files import LargeFile, checksum_of
-from graphnet_cli.sample.swap import BYTECODE, FolderSwap
 
 
 def save_sample(path: Path, files: Files, replace: bool) -> None:
