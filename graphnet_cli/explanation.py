@@ -17,7 +17,7 @@ class Peak:
 
     @property
     def figure(self) -> str:
-        """To three digits, or to as many more as show on which side of the range's end it lies."""
+        """Give the size to three digits, or to as many as show on which side of the range's end it lies."""
         return f"{rounded(self.size, self.size * self.room, digits=3):g}"
 
 
@@ -53,7 +53,7 @@ class Overflow:
 
 @dataclass(frozen=True)
 class Timing:
-    """Seconds for the first `calls` of `all_calls`, which is less than all if the time ran out."""
+    """The seconds that each graph took for its first `calls`, which are fewer than `all_calls` if time ran out."""
 
     device: str
     original: float

@@ -11,11 +11,12 @@ import msgspec
 from graphnet_cli.diagnostics import CURES, Finding
 
 Record = TypeVar("Record")
+UNKNOWN_DTYPE = "unknown"  # of a row of `validate` that ended in an error
 UNREADABLE = (ValueError, RecursionError, msgspec.ValidationError)
 
 
 def parse_record(content: bytes, kind: type[Record]) -> Record:
-    """JSON as one of our dataclasses. Keys added by later releases are ignored. Raises one of `UNREADABLE`."""
+    """Read JSON as one of our dataclasses, or raise one of `UNREADABLE`. Keys of later releases are ignored."""
 
     def finite(number: str) -> str:
         if not math.isfinite(float(number)):
@@ -90,6 +91,7 @@ class Compilation:
     traceback: str | None = field(default=None, compare=False)
     cause: str | None = None  # equal for rows that fail for the same reason
     in_float32: bool | None = None  # whether the float32 original fails in the same way; None unless the row failed
+    calls: int | None = None  # in the sample's graph
 
     def __post_init__(self) -> None:
         if self.speedup is not None and self.speedup <= 0:
@@ -132,6 +134,7 @@ class Result:
     rule: str | None = None  # a rules file that `help` speaks of
     commands: tuple[str, ...] = ()  # to look into this row; only the command line knows them
     cure: str | None = None  # from `api.half`: the text of a rules file that gives the same copy again
+    asked_compiler: str | None = None  # the `--compiler` of this row, even if the sample never got that far
 
     @classmethod
     def of(
@@ -163,7 +166,7 @@ class Result:
 
     @property
     def share_of_flops(self) -> float | None:
-        """`low_flops`, unless there are no FLOPs to have a share of, or no low dtype for them to be in."""
+        """Return `low_flops`, unless the graph has no FLOPs or is a float32 copy."""
         return None if self.flops == 0 or self.dtype == "float32" else self.low_flops
 
     @property
@@ -171,8 +174,12 @@ class Result:
         return self.verdict is Verdict.PASSED and self.benchmark == "fit"
 
     @property
-    def key(self) -> tuple[str, str]:
-        return self.sample, self.dtype
+    def compiler_name(self) -> str:
+        return self.compiler.name if self.compiler else self.asked_compiler or ""
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.sample, self.dtype, self.compiler_name
 
 
 @dataclass(frozen=True)
@@ -206,6 +213,12 @@ class Run:
     finished: bool = True
     idle_patterns: tuple[str, ...] = ()  # warnings that hold unless the pattern matched in another shard
     changed_since: str | None = None
+    is_resumable: bool = False  # the same command would skip what this one has done
+
+    @property
+    def compilers(self) -> tuple[str, ...]:
+        asked = self.options.get("compiler") or []
+        return tuple(map(str, asked if isinstance(asked, list) else [asked]))
 
 
 @dataclass
@@ -222,7 +235,18 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)  # samples that are gone since a run's `changed_since`
     fail_on: list[str] = field(default_factory=list)  # the codes that fail the run though they are only unverified
+    torch: str | None = None  # its version, or several with commas between them
+    is_whole: bool = False  # `graphnet report` takes it for all shards, and not for one of them
+
+    @property
+    def compilers(self) -> list[str]:
+        asked = {name for run in self.runs for name in run.compilers}
+        return sorted(asked.union(row.compiler_name for row in self.samples) - {""})
+
+    @property
+    def shards(self) -> set[Shard | None]:
+        return {run.shard for run in self.runs}
 
     def is_failed_by(self, row: Result) -> bool:
-        """Where there is no baseline to excuse it."""
+        """Tell whether a row fails the run if no baseline excuses it."""
         return row.verdict.fails_run(self.strict) or row.code in self.fail_on

@@ -6,7 +6,7 @@ import pytest
 from builders import PLAIN, W, X, converted, edited, files, rules_file, save, tensor
 
 from graphnet_cli.options import half_name
-from graphnet_cli.sample.discovery import Search
+from graphnet_cli.sample.discovery import SampleFinder
 
 FORMS = {
     "BOM": lambda text: b"\xef\xbb\xbf" + text,
@@ -89,7 +89,7 @@ def test_a_list(form, tmp_path):
     for name in (*NAMES, "unlisted"):
         save(tmp_path / "dataset" / name, PLAIN)
     (tmp_path / "list.txt").write_bytes(LIST_FORMS[form]("".join(f"{name}\n" for name in NAMES).encode()))
-    found = Search().discover([Path("dataset")], Path("list.txt"))
+    found = SampleFinder().discover([Path("dataset")], Path("list.txt"))
     assert [(entry.name, entry.problem) for entry in found] == [(name, None) for name in NAMES]
 
 

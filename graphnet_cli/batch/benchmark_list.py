@@ -10,25 +10,17 @@ from pathlib import Path
 
 from graphnet_cli.batch.store import Store
 from graphnet_cli.diagnostics import UsageError
-from graphnet_cli.files.disk import replace_file
-from graphnet_cli.files.receipts import Output, checksums
+from graphnet_cli.files.disk import replace_file, stream_to
+from graphnet_cli.files.receipts import Output
+from graphnet_cli.files.written import checksums
 from graphnet_cli.options import HALF_NAMES
 from graphnet_cli.results import Result
 
 
-def require_free(path: Path) -> None:
-    """Before the run, so that a bad destination does not cost one."""
-    _listed(path)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as problem:
-        raise UsageError(f"cannot write {path}: {problem.strerror}") from problem
-
-
 def write_list(path: Path, store: Store, rows: Sequence[Result]) -> int:
-    """Returns how many it lists."""
+    """Bring the list up to date with a run's rows, and return how many conversions it names."""
     with store.locked():
-        earlier, ours = _listed(path), {f"{row.dtype}/{row.sample}" for row in rows}
+        earlier, ours = read_list(path), {f"{row.dtype}/{row.sample}" for row in rows}
         fit = {line for line in earlier | ours if _is_fit(store.out, line)}
         if dropped := sorted(earlier - ours - fit):
             store.warn(f"left out of {path}, since {store.out} has no such fit conversion: {', '.join(dropped)}")
@@ -40,10 +32,11 @@ def write_list(path: Path, store: Store, rows: Sequence[Result]) -> int:
     return len(fit)
 
 
-def _listed(path: Path) -> set[str]:
-    """Raises `UsageError` for a file that is no such list, such as the one given to `--list`."""
+def read_list(path: Path) -> set[str]:
+    """Read the lines of an earlier run, or raise `UsageError` for a file that is no such list."""
     try:
-        lines = set(filter(None, os.fsdecode(path.read_bytes()).splitlines())) if path.is_file() else set()
+        is_a_list = path.is_file() and not stream_to(path)
+        lines = set(filter(None, os.fsdecode(path.read_bytes()).splitlines())) if is_a_list else set()
     except OSError as problem:
         raise UsageError(f"cannot read {path}: {problem.strerror}") from problem
     if any(line.partition("/")[0] not in HALF_NAMES for line in lines):
@@ -57,4 +50,4 @@ def _is_fit(out: Path, line: str) -> bool:
     receipt = output.read_receipt()
     if not (receipt and receipt.result and receipt.result.is_fit_to_benchmark):
         return False
-    return checksums(output.own_files()) == receipt.written
+    return checksums(output.own_files().files) == receipt.written

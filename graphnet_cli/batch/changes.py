@@ -2,44 +2,77 @@
 
 import os
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from graphnet_cli.batch.job import Task
 from graphnet_cli.batch.selection import Selection
-from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.diagnostics import Code, Finding, UsageError
 from graphnet_cli.sample.discovery import Entry, original_of
 from graphnet_cli.sample.folder import FORMAT_FILES, REQUIRED, is_sample
 
 
 def select_changed(
-    whole: Selection, ref: str, paths: Sequence[Path], originals: Path | None, rules_files: Sequence[Path]
+    whole: Selection, ref: str, paths: Sequence[Path], originals: Path | None, task: Task, list_file: Path | None
 ) -> Selection:
-    checkouts = {_checkout_of(folder) for folder in (*paths, *filter(None, [originals]))}
+    """Choose the samples whose verdict may differ from that at `ref`. Where git cannot tell, choose all."""
+    roots = [*paths, *filter(None, [originals])]
+    checkouts = set(map(_checkout_of, roots))
     changed = {file for checkout in checkouts for file in _changed_files(checkout, ref)}
-    whole = replace(whole, changed_since=ref, deleted=sorted(set(_deleted_samples(changed, paths))))
-    targets = changed | {Path(os.path.realpath(file)) for file in changed if file.is_symlink()}
-    if rules := next((file for file in rules_files if file in targets), None):
-        return replace(whole, news=f"{os.path.relpath(rules)} has changed since {ref}, so every sample is taken")
-    folders = {file.parent for file in changed}
+    known = {file: is_here for checkout in checkouts for file, is_here in _known_files(checkout)}
+    absent = {file.parent for file, is_here in known.items() if not is_here and file.name in REQUIRED}
+    gone = {file.parent for file in changed if file.name in REQUIRED and not is_sample(file.parent)}
+    whole = replace(whole, changed_since=ref, deleted=_names_below(paths, gone - absent))
+    outside = {file.parent for file in changed if file.parent in absent and not is_sample(file.parent)}
+    problem = Finding(Code.MISSING_FILE, f"it has changed since {ref}, but lies outside this sparse checkout")
+    unchecked = [Entry(name, Path(), problem) for name in _names_below(paths, outside) if not whole.is_listed]
 
-    def has_changed(sample: Path) -> bool:
-        """Also by way of a link. Of a submodule, git names only the folder."""
-        real = sample.resolve()
+    has_changed, is_known = _touching(changed), _touching(set(known))
+    sides = [[entry.path, original_of(entry, originals)] if originals else [entry.path] for entry in whole.found]
+    settings = [*task.rules.files, *task.compiler_files, *filter(None, [list_file]), *_modules_beside(task, changed)]
+    reasons = [f"{os.path.relpath(file)} has changed since {ref}" for file in settings if has_changed(file)]
+    for root in roots:
+        below = [path for side in sides for path in side if path.is_relative_to(root) and is_sample(path)]
+        if below and not any(map(is_known, below)):
+            reasons.append(f"git ignores the samples in {root}, and cannot see them change")
+    if reasons:
+        return replace(whole, chosen=[*whole.found, *unchecked], news=f"{reasons[0]}, so every sample is taken")
+    chosen = [e for e, side in zip(whole.found, sides, strict=True) if e.problem or any(map(has_changed, side))]
+    unconverted = [(label, path) for label, path in whole.unconverted if has_changed(path)]
+    return replace(whole, chosen=[*chosen, *unchecked], unconverted=unconverted, is_listed=True)
+
+
+def _touching(files: set[Path]) -> Callable[[Path], bool]:
+    """Return a test of whether a file or a sample is among `files`, also by way of a link or a submodule."""
+    folders = {file.parent for file in files}
+    targets = files | {Path(os.path.realpath(file)) for file in files if file.is_symlink()}
+
+    def is_touched(path: Path) -> bool:
+        real = path.resolve()
         linked = (Path(os.path.realpath(real / name)) for name in FORMAT_FILES if (real / name).is_symlink())
         return real in folders or not targets.isdisjoint((real, *real.parents, *linked))
 
-    def is_chosen(entry: Entry) -> bool:
-        original = original_of(entry, originals) if originals else entry.path
-        return bool(entry.problem) or any(map(has_changed, {entry.path, original}))
-
-    return replace(whole, chosen=list(filter(is_chosen, whole.found)), is_listed=True)
+    return is_touched
 
 
-def _deleted_samples(changed: set[Path], paths: Sequence[Path]) -> Iterator[str]:
-    gone = {file.parent for file in changed if file.name in REQUIRED and not is_sample(file.parent)}
-    for root in (path.resolve() for path in paths):
-        yield from (folder.relative_to(root).as_posix() for folder in gone if folder.is_relative_to(root))
+def _modules_beside(task: Task, changed: set[Path]) -> Iterator[Path]:
+    """A backend's file may import any module below its folder."""
+    modules = (file for file in sorted(changed) if file.suffix == ".py" and file.name not in FORMAT_FILES)
+    return (file for file in modules if any(file.is_relative_to(backend.parent) for backend in task.compiler_files))
+
+
+def _names_below(paths: Sequence[Path], folders: set[Path]) -> list[str]:
+    roots = [path.resolve() for path in paths]
+    return sorted(
+        {each.relative_to(root).as_posix() for root in roots for each in folders if each.is_relative_to(root)}
+    )
+
+
+def _known_files(checkout: Path) -> Iterator[tuple[Path, bool]]:
+    """Yield each file that git does not ignore, and whether it is checked out: git tags the others `S`."""
+    lines = _git(checkout, "ls-files", "-t", "--cached", "--others", "--exclude-standard", "-z").split("\0")
+    return ((checkout / line[2:], line[0] != "S") for line in lines if line)
 
 
 def _checkout_of(folder: Path) -> Path:
@@ -47,7 +80,7 @@ def _checkout_of(folder: Path) -> Path:
 
 
 def _changed_files(checkout: Path, ref: str) -> list[Path]:
-    """Committed or not. A file that was renamed counts under both its names."""
+    """List what differs from the merge base, committed or not. A renamed file counts under both its names."""
     try:
         base = _git(checkout, "merge-base", "--end-of-options", ref, "HEAD").strip()
     except UsageError as problem:

@@ -1,6 +1,6 @@
 """What the parent sends a worker, and what comes back. Only for stored values must the two share a disk."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -8,11 +8,9 @@ from typing import Literal
 import graphnet_cli
 from graphnet_cli.diagnostics import Finding
 from graphnet_cli.options import Options
-from graphnet_cli.results import Result, Verdict
+from graphnet_cli.results import UNKNOWN_DTYPE, Result, Verdict
 from graphnet_cli.rules.ruleset import RuleSet
 from graphnet_cli.sample.folder import Files, Folder, digest
-
-UNKNOWN_DTYPE = "unknown"  # of a sample that `validate` could not read
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,13 @@ class Task:
     @property
     def searches_for_repairs(self) -> bool:
         return self.options.check == "run" and self.options.repair
+
+    @property
+    def compiler_files(self) -> list[Path]:
+        return [Path(file).resolve() for name in self.compilers if (file := name.rpartition(":")[0])]
+
+    def by_compiler(self) -> list["Task"]:
+        return [replace(self, options=replace(self.options, compiler=name)) for name in self.compilers] or [self]
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,6 @@ def errors_for(name: str, task: Task, finding: Finding) -> list[Outcome]:
 
 @cache
 def source_digest() -> str:
-    """Stands for our version, which does not change between two installs from git."""
+    """Digest our own source. The version number would not do: two installs from git may share one."""
     package = Path(graphnet_cli.__file__).parent
     return digest({path.relative_to(package).as_posix(): path.read_bytes() for path in package.rglob("*.py")})

@@ -27,7 +27,7 @@ def dearest_first(entries: Sequence[Entry], are_rerun: bool) -> list[Entry]:
 
 
 def guess_cost(sample: Path, is_rerun: bool) -> int:
-    """Each line is read and planned, each weight is drawn, and each line makes a value about as large as the input."""
+    """Guess the time to read and plan each line, to draw each weight, and to make an input-sized value per line."""
     code = _size_of(sample / MODEL)
     weights = largest_input = 0
     for file in (WEIGHTS, INPUTS) if is_rerun else ():

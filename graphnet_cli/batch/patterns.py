@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
-from graphnet_cli.batch.repairs import is_repairs_file
 from graphnet_cli.diagnostics import Location
+from graphnet_cli.files.signed_rules import is_repairs_file
 from graphnet_cli.rules.ruleset import RuleSet
 
 Key = Literal["name", "node", "module", "sample"]
@@ -31,7 +31,7 @@ class _Pattern:
 
 
 def matching(rules: RuleSet, key: Key, names: Collection[str]) -> set[str]:
-    """The labels of the patterns under `key` that match one of these names."""
+    """Return the labels of the patterns under `key` that match one of these names."""
     patterns = (pattern for pattern in _patterns(rules) if pattern.key == key)
     exact = set(names)
     return {
@@ -42,7 +42,7 @@ def matching(rules: RuleSet, key: Key, names: Collection[str]) -> set[str]:
 
 
 def idle(rules: RuleSet, keys: Collection[Key], matched: Collection[str]) -> list[str]:
-    """A warning for each pattern under `keys` that is not `matched`. Presets and written repairs are not typos."""
+    """Word a warning for each pattern under `keys` that is not `matched`. Presets and repairs hold no typos."""
     own_files = {file for file in rules.files if not is_repairs_file(file)}
     return [
         f"{pattern.origin}: {pattern.label} matches no {_MATCHES[pattern.key]} in this run"

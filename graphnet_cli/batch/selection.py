@@ -9,7 +9,7 @@ from pathlib import Path
 from graphnet_cli.diagnostics import SampleError, UsageError, did_you_mean
 from graphnet_cli.options import OUTPUT_NAMES
 from graphnet_cli.sample.constraints import read_constraints
-from graphnet_cli.sample.discovery import Entry, Search, original_of
+from graphnet_cli.sample.discovery import Entry, SampleFinder, original_of
 from graphnet_cli.sample.folder import CONSTRAINTS, Folder, read_folder
 
 
@@ -18,23 +18,27 @@ class Selection:
     found: list[Entry]
     chosen: list[Entry]  # to be shared out among the shards
     is_listed: bool  # some samples below PATH are left out on purpose
+    unconverted: list[tuple[str, Path]] = field(default_factory=list)
     changed_since: str | None = None
     deleted: list[str] = field(default_factory=list)
     news: str | None = None  # why these were chosen, where that may surprise
 
 
-def unconverted(conversions: Sequence[Entry], originals: Path, search: Search) -> list[str]:
-    """The originals that none of these was converted from. In a whole `--out`, each dtype's folder counts apart."""
+def unconverted(conversions: Sequence[Entry], originals: Path, finder: SampleFinder) -> list[tuple[str, Path]]:
+    """Return the label and folder of each original with no conversion. Each dtype's folder counts apart."""
     done: dict[str, set[Path]] = defaultdict(set)
     for entry in conversions:
         folder = entry.name.partition("/")[0]
         done[f" ({folder})" if folder in OUTPUT_NAMES else ""].add(original_of(entry, originals).resolve())
     # Conversions may lie below the originals: these very ones, and what graphnet wrote there in other dtypes.
     themselves = {entry.path.resolve() for entry in conversions}
-    below = replace(search, out=originals).walk(originals)
+    below = replace(finder, out=originals).walk(originals)
     found = [entry for entry in below if entry.path.resolve() not in themselves]
     return sorted(
-        entry.name + tag for tag, paths in done.items() for entry in found if entry.path.resolve() not in paths
+        (entry.name + tag, entry.path)
+        for tag, paths in done.items()
+        for entry in found
+        if entry.path.resolve() not in paths
     )
 
 
@@ -43,7 +47,7 @@ def symbols_of(folder: Folder) -> set[str]:
 
 
 def require_symbols(entries: Sequence[Entry], asked: Collection[str]) -> None:
-    """Reads samples only until each symbol has been seen."""
+    """Refuse a `--dim` that no sample has. Samples are read only until each symbol has been seen."""
     seen: set[str] = set()
     for entry in entries:
         if not entry.problem and not seen.issuperset(asked):

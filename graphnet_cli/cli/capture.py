@@ -2,10 +2,12 @@ from pathlib import Path
 
 import click
 
+from graphnet_cli.cli import parameters
+
 
 @click.command(short_help="Save your own model as a sample. Runs your file.")
 @click.argument("model", metavar="FILE.py:FUNCTION")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The sample's folder.")
+@click.option("--out", type=parameters.NEW_FOLDER, required=True, help="The sample's folder.")
 @click.option("--dynamic", is_flag=True, help="Keep the inputs' free dimensions symbolic, as S0, S1, ...")
 @click.option("--values", is_flag=True, help="Also save the real weights and inputs, as values.safetensors.")
 def capture(model: str, out: Path, dynamic: bool, values: bool) -> None:

@@ -23,11 +23,10 @@ from graphnet_cli.rules.loader import load_rules
 )
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=parameters.NEW_FOLDER,
     default="graphnet-out",
     help="Samples are written to DIRECTORY/<dtype>/<path below PATH>.",
 )
-@click.option("--force", is_flag=True, help="Also redo what an earlier run has done.")
 @click.option("--skip-unverified", is_flag=True, help="Write only the samples that passed.")
 @click.option(
     "--benchmark-list",

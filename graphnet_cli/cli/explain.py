@@ -10,6 +10,7 @@ from graphnet_cli.cli.status import Status
 from graphnet_cli.diagnostics import UsageError, did_you_mean
 from graphnet_cli.report.explanation import print_everything, print_explanation, print_step
 from graphnet_cli.report.highlights import print_timing
+from graphnet_cli.report.progress import heartbeat
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.sample.discovery import Entry
 from graphnet_cli.sample.folder import is_sample, read_folder
@@ -34,7 +35,8 @@ def explain(sample: Path, dtype: str, everything: bool, node: str | None, is_tim
         raise UsageError("--time runs the graphs, which --check static rules out; drop one of the two")
     require_symbols([Entry(sample.name, sample)], options.dims)
     rules = load_rules(flags["rules"])
-    explanation = explain_folder(read_folder(sample), dtype, rules, options, flags["device"], is_timed)
+    with heartbeat(lambda: f"still checking {sample}"):
+        explanation = explain_folder(read_folder(sample), dtype, rules, options, flags["device"], is_timed)
     console = Console(highlight=False)
     if node is None:
         (print_everything if everything else print_explanation)(console, explanation, options.tolerance_for(dtype))

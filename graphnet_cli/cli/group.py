@@ -27,7 +27,7 @@ from graphnet_cli.report.text import printable
 
 class _Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """How the `graphnet` script starts. The process is then all ours."""
+        """Start as the `graphnet` script, whose process and signals are all ours."""
         with exit_on_signal_to_the_end():
             return self.main(*args, **kwargs)
 

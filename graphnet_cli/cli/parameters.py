@@ -18,6 +18,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
 _LONGEST_WAIT = 2e6  # seconds, which is 23 days: the system's timers count milliseconds in 31 bits
 
 
@@ -124,7 +125,8 @@ compiler_options = _together(
     click.option(
         "--compiler",
         type=Parsed("NAME|FILE.py:FUNCTION", _compiler, ("inductor",)),
-        help="Judge this torch.compile backend against the originals. FILE.py is run as Python.",
+        multiple=True,
+        help="Judge this torch.compile backend against the originals; repeats in validate. FILE.py is run as Python.",
     ),
     click.option("--dynamic", is_flag=True, help="Compile once with symbolic sizes, and call at several."),
 )
@@ -137,6 +139,7 @@ batch_options = _together(
     click.option("--timeout", type=SECONDS, default=1800, help="Time limit for one sample."),
     click.option("--shard", type=Parsed("I/N", _shard), help="Only the I-th of N parts, counting from 1."),
     click.option("--ray", metavar="ADDRESS", help="Run the workers on this Ray cluster."),
+    click.option("--force", is_flag=True, help="Also redo what an earlier run with this --out has done."),
 )
 report_options = _together(
     click.option("--json", type=NEW_FILE, help="Write the report as JSON."),
@@ -170,6 +173,6 @@ def options_from(flags: dict[str, Any]) -> Options:
         dims=dict(flags["dim"]),
         strict=flags["strict"],
         benchmark=bool(flags.get("benchmark_list")),
-        compiler=flags.get("compiler"),
+        compiler=next(iter(flags.get("compiler", ())), None),
         dynamic=flags.get("dynamic", False),
     )

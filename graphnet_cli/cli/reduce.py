@@ -11,6 +11,7 @@ from graphnet_cli.cli.hints import failing_command
 from graphnet_cli.cli.signals import Interruption
 from graphnet_cli.diagnostics import Code, Finding, SampleError, UsageError
 from graphnet_cli.reduction import destination
+from graphnet_cli.report.progress import heartbeat
 from graphnet_cli.report.reduction import ReductionProgress, print_reduction
 from graphnet_cli.rules.loader import PRESETS, load_rules
 from graphnet_cli.sample.discovery import Entry, original_of
@@ -19,7 +20,7 @@ from graphnet_cli.sample.folder import is_sample
 
 @click.command(short_help="Cut a failing sample down to its cause.")
 @click.argument("sample", type=parameters.FOLDER)
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The result's folder.")
+@click.option("--out", type=parameters.NEW_FOLDER, required=True, help="The result's folder.")
 @click.option("--dtype", type=parameters.OUTPUT_DTYPE, help="Keep a failure of `convert --no-repair` to this dtype.")
 @click.option(
     "--against", type=parameters.FOLDER, metavar="ORIGINAL", help="Keep a failure of `validate --against` this."
@@ -39,6 +40,8 @@ def reduce(sample: Path, out: Path, dtype: str | None, against: Path | None, **f
         raise UsageError("--dtype converts SAMPLE, and --against checks it as it is; give one of the two")
     if not dtype and (flags["rules"] != "default" or flags["keep_io_types"]):
         raise UsageError("--rules and --keep-io-types decide a conversion, so they need --dtype")
+    if len(set(flags["compiler"])) > 1:
+        raise UsageError("reduce keeps one failure, so it takes one --compiler")
     original = original_of(Entry(sample.resolve().name, sample), against) if against else None
     sources = [sample, *filter(None, [original])]
     for source in sources:
@@ -55,7 +58,8 @@ def reduce(sample: Path, out: Path, dtype: str | None, against: Path | None, **f
         stop = _search_until_stopped(process, flags["timeout"], interruption)
         if reduction := process.write():
             flags["rules"] = flags["rules"] if flags["rules"] in PRESETS else out / destination.RULES
-            flags["dim"] = () if reduction.is_cut else flags["dim"]
+            flags["dim"] = () if reduction.is_cut and not options.dynamic else flags["dim"]
+            flags["compiler"] = options.compiler
             command = failing_command(out, dtype, original and out / destination.ORIGINAL, flags)
             print_reduction(Console(highlight=False), reduction, command)
     if stop:
@@ -63,9 +67,10 @@ def reduce(sample: Path, out: Path, dtype: str | None, against: Path | None, **f
 
 
 def _search_until_stopped(process: ReduceProcess, timeout: float, interruption: Interruption) -> BaseException | None:
-    """Returns what is to be raised once the best result so far is written."""
+    """Return what is to be raised once the best result so far is written."""
+    progress = ReductionProgress(process.job.sample)
     try:
-        with interruption.armed(), ReductionProgress(process.job.sample) as progress:
+        with interruption.armed(), heartbeat(progress.describe, progress.bar):
             process.search(progress.show, timeout)
     except TimeoutError:
         message = f"{process.job.sample} was not checked within {timeout:g} s; raise --timeout, or use --check static"

@@ -9,9 +9,9 @@ from typing import Any
 from rich.console import Console
 
 from graphnet_cli.cli.status import Status
-from graphnet_cli.cli.streams import LogStream
-from graphnet_cli.diagnostics import Code, UsageError
-from graphnet_cli.files.disk import replace_file
+from graphnet_cli.cli.streams import LogStream, without_commands
+from graphnet_cli.diagnostics import Code
+from graphnet_cli.files.disk import is_same_file, replace_file, stream_to, writing
 from graphnet_cli.report.annotations import to_annotations
 from graphnet_cli.report.baseline import Changes, compare, failing
 from graphnet_cli.report.html import to_html
@@ -19,7 +19,7 @@ from graphnet_cli.report.json_format import read_report, to_json
 from graphnet_cli.report.junit import to_junit
 from graphnet_cli.report.markdown import to_markdown
 from graphnet_cli.report.remarks import remarks
-from graphnet_cli.report.terminal import print_report
+from graphnet_cli.report.terminal import print_report, print_wrapped
 from graphnet_cli.results import Report
 
 _FORMATS: dict[str, Callable[[Report, Changes | None], str]] = {
@@ -31,40 +31,47 @@ _FORMATS: dict[str, Callable[[Report, Changes | None], str]] = {
 
 
 class Reporter:
-    """Made before the run, so that a bad baseline or destination does not cost one."""
+    """Delivers a report. Make it before the run, so that a damaged baseline does not cost one."""
 
     def __init__(self, flags: dict[str, Any], models: Mapping[str, Path]) -> None:
         """`models` has the model.py of each sample, as far as it is known."""
         self.models, self.fail_on = models, flags["fail_on"]
         self.baseline = read_report(flags["baseline"]) if flags["baseline"] else None
         self.paths: dict[str, Path] = {kind: flags[kind] for kind in _FORMATS if flags[kind]}
+        self.refreshes = bool(self.baseline and flags["json"] and is_same_file(flags["json"], flags["baseline"]))
         self.console = Console(highlight=False)
-        for path in self.paths.values():
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-            except OSError as problem:
-                raise UsageError(f"cannot write {path}: {problem.strerror}") from problem
 
-    def deliver(self, report: Report, everything: bool = False, stands_for_all_shards: bool = False) -> Status:
+    def deliver(self, report: Report, everything: bool = False) -> Status:
         report.fail_on = sorted({*report.fail_on, *self.fail_on})
-        changes = compare(report, self.baseline, stands_for_all_shards) if self.baseline else None
+        changes = compare(report, self.baseline) if self.baseline else None
+        status, is_github = _status(report, changes), os.environ.get("GITHUB_ACTIONS") == "true"
+        reason = self._reason_to_keep_the_baseline(report, changes, status)
         try:
             for kind, path in self.paths.items():
-                _write(path, _FORMATS[kind](report, changes))
+                if not (reason and kind == "json"):
+                    content = _FORMATS[kind](report, changes)
+                    with writing(path):
+                        replace_file(path, without_commands(content) if is_github and stream_to(path) else content)
         finally:
             print_report(self.console, report, changes, everything)
-        if os.environ.get("GITHUB_ACTIONS") == "true" and isinstance(sys.stdout, LogStream):
+        if reason:
+            print_wrapped(self.console, "", f"The baseline {self.paths['json']} is left as it was: {reason}.", "yellow")
+        if is_github and isinstance(sys.stdout, LogStream):
             checkout = Path(os.environ.get("GITHUB_WORKSPACE", "."))
             sys.stdout.write_command(to_annotations(report, changes, self.models, checkout))
-        failures = failing(report, changes)
-        if any(result.code == Code.INTERNAL_ERROR for result in failures):
-            return Status.BUG
-        falls_short = any(remark.fails_as for remark in remarks(report, changes))
-        return Status.FAILURES if failures or falls_short else Status.OK
+        return status
+
+    def _reason_to_keep_the_baseline(self, report: Report, changes: Changes | None, status: Status) -> str | None:
+        if not (self.refreshes and self.baseline and changes):
+            return None
+        if status is not Status.OK:
+            return "this run fails, and would pass against its own report"
+        lacking = {row.key for row in self.baseline.samples} - {row.key for row in (*report.samples, *changes.missing)}
+        return f"this run was not asked for {len(lacking):,} of its rows" if lacking else None
 
 
-def _write(path: Path, content: str) -> None:
-    try:
-        replace_file(path, content)
-    except OSError as problem:
-        raise UsageError(f"cannot write {path}: {problem.strerror}") from problem
+def _status(report: Report, changes: Changes | None) -> Status:
+    failures = failing(report, changes)
+    if any(result.code == Code.INTERNAL_ERROR for result in failures):
+        return Status.BUG
+    return Status.FAILURES if failures or any(remark.fails_as for remark in remarks(report, changes)) else Status.OK

@@ -12,49 +12,45 @@ from graphnet_cli.batch.runner import run_batch
 from graphnet_cli.batch.selection import Selection, require_symbols, unconverted
 from graphnet_cli.batch.store import Store
 from graphnet_cli.cli.hints import print_next_steps, with_commands
+from graphnet_cli.cli.outputs import prepare_outputs
 from graphnet_cli.cli.reporting import Reporter
 from graphnet_cli.cli.signals import Interruption
 from graphnet_cli.cli.status import Status
 from graphnet_cli.cli.tally import Tally
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.files.receipts import is_output
+from graphnet_cli.report.progress import heartbeat
 from graphnet_cli.report.terminal import print_commands, print_wrapped
 from graphnet_cli.report.text import plural
-from graphnet_cli.sample.discovery import Search
+from graphnet_cli.sample.discovery import SampleFinder, original_of
 from graphnet_cli.sample.folder import MODEL, is_sample
 
 
 def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Status:
-    out, originals, list_file = flags.get("out"), flags.get("against"), flags["list_file"]
-    batch = Batch(flags["device"], flags["jobs"], flags["timeout"], flags["ray"], originals)
-    search = Search(out, is_output)
-    found = search.discover(paths, list_file)
-    require_symbols(found, task.options.dims)
-    selection = Selection(found, found, is_listed=bool(list_file))
-    if flags["changed_since"] is not None:
-        selection = select_changed(selection, flags["changed_since"], paths, originals, task.rules.files)
-    reporter = Reporter(flags, {entry.name: entry.path / MODEL for entry in found if not entry.problem})
-    if fit_list := flags.get("benchmark_list"):
-        if fit_list.resolve() in {path.resolve() for path in (*reporter.paths.values(), *filter(None, [list_file]))}:
-            raise UsageError(f"--benchmark-list {fit_list} is given to another flag too; name another file")
-        benchmark_list.require_free(fit_list)
-    tally = Tally(task, selection, flags["shard"])
-    if selection.news:
-        tally.say(selection.news)
-    if originals and not selection.is_listed and not all(map(is_sample, paths)):
-        tally.report.unconverted = unconverted(found, originals, search)
-    tally.report.warnings += search.warnings
+    out, originals, fit_list = flags["out"], flags.get("against"), flags.get("benchmark_list")
+    converts, batch = (
+        task.command == "convert",
+        Batch(flags["device"], flags["jobs"], flags["timeout"], flags["ray"], originals),
+    )
+    finder = SampleFinder(out if converts else None, is_output)
+    selection = _select(task, finder, paths, flags)
+    found = [entry for entry in selection.found if not entry.problem]
+    samples = [entry.path for entry in found] + [original_of(entry, originals) for entry in found if originals]
+    prepare_outputs(flags, [*task.rules.files, *task.compiler_files], samples=samples)
+    reporter = Reporter(flags, {entry.name: entry.path / MODEL for entry in found})
+    if fit_list:
+        benchmark_list.read_list(fit_list)
+    tally = Tally(task, selection, flags["shard"], is_resumable=bool(out) and not flags["force"])
+    tally.report.warnings += finder.warnings
     store = Store(out, task, flags["force"], tally.warn) if out else None
     if store:
-        store.open(found)
-        for entry in tally.mine:
-            store.require_no_namesake(entry)
+        store.open(samples, tally.mine)
 
     interruption, repairs, listed = Interruption(), None, 0
     with interruption.raised_once():
         stop = _run_until_stopped(batch, store, tally, interruption)
         try:
-            repairs = store and record_repairs(store, tally.report.samples, flags["rules"])
+            repairs = store and converts and record_repairs(store, tally.report.samples, flags["rules"])
         except UsageError as problem:
             stop = stop or problem
         try:
@@ -62,14 +58,16 @@ def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Stat
         except UsageError as problem:
             stop = stop or problem
         report = tally.close()
-        report.samples = with_commands(report.samples, found, flags, converts=task.command == "convert")
+        report.samples = with_commands(report.samples, found, flags, converts)
         status = reporter.deliver(report)
     if stop:
         raise stop
-    if out:
+    if converts:
         resumed = f"; {plural(tally.recalled, 'sample')} already done (--force redoes them)" if tally.recalled else ""
         spared = f"; {plural(tally.spared, 'output')} of an earlier run left alone" if tally.spared else ""
         print_wrapped(reporter.console, "", f"{plural(tally.written, 'converted sample')} in {out}{resumed}{spared}.")
+    elif tally.recalled:
+        print_wrapped(reporter.console, "", f"{plural(tally.recalled, 'row')} already done (--force redoes them).")
     if fit_list:
         purpose = f"{fit_list} lists {plural(listed, 'conversion')}. To give them to GraphNet's test_compiler"
         words = ["--model-path-prefix", str(out), "--allow-list", str(fit_list)]
@@ -80,12 +78,25 @@ def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Stat
     return status
 
 
+def _select(task: Task, finder: SampleFinder, paths: tuple[Path, ...], flags: dict[str, Any]) -> Selection:
+    originals, list_file = flags.get("against"), flags["list_file"]
+    found = finder.discover(paths, list_file)
+    require_symbols(found, task.options.dims)
+    lacking = (
+        unconverted(found, originals, finder) if originals and not list_file and not all(map(is_sample, paths)) else []
+    )
+    whole = Selection(found, found, is_listed=bool(list_file), unconverted=lacking)
+    if flags["changed_since"] is None:
+        return whole
+    return select_changed(whole, flags["changed_since"], paths, originals, task, list_file)
+
+
 def _run_until_stopped(
     batch: Batch, store: Store | None, tally: Tally, interruption: Interruption
 ) -> BaseException | None:
-    """Returns what cut the run short, to be raised after the partial report. With nothing to report, raises it."""
+    """Return what cut the run short, to be raised after the partial report. With nothing to report, raise it."""
     try:
-        with interruption.armed(), tally.tracker:
+        with interruption.armed(), heartbeat(tally.tracker.describe, tally.tracker.bar):
             run_batch(tally.task, tally.mine, batch, store, tally)
     except (KeyboardInterrupt, Exception) as problem:
         # A library may turn the KeyboardInterrupt that passes through it into an error of its own.

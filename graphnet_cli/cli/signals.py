@@ -11,13 +11,13 @@ from graphnet_cli.cli.status import Status
 
 
 def exit_on_signal() -> AbstractContextManager[None]:
-    """Where there is nothing to save. An exception would not do: inside torch's import it turns into a crash."""
+    """End the process at once on a signal. An exception would not do: inside torch's import it turns into a crash."""
     return _handled_by(_leave)
 
 
 @contextmanager
 def exit_on_signal_to_the_end() -> Iterator[None]:
-    """For a whole process. Python takes a moment to shut down, and a second Ctrl-C then would print a traceback."""
+    """Handle signals until the process ends. A second Ctrl-C while Python shuts down would print a traceback."""
     heeded = _handle_with(_leave)
     try:
         yield
@@ -34,14 +34,14 @@ def _leave() -> None:
 
 
 class Interruption:
-    """Where there are workers to stop and a report to write, which a second signal must not disturb."""
+    """Raises only the first signal, so that a second cannot disturb the stopping of workers or the partial report."""
 
     def __init__(self) -> None:
         self.has_come = False
         self.is_armed = False
 
     def raised_once(self) -> AbstractContextManager[None]:
-        """Signals are noted, and within `armed` the first is raised as a `KeyboardInterrupt`."""
+        """Note each signal. Within `armed`, the first is raised as a `KeyboardInterrupt`."""
         return _handled_by(self._interrupt)
 
     @contextmanager
@@ -72,7 +72,7 @@ def _handled_by(handler: Callable[[], None]) -> Iterator[None]:
 
 
 def _handle_with(handler: Callable[[], None]) -> dict[int, Any]:
-    """Returns the earlier handlers. An ignored signal stays so: that is how a shell shields its background jobs."""
+    """Install a handler, and return the earlier ones. An ignored signal stays so, as in a shell's background job."""
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     heeded = [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
     return {number: signal.signal(number, lambda *_: handler()) for number in heeded}

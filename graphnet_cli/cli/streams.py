@@ -9,6 +9,10 @@ from typing import BinaryIO, TextIO
 _BEFORE_A_COMMAND = re.compile(r"^[ \t]*(?=::)|##(?=\[)", re.MULTILINE)
 
 
+def without_commands(text: str) -> str:
+    return _BEFORE_A_COMMAND.sub(r"\g<0>\\", text)
+
+
 class LogStream(io.TextIOBase):
     """Wraps a standard stream. A write that fails is remembered and not raised, so that the run can finish."""
 
@@ -34,11 +38,11 @@ class LogStream(io.TextIOBase):
         return self.stream.fileno()
 
     def write(self, text: str) -> int:
-        self.write_command(_BEFORE_A_COMMAND.sub(r"\g<0>\\", text))
+        self.write_command(without_commands(text))
         return len(text)
 
     def write_command(self, text: str) -> None:
-        """For the runner to obey, so whatever it quotes must be escaped already."""
+        """Write text that the runner is to obey. Whatever it quotes must be escaped already."""
         try:
             self.stream.write(text)
             self.stream.flush()

@@ -10,14 +10,19 @@ from graphnet_cli.results import Report, Run, Shard
 
 
 class Tally:
-    def __init__(self, task: Task, selection: Selection, shard: Shard | None) -> None:
+    def __init__(self, task: Task, selection: Selection, shard: Shard | None, is_resumable: bool) -> None:
         self.task, self.selection = task, selection
         self.mine = [entry for at, entry in enumerate(selection.chosen) if not shard or shard.takes(at)]
-        settings = task.command, task.dtypes, shard, selection.is_listed, task.rules.digest(), asdict(task.options)
-        self.run = Run(*settings, changed_since=selection.changed_since)
+        options = asdict(task.options) | ({"compiler": list(task.compilers)} if task.compilers[1:] else {})
+        settings = task.command, task.dtypes, shard, selection.is_listed, task.rules.digest(), options
+        self.run = Run(*settings, changed_since=selection.changed_since, is_resumable=is_resumable)
         elsewhere = sorted({entry.name for entry in selection.chosen} - {entry.name for entry in self.mine})
         self.report = Report(strict=task.options.strict, elsewhere=elsewhere, deleted=selection.deleted)
-        self.tracker = Tracker(task.command, len(self.mine))
+        self.report.unconverted = [label for label, _ in selection.unconverted]
+        self.tracker = Tracker(task.command, len(self.mine) * len(task.by_compiler()))
+        self.say, self.working_on = self.tracker.say, self.tracker.working_on
+        if selection.news:
+            self.say(selection.news)
         self.platforms: list[Platform] = []
         self.matched: set[str] = set()
         self.recalled = self.written = self.spared = 0
@@ -37,9 +42,6 @@ class Tally:
             self.warn(warning)
         self.tracker.advance(results)
 
-    def say(self, news: str) -> None:
-        self.tracker.say(news)
-
     def warn(self, warning: str) -> None:
         if warning not in self.report.warnings:
             self.report.warnings.append(warning)
@@ -49,7 +51,7 @@ class Tally:
         report.samples.sort(key=lambda result: result.key)
         report.warnings.sort()  # they came in the order in which the samples ended
         report.devices = sorted({device for platform in self.platforms for device in platform.devices.values()})
-        report.complete = self.tracker.done == len(self.mine)
+        report.complete = self.tracker.done == self.tracker.total
         # A shard knows the names of all samples, but the arguments and nodes of only its own.
         names = [entry.name for entry in self.selection.found]
         report.warnings += patterns.idle(rules, ["sample"], patterns.matching(rules, "sample", names))
@@ -57,8 +59,10 @@ class Tally:
         has_all = len(self.selection.chosen) == len(names)
         idle = tuple(patterns.idle(rules, ["name", "node", "module"], self.matched)) if has_all else ()
         report.runs = [replace(self.run, finished=report.complete, idle_patterns=idle)]
-        if len(versions := {platform.torch for platform in self.platforms}) > 1:
-            self.warn(f"the workers ran different versions of torch: {', '.join(sorted(versions))}")
+        versions = sorted({platform.torch for platform in self.platforms})
+        report.torch = ", ".join(versions) or None
+        if len(versions) > 1:
+            self.warn(f"the workers ran different versions of torch: {report.torch}")
         if any(platform.graphnet != source_digest() for platform in self.platforms):
             self.warn("a worker ran another version of graphnet than this command; install the same on every node")
         return report

@@ -14,11 +14,12 @@ from graphnet_cli.cli.status import Status
 @click.option(
     "--against", type=parameters.FOLDER, metavar="ORIGINALS", help="Also compare graphs and values with these."
 )
+@click.option("--out", type=parameters.NEW_FOLDER, help="Keep receipts here, so that a second run resumes.")
 @parameters.compiler_options
 @parameters.check_options
 @parameters.batch_options
 @parameters.report_options
 def validate(paths: tuple[Path, ...], **flags: Any) -> Status:
     """Check the samples below each PATH against the kernel contracts, and rerun them as they are. Writes none."""
-    compilers = (flags["compiler"],) if flags["compiler"] else ()
+    compilers = tuple(dict.fromkeys(flags["compiler"]))
     return run_task(Task("validate", (), parameters.options_from(flags), compilers=compilers), paths, flags)

@@ -26,7 +26,7 @@ class FolderSwap:
 
     @classmethod
     def beside(cls, path: Path) -> "FolderSwap":
-        """For one folder, given by its resolved path."""
+        """Make a swap for one folder, given by its resolved path."""
         return cls(path.parent, path.parent / f"{STATE_FOLDER}-{path.name}")
 
     def replace(self, name: str, files: Files, discard: Collection[str]) -> None:

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.report import text
+from graphnet_cli.report.causes import Cause, causes, key_of
 from graphnet_cli.report.merging import differences
 from graphnet_cli.results import Report, Result, Run, Verdict
 
 _RANK = {Verdict.PASSED: 0, Verdict.UNVERIFIED: 1, Verdict.FAILED: 2, Verdict.ERROR: 2}
 _MOST_DRIFT = 0.1  # of the share that is in the low dtype; repairs move it by a few points from one draw to the next
+_MUCH_SLOWER = 2  # times; on a shared machine, a small graph's speedup moves by a third from one run to the next
 
 
 @dataclass(frozen=True)
@@ -26,32 +28,38 @@ class Change:
 class Changes:
     worse: list[Change] = field(default_factory=list)
     better: list[Change] = field(default_factory=list)
+    slower: list[Change] = field(default_factory=list)
+    new_causes: list[Cause] = field(default_factory=list)  # of a compiler's failures
     added: list[str] = field(default_factory=list)  # the samples that the baseline lacks
     missing: list[Result] = field(default_factory=list)  # rows of the baseline that the run should have had
     of_absent_shards: list[Result] = field(default_factory=list)
-    other_dtypes: set[str] = field(default_factory=set)
+    not_asked_for: set[str] = field(default_factory=set)  # the dtypes and compilers that only the baseline has
     other_settings: list[str] = field(default_factory=list)
 
 
-def compare(report: Report, baseline: Report, stands_for_all_shards: bool) -> Changes:
+def compare(report: Report, baseline: Report) -> Changes:
     earlier = {result.key: result for result in baseline.samples}
     changes = Changes(other_settings=differences(baseline.runs, report.runs))
     changes.added = sorted({row.sample for row in report.samples} - {row.sample for row in baseline.samples})
     for row in report.samples:
-        before = earlier.get(row.key)
+        # What is wrong with a sample before it is compiled is known from a run with no compiler too.
+        before = earlier.get(row.key) or (None if row.compiler else earlier.get((row.sample, row.dtype, "")))
         if change := _worsening(before, row, report):
             changes.worse.append(change)
         elif before and (change := _improvement(before, row)):
             changes.better.append(change)
+        elif before and (change := _slowing(before, row)):
+            changes.slower.append(change)
+    known = {key_of(row) for row in baseline.samples if row.compiler and row.compiler.cause}
+    if known:
+        changes.new_causes = [c for c in causes(report.samples) if c.is_a_compilers and key_of(c.first) not in known]
     changes.worse.sort(key=lambda change: not change.fails)  # a list that is cut short must keep what fails the run
     _account_for_lacking_rows(report, baseline, changes)
-    if not stands_for_all_shards:
-        changes.of_absent_shards = []
     return changes
 
 
 def failing(report: Report, changes: Changes | None) -> list[Result]:
-    """The results that fail the run."""
+    """Return the rows that fail the run."""
     if changes is None:
         return [row for row in report.samples if report.is_failed_by(row)]
     return [change.result for change in changes.worse if change.fails]
@@ -76,6 +84,12 @@ def _improvement(before: Result, row: Result) -> Change | None:
     return _change_of_share(before, row, sign=1)
 
 
+def _slowing(before: Result, row: Result) -> Change | None:
+    """Compare speedups and not seconds, since the baseline may come from another machine."""
+    old, new = (each.compiler and each.verdict is Verdict.PASSED and each.compiler.speedup for each in (before, row))
+    return Change(row, text.times(old), text.times(new)) if old and new and old >= _MUCH_SLOWER * new else None
+
+
 def _change_of_share(before: Result, row: Result, sign: int) -> Change | None:
     """A conversion that keeps everything in float32 is exact, and so passes. Only its share shows that it is idle."""
     if not all(each.verdict.is_written and each.code != Code.ORIGINAL_CRASHES for each in (before, row)):
@@ -90,31 +104,32 @@ def _change_of_share(before: Result, row: Result, sign: int) -> Change | None:
 
 def _account_for_lacking_rows(report: Report, baseline: Report, changes: Changes) -> None:
     keys, elsewhere = {result.key for result in report.samples}, set(report.elsewhere)
-    names, dtypes = {name for name, _ in keys}, {dtype for _, dtype in keys}
+    names, dtypes = {name for name, _, _ in keys}, {dtype for _, dtype, _ in keys}
+    judged = {(name, compiler) for name, _, compiler in keys} | {(name, "") for name in names}
     # A sample that is gone belongs to the shard that would take it if it came back.
     position = {name: at for at, name in enumerate(sorted({*names, *elsewhere, *(r.sample for r in baseline.samples)}))}
-    shards_of_baseline = {run.shard for run in baseline.runs}
 
-    def covers(run: Run, dtype: str) -> bool:
+    def covers(run: Run, row: Result) -> bool:
         """`validate` takes any dtype. What an earlier release was asked for shows only in its rows."""
-        return run.command == "validate" or dtype in (run.dtypes or dtypes or [dtype])
+        has_dtype = run.command == "validate" or row.dtype in (run.dtypes or dtypes or [row.dtype])
+        return has_dtype and row.compiler_name in ("", *(run.compilers if run.command else report.compilers))
 
     def selects(run: Run, name: str) -> bool:
         """A listed sample has a row even if it is gone. Only one that git saw deleted has none."""
-        is_in_shard = not run.shard or shards_of_baseline == {run.shard} or run.shard.takes(position[name])
+        is_in_shard = not run.shard or baseline.shards == {run.shard} or run.shard.takes(position[name])
         return is_in_shard and (not run.listed or name in report.deleted) and name not in elsewhere
 
     for row in baseline.samples:
-        runs = [run for run in report.runs if covers(run, row.dtype)]
+        runs = [run for run in report.runs if covers(run, row)]
         # `validate` says "unknown" where it cannot read a sample's dtype, so there only the name counts.
-        if row.key in keys or (row.sample in names and any(run.command == "validate" for run in runs)):
+        is_validated = any(run.command == "validate" for run in runs)
+        if row.key in keys or (is_validated and (row.sample, row.compiler_name) in judged):
             continue
         if not runs:
-            changes.other_dtypes.add(row.dtype)
+            changes.not_asked_for.add(row.compiler_name or row.dtype)
         elif any(selects(run, row.sample) for run in runs):
             changes.missing.append(row)
-        elif any(
-            run.shard and shards_of_baseline != {run.shard} and (row.sample in elsewhere or not run.listed)
-            for run in runs
+        elif report.is_whole and any(
+            run.shard and baseline.shards != {run.shard} and (row.sample in elsewhere or not run.listed) for run in runs
         ):
             changes.of_absent_shards.append(row)

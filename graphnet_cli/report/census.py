@@ -13,7 +13,7 @@ KINDS = ("fit", "zero", "inaccurate", "non-finite", "no-reference")
 
 @dataclass(frozen=True)
 class Census:
-    """Of one dtype."""
+    """How many of one dtype's conversions are of each kind."""
 
     dtype: str
     counts: dict[str, int]  # without `--benchmark-list`, only `zero` and `non-finite` are looked for
@@ -36,17 +36,18 @@ def sentences(report: Report) -> Iterator[str]:
         start, counts = f"On the benchmark's values, in {census.dtype}:", census.counts
         if was_asked or census.was_compared:
             untried = sum(row.dtype == census.dtype for row in report.samples) - sum(counts.values())
-            said = [f"{count:,} {kind}" for kind, count in counts.items()] + [f"{untried:,} not tried"] * (untried > 0)
+            said = [f"{count:,} {kind}" for kind, count in counts.items()]
+            said += [f"{untried:,} not tried"] if untried else []
             wide = f"{len(census.float32_outputs):,} with a float32 output"
             yield f"{start} {', '.join(said)}; {census.fit_and_passed:,} fit and passed; {wide}."
         elif any(counts.values()):
-            said = [f"{counts['zero']:,} zero (an output of only zeros tests no compiler)"] * (counts["zero"] > 0)
-            said += [f"{counts['non-finite']:,} non-finite"] * (counts["non-finite"] > 0)
+            words = {"zero": "zero (an output of only zeros tests no compiler)"}
+            said = [f"{count:,} {words.get(kind, kind)}" for kind, count in counts.items() if count]
             yield f"{start} {', '.join(said)}."
 
 
 def named(report: Report) -> dict[str, list[str]]:
-    """The rows behind the counts that a user may want to look into, under a title for each kind."""
+    """Name the rows that a user may want to look into, under a title for each kind."""
     groups = {f"Benchmark: {kind}": [row for row in report.samples if row.benchmark == kind] for kind in KINDS[1:]}
     groups["With a float32 output"] = [row for row in report.samples if row.benchmark and has_a_float32_output(row)]
     return {title: list(map(text.label, rows)) for title, rows in groups.items() if rows}

@@ -33,7 +33,7 @@ _ORDER = ("verdict", "overflow", "shares", "peaks", "time", "chart", "sizes", "d
 
 
 def print_explanation(console: Console, explanation: Explanation, tolerance: float) -> None:
-    """One screen, however large the graph and however long its names."""
+    """Print an explanation on one screen, however large the graph and however long its names."""
     console.width = min(console.width, MOST_COLUMNS)
     result, steps, dtype = explanation.result, explanation.steps, explanation.result.dtype
     hint = f"{text.plural(len(steps), 'node')}. --all leaves nothing out, and --node NAME shows one."
@@ -107,7 +107,7 @@ def _print_finding(console: Console, result: Result) -> None:
 
 
 def _shorter_forms(result: Result, width: int) -> Iterator[Result]:
-    """The last has a few lines at most, so the blamed line is always shown."""
+    """Yield ever shorter forms of a finding. The last has few lines, so that the blamed line is always shown."""
     place = ending(text.printable(result.file or result.sample), width - len(f"  --> :{result.line}"))
     for most_notes, lines in ((8, 3), (2, 1)):
         yield replace(
@@ -124,7 +124,7 @@ def _shorter_forms(result: Result, width: int) -> Iterator[Result]:
 
 
 def _print_repairs(console: Console, explanation: Explanation, most: int) -> None:
-    """Many nodes are counted by their function, since a repair may widen hundreds of weights."""
+    """Print the repairs. One may widen hundreds of weights, which are then counted by their function."""
     repairs, ops = explanation.result.repairs, {step.node: step.op for step in explanation.steps}
     if repairs:
         console.print()
@@ -147,7 +147,7 @@ def _print_sizes(console: Console, sizes: Sequence[str]) -> None:
 
 
 def _print_table(console: Console, groups: Sequence[list[Step]], target: str) -> None:
-    """Each row shows the first step of a group."""
+    """Print a table with a row for the first step of each group."""
     table = plain_table("line", "node", "dtypes", "why", "error", left=4)
     for column in (table.columns[0], table.columns[2], table.columns[4]):
         column.no_wrap = True
@@ -189,12 +189,12 @@ def _print_summary(console: Console, steps: Sequence[Step], target: str, most_re
 
 
 def _decision(step: Step) -> tuple[str, str]:
-    """Without the lines that its reason names, so that it is the same in each layer."""
+    """Return a step's dtype and its reason without line numbers, so that it reads the same in each layer."""
     return step.dtype, re.sub(r"line \d+", "another value", re.sub(r" at line \d+", "", step.reason))
 
 
 def _print_chart(console: Console, steps: Sequence[Step], tolerance: float) -> None:
-    """Columns are stretches of the graph, at their worst error; rows are powers of ten."""
+    """Chart the error. Each column is a stretch of the graph at its worst, and each row a power of ten."""
     if not (steps := [step for step in steps if step.error is not None]):
         return
     columns = min(len(steps), max(console.width - 10, 10))

@@ -31,7 +31,7 @@ def print_timing(console: Console, timing: Timing | str | None, dtype: str) -> N
 
 
 def folded(steps: Iterable[Step], alike: Callable[[Step], Hashable] = lambda step: None) -> list[list[Step]]:
-    """The steps that repeat one layer together, in the order given."""
+    """Group the steps that repeat one layer, in the order given."""
     groups = defaultdict(list)
     for step in steps:
         groups[step.layer, alike(step)].append(step)
@@ -93,7 +93,7 @@ def _size(peak: Peak) -> str:
 
 
 def _table(rows: Sequence[tuple[list[Step], str, str]], *headers: str) -> Table:
-    """A row names the first step of its group, and the modules of all."""
+    """Make a table in which each row names the first step of its group, and the modules of all."""
     table = plain_table("line", "node", *headers, left=2)
     for column in (table.columns[0], *table.columns[2:]):
         column.no_wrap = True
@@ -108,7 +108,7 @@ def _table(rows: Sequence[tuple[list[Step], str, str]], *headers: str) -> Table:
 
 
 def _modules(group: Sequence[Step]) -> str:
-    """With a star for each part of the path that differs."""
+    """Name the modules of some steps in one path, with a star for each part that differs."""
     paths = [(step.module or "").removeprefix("after ").split(".") for step in group]
     path = ".".join(parts[0] if len(set(parts)) == 1 else "*" for parts in zip(*paths, strict=False))
     return f"{'after' if (group[0].module or '').startswith('after ') else 'in'} {path}"

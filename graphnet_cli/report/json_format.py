@@ -23,9 +23,10 @@ class _RequiredKeys:
 
 
 def to_json(report: Report) -> str:
-    """Indented, but with each list of numbers on one line: spread out, they would be most of the file."""
+    """Indent the report, but keep each list of numbers on one line: spread out, they would be most of the file."""
     derived = {"census": list(map(asdict, censuses(report))), "compilers": list(map(asdict, summaries(report)))}
     content = {"schema": SCHEMA, "version": __version__, **derived, **asdict(report)}
+    del content["is_whole"]  # that is for each reader to say
     indented = json.dumps(content, indent=1, allow_nan=False)
     return _LIST_OF_NUMBERS.sub(lambda numbers: "".join(numbers[0].split()), indented) + "\n"
 
@@ -42,4 +43,7 @@ def read_report(path: Path) -> Report:
         raise UsageError(f"{path} is not a graphnet report: {problem}") from problem
     if len(report.runs) <= 1:  # earlier releases recorded none
         report.runs = [replace(run, finished=report.complete) for run in report.runs or [Run()]]
+    # Earlier releases named the compiler only in the rows that were compiled.
+    if len(compilers := report.compilers) == 1 and all(run.compilers for run in report.runs):
+        report.samples = [replace(row, asked_compiler=compilers[0]) for row in report.samples]
     return report

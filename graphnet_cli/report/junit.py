@@ -1,9 +1,10 @@
-"""JUnit XML: a suite per dtype with a case per sample, and a suite for what concerns the whole run."""
+"""JUnit XML: a suite per dtype and compiler with a case per sample, and a suite for what concerns the whole run."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from graphnet_cli.report import speedups, text
 from graphnet_cli.report.baseline import Changes, failing
+from graphnet_cli.report.causes import causes
 from graphnet_cli.report.remarks import figures, remarks, warnings
 from graphnet_cli.results import Report, Verdict
 
@@ -11,19 +12,20 @@ _COUNTED = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "
 
 
 def to_junit(report: Report, changes: Changes | None) -> str:
-    """What does not fail the run (unverified, or no worse than the baseline) is marked as skipped."""
+    """A row that did not pass is marked as skipped if it does not fail the run: it is unverified, or no worse."""
     fails = {result.key for result in failing(report, changes)}
     worse = {change.result.key: change for change in changes.worse} if changes else {}
     root = Element("testsuites", name="graphnet")
-    for dtype in sorted({result.dtype for result in report.samples}):
-        suite = SubElement(root, "testsuite", name=text.printable(dtype))
-        for result in (result for result in report.samples if result.dtype == dtype):
+    for name, results in text.suites(report.samples).items():
+        suite = SubElement(root, "testsuite", name=name)
+        for result in results:
             case = _case(suite, result.sample, result.seconds or 0.0)
             if result.verdict is not Verdict.PASSED:
-                tag = (
-                    "skipped" if result.key not in fails else "error" if result.verdict is Verdict.ERROR else "failure"
-                )
-                SubElement(case, tag, message=text.headline(result)).text = text.diagnosis(result)
+                tag = "error" if result.verdict is Verdict.ERROR else "failure"
+                mark = SubElement(case, tag if result.key in fails else "skipped", message=text.headline(result))
+                traceback = result.compiler.traceback if result.compiler else None
+                mark.text = "\n".join([text.diagnosis(result), *map(text.printable, (traceback or "").splitlines())])
+                mark.set("type", text.printable((result.compiler and result.compiler.cause) or str(result.code)))
             elif result.key in fails:
                 SubElement(case, "failure", message=f"worse than the baseline: {worse[result.key]}")
     _add_whole_run(root, report, changes)
@@ -41,7 +43,10 @@ def _add_whole_run(root: Element, report: Report, changes: Changes | None) -> No
             failure.text = "\n".join(map(text.printable, remark.items))
         else:
             said += [remark.message, *remark.items]
-    if summary := [*figures(report), *speedups.plain_plot(report.samples)]:
+    summary = [*figures(report), *speedups.plain_plot(report.samples)]
+    for cause in (cause for cause in causes(report.samples) if cause.is_a_compilers):
+        summary += ["", f"{cause.title}: {len(cause.rows)} failed", text.headline(cause.first), cause.command or ""]
+    if summary:
         SubElement(suite, "system-out").text = "\n".join(summary)
     if said:
         SubElement(suite, "system-err").text = "\n".join(map(text.printable, said))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from graphnet_cli.report import census, speedups, text
 from graphnet_cli.report.baseline import Change, Changes
+from graphnet_cli.report.causes import causes
 from graphnet_cli.report.remarks import figures, remarks, warnings
 from graphnet_cli.results import Report
 
@@ -31,13 +32,12 @@ def to_markdown(report: Report, changes: Changes | None) -> str:
     if changes:
         lines += ["", f"### Added since the baseline: {len(changes.added)}", ""]
         lines += _bullets([_code(name) for name in changes.added])
-    groups = text.causes(report.samples)
-    for group in groups[:_MOST_CAUSES]:
-        first = group[0]
-        operation = f" in {_code(first.op)}" if first.op else ""
-        lines += ["", f"### {first.verdict}: {_code(first.code or '')}{operation} ({len(group)})", ""]
-        lines += [*_block(text.diagnosis(first), "text"), ""]
-        lines += _bullets([_code(text.label(result)) for result in group])
+    groups = causes(report.samples)
+    for cause in groups[:_MOST_CAUSES]:
+        lines += ["", f"### {cause.first.verdict}: {_code(cause.title)} ({len(cause.rows)})", ""]
+        lines += [*_block(text.diagnosis(cause.first), "text"), ""]
+        lines += [*_block(cause.command, "sh"), ""] if cause.command else []
+        lines += _bullets([_code(text.label(result)) for result in cause.rows])
     if len(groups) > _MOST_CAUSES:
         lines += ["", f"And {len(groups) - _MOST_CAUSES} more causes, in the JSON report."]
     if repaired := [result for result in report.samples if result.repairs]:
@@ -66,7 +66,7 @@ def _escaped(plain: str) -> str:
 
 
 def _fence(content: str, least: int) -> str:
-    """More backticks than the content has in a row, so that it cannot end the span."""
+    """Return more backticks than the content has in a row, so that it cannot end the span."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", content))])
 
 

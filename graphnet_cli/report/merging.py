@@ -12,7 +12,7 @@ _MOST_SHARDS_NAMED = 10
 
 
 def merge(parts: Sequence[tuple[Path, Report]]) -> Report:
-    """Where two reports have a row for one sample and dtype, the later wins."""
+    """Join reports. Where two have a row for one sample, dtype and compiler, the later wins."""
     reports = [report for _, report in parts]
     results = {result.key: result for report in reports for result in report.samples}
     warnings = [warning for report in reports for warning in report.warnings]
@@ -21,10 +21,11 @@ def merge(parts: Sequence[tuple[Path, Report]]) -> Report:
         devices=_union(report.devices for report in reports),
         strict=any(report.strict for report in reports),
         runs=[run for report in reports for run in report.runs],
-        elsewhere=sorted(set(_union(report.elsewhere for report in reports)) - {name for name, _ in results}),
+        elsewhere=sorted(set(_union(report.elsewhere for report in reports)) - {key[0] for key in results}),
         unconverted=_union(report.unconverted for report in reports),
         deleted=_union(report.deleted for report in reports),
         fail_on=_union(report.fail_on for report in reports),
+        torch=", ".join(_union(report.torch.split(", ") for report in reports if report.torch)) or None,
         warnings=list(dict.fromkeys([*warnings, *_other_settings(parts), *_disagreements(parts)])),
     )
     has_gaps = len(merged.runs) > 1 and (merged.elsewhere or absent_shards(merged))
@@ -33,13 +34,13 @@ def merge(parts: Sequence[tuple[Path, Report]]) -> Report:
 
 
 def absent_shards(report: Report) -> list[str]:
-    """Such as `2/4`. Runs of each dtype must add up on their own."""
-    present: dict[str | None, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))  # dtype -> N -> each I
+    """Name the shards that a report lacks, such as `2/4`. Those of each dtype and compiler must add up alone."""
+    present: dict[object, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))  # for each N, each I
     for run in report.runs:
-        for dtype in run.dtypes or (None,):
+        for subject in run.dtypes or run.compilers or (None,):
             shard = run.shard or Shard(1, 1)
             if run.command and (run.shard or not run.listed):
-                present[dtype][shard.count].add(shard.index)
+                present[subject][shard.count].add(shard.index)
     # A report of an earlier release does not say which shard it is, but its rows can show that none is absent.
     if not report.elsewhere and not all(run.command for run in report.runs):
         return []
@@ -52,15 +53,16 @@ def absent_shards(report: Report) -> list[str]:
 
 
 def differences(runs: Iterable[Run], others: Sequence[Run]) -> list[str]:
-    """In which of their rules and options two sets of runs differ, as far as they record them."""
+    """Name the rules and options in which two sets of runs differ. Each compiler has its own rows, so it is none."""
     found = []
     for one, other in ((one, other) for one in runs for other in others if one.command and other.command):
         if one.command != other.command:
             found.append(f"commands ({one.command}, {other.command})")
             continue
-        found += ["rules"] * (one.rules != other.rules)
+        if one.rules != other.rules:
+            found.append("rules")
         changed = [key for key in one.options if one.options[key] != other.options.get(key, one.options[key])]
-        found += [f"options ({key}: {one.options[key]}, {other.options[key]})" for key in changed]
+        found += [f"options ({key}: {one.options[key]}, {other.options[key]})" for key in changed if key != "compiler"]
     return list(dict.fromkeys(found))
 
 
@@ -73,7 +75,7 @@ def _other_settings(parts: Sequence[tuple[Path, Report]]) -> Iterator[str]:
 
 
 def _disagreements(parts: Sequence[tuple[Path, Report]]) -> Iterator[str]:
-    seen: dict[tuple[str, str], tuple[Path, Result]] = {}
+    seen: dict[object, tuple[Path, Result]] = {}
     for path, report in parts:
         for result in report.samples:
             earlier_path, earlier = seen.get(result.key, (path, result))

@@ -3,7 +3,6 @@
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from types import TracebackType
 
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -15,22 +14,17 @@ from graphnet_cli.report.terminal import print_commands, print_diagnosis, print_
 
 
 class ReductionProgress:
-    """On standard error: a line for each smaller result, and in a terminal a count of the trials."""
+    """Prints a line on standard error for each smaller result, and counts the trials."""
 
     def __init__(self, sample: Path) -> None:
         self.console = Console(stderr=True, highlight=False)
         columns = (SpinnerColumn("line"), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
-        self.bar = Progress(*columns, console=self.console, transient=True, disable=not self.console.is_terminal)
+        self.bar = Progress(*columns, console=self.console, transient=True)
         self.task = self.bar.add_task(text.printable(f"checking {sample}"), total=None)
         self.trials, self.calls = 0, -1
 
-    def __enter__(self) -> "ReductionProgress":
-        self.bar.start()
-        return self
-
-    def __exit__(self, kind: type | None, problem: BaseException | None, traceback: TracebackType | None) -> None:
-        if self.console.is_terminal:
-            self.bar.stop()
+    def describe(self) -> str:
+        return self.bar.tasks[0].description
 
     def show(self, code: str, calls: int) -> None:
         if calls != self.calls:

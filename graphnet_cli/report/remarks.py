@@ -21,7 +21,7 @@ def remarks(report: Report, changes: Changes | None) -> list[Remark]:
 
 
 def figures(report: Report) -> list[str]:
-    """The census on the benchmark's values, and how a compiler did."""
+    """Word the census on the benchmark's values, and how each compiler did."""
     return [*census.sentences(report), *speedups.sentences(report)]
 
 
@@ -29,14 +29,14 @@ def warnings(report: Report, changes: Changes | None) -> list[str]:
     found = [*report.warnings, *_idle_patterns(report)]
     if changes and changes.other_settings:
         found.append(f"the baseline and this run were made with different {', '.join(changes.other_settings)}")
-    if changes and changes.other_dtypes:
-        found.append(f"the baseline also has rows in {', '.join(sorted(changes.other_dtypes))}, and this run has none")
+    if changes and changes.not_asked_for:
+        found.append(f"the baseline also has rows in {', '.join(sorted(changes.not_asked_for))}, and this run has none")
     return found
 
 
 def _of_coverage(report: Report) -> Iterator[Remark]:
     absent, is_merged = absent_shards(report), len(report.runs) > 1
-    lacks_shards = is_merged and bool(absent or report.elsewhere)
+    lacks_shards = (is_merged or (report.is_whole and report.strict)) and bool(absent or report.elsewhere)
     since = all(run.changed_since for run in report.runs) and next((run.changed_since for run in report.runs), None)
     if lacks_shards:
         which = f"Shards are absent ({', '.join(absent)})" if absent else "Some samples are in none of the shards"
@@ -45,9 +45,11 @@ def _of_coverage(report: Report) -> Iterator[Remark]:
         others = text.plural(len(report.elsewhere), "sample")
         yield Remark(f"This is shard {report.runs[0].shard} alone; the other shards hold {others}.")
     if not all(run.finished for run in report.runs) or not (report.complete or lacks_shards):
-        yield Remark("The run was cut short, so this report is partial. Run it again to resume.", (), "partial")
+        advice = " Run it again to resume." if all(run.is_resumable for run in report.runs if not run.finished) else ""
+        yield Remark(f"The run was cut short, so this report is partial.{advice}", (), "partial")
     elif not report.samples and not report.elsewhere and since:
-        yield Remark(f"No sample has changed since {since}{', but for those deleted' * bool(report.deleted)}.")
+        rest = "Nothing is left to check of what" if report.deleted or report.unconverted else "No sample"
+        yield Remark(f"{rest} has changed since {since}.")
     elif not report.samples and not (report.runs and all(run.shard for run in report.runs)):
         yield Remark("This report has no samples.", (), "empty")
     if report.deleted:
@@ -62,6 +64,10 @@ def _of_baseline(report: Report, changes: Changes) -> Iterator[Remark]:
         yield Remark(message, missing, "missing" if report.strict else None)
     if others := [text.label(row) for row in changes.of_absent_shards]:
         yield Remark(f"In the baseline, but in shards that are absent: {len(others):,}", others, "absent-shards")
+    if slower := [f"{text.label(change.result)}: speedup {change}" for change in changes.slower]:
+        yield Remark(f"Much slower than the baseline: {len(slower):,}", slower)
+    if new := [f"{cause.title}: {cause.first.message}" for cause in changes.new_causes]:
+        yield Remark(f"Causes that the baseline lacks: {len(new):,}", new)
 
 
 def _idle_patterns(report: Report) -> Iterator[str]:

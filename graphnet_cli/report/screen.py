@@ -11,7 +11,7 @@ Section = Callable[[], None]  # prints to the console
 
 
 def lines_of(console: Console, section: Section) -> list[Text]:
-    """What it would print, with no line wider than `MOST_COLUMNS`."""
+    """Return the lines that a section would print, wrapped at `MOST_COLUMNS`."""
     with console.capture() as captured:
         section()
     lines: list[Text] = []
@@ -22,7 +22,7 @@ def lines_of(console: Console, section: Section) -> list[Text]:
 
 
 def fitted(console: Console, sections: Mapping[str, Sequence[Section]], room: int) -> dict[str, list[Text]]:
-    """Each section in the first of its forms that still fits, if one does. The most important come first."""
+    """Give each section the first of its forms that still fits, if one does. List the most important first."""
     chosen = {}
     for name, forms in sections.items():
         rendered = (lines_of(console, form) for form in forms)

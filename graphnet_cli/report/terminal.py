@@ -17,6 +17,7 @@ from rich.text import Text
 
 from graphnet_cli.report import census, speedups, text
 from graphnet_cli.report.baseline import Changes
+from graphnet_cli.report.causes import Cause, causes
 from graphnet_cli.report.remarks import figures, remarks, warnings
 from graphnet_cli.results import Report, Result, Verdict
 
@@ -26,6 +27,7 @@ _MOST_ROWS = 30  # of the table of samples; a longer run gets totals and causes 
 _MOST_LISTED = 10
 _LINES_OF_FINDINGS = 49  # in a long run, which with the totals makes 60
 _WIDTH_OF_FIGURES = 49
+_WIDTH_OF_A_CELL = 12
 _BLANK = Text()
 
 Lines = list[Text]
@@ -33,7 +35,7 @@ Lines = list[Text]
 
 @dataclass(frozen=True)
 class _Detail:
-    """How many of each kind are shown; None is all."""
+    """How many lines of each kind a report shows. None shows all."""
 
     notes: int | None = None
     repairs: int | None = None
@@ -47,11 +49,14 @@ _LONG_RUN = _Detail(notes=2, repairs=2)
 
 def print_report(console: Console, report: Report, changes: Changes | None, everything: bool = False) -> None:
     results, most = report.samples, None if everything else _MOST_LISTED
-    if everything or len(results) <= _MOST_ROWS:
-        if results:
-            console.print(_sample_table(results, console.width, speedups.has_a_compiler(report)))
-        detail, causes = _Detail() if everything else _SHORT_RUN, text.causes(results)
-        _print(console, _findings(console, results, detail, [_cause(console, group, detail) for group in causes]))
+    is_short = everything or len(results) <= _MOST_ROWS
+    if len(report.compilers) > 1:
+        _print_matrix(console, report, None if everything else _MOST_ROWS)
+    elif results and is_short:
+        console.print(_sample_table(results, console.width, bool(report.compilers)))
+    if is_short:
+        detail = _Detail() if everything else _SHORT_RUN
+        _print(console, _findings(console, results, detail, [_cause(console, c, detail) for c in causes(results)]))
     else:
         _print(console, _screenful(console, results))
     _print(console, _changes(changes, most) if changes else [])
@@ -75,7 +80,7 @@ def print_diagnosis(console: Console, result: Result) -> None:
 
 
 def print_repairs(console: Console, result: Result) -> None:
-    """Each step, with its nodes."""
+    """Print each step of a repair, with its nodes."""
     for repair in result.repairs:
         console.print()
         print_wrapped(console, "repaired: ", repair.reason, "cyan")
@@ -90,16 +95,16 @@ def print_wrapped(console: Console, prefix: str, body: str, style: str = "", han
 
 
 def print_commands(console: Console, purpose: str, commands: Sequence[str]) -> None:
-    """Each on one line however long, to be copied."""
+    """Print each command on one line however long, so that it can be copied."""
     print_wrapped(console, "", f"{purpose}:")
     _print(console, [Text(f"  {text.printable(command)}", "cyan") for command in commands])
 
 
 def plain_table(*headers: str, left: int = 1) -> Table:
-    """The first `left` columns hold text, and the rest figures."""
+    """Make a table whose first `left` columns hold text, and the rest figures."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for at, header in enumerate(headers):
-        table.add_column(header, justify="left" if at < left else "right", overflow="fold")
+        table.add_column(Text(header), justify="left" if at < left else "right", overflow="fold")
     return table
 
 
@@ -123,19 +128,23 @@ def _wrapped(console: Console, prefix: str, body: str, style: str = "", hanging:
 def _capped(lines: Lines, most: int | None) -> Lines:
     if most is None or len(lines) <= most:
         return lines
-    return [*lines[:most], Text(f"  and {len(lines) - most:,} more: see --json, or `graphnet report --all`", "dim")]
+    return [*lines[:most], _more(len(lines) - most)]
+
+
+def _more(count: int) -> Text:
+    return Text(f"  and {count:,} more: see --json, or `graphnet report --all`", "dim")
 
 
 def _screenful(console: Console, results: Sequence[Result]) -> Lines:
-    groups = text.causes(results, by_operation=False)
-    blocks = [[_title(console, group), _example(group, console.width)] for group in groups]
+    groups = causes(results, by_operation=False)
+    blocks = [_briefly(console, cause) for cause in groups]
 
     def height() -> int:
         rows = "\n".join(line.plain for line in _findings(console, results, _LONG_RUN, blocks)).split("\n")
         return sum(max(math.ceil(len(row) / console.width), 1) for row in rows)
 
     # One example of each failure, then the other samples' names, then more examples, and only then the unverified.
-    failures = [at for at, group in enumerate(groups) if not group[0].verdict.is_written]
+    failures = [at for at, group in enumerate(groups) if not group.first.verdict.is_written]
     one, named = _Detail(explained=1, named=0), _Detail(explained=1, named=_MOST_LISTED)
     steps = [(at, detail) for detail in (one, named, _SHORT_RUN) for at in failures]
     for at, detail in steps + [(at, one) for at in range(len(failures), len(groups))]:
@@ -145,16 +154,16 @@ def _screenful(console: Console, results: Sequence[Result]) -> Lines:
     return _findings(console, results, _LONG_RUN, blocks)
 
 
-def _findings(console: Console, results: Sequence[Result], detail: _Detail, causes: list[Lines]) -> Lines:
+def _findings(console: Console, results: Sequence[Result], detail: _Detail, blocks: list[Lines]) -> Lines:
     notes = _capped(_notes(console, results, merge_alike=detail.notes is not None), detail.notes)
     repaired = [result for result in results if result.repairs]
     repairs = [
         _repair(console, result, is_brief=detail.repairs is not None)
         for result in sorted(repaired, key=lambda result: result.low_flops or 0.0)  # the costliest first
     ]
-    sections = [notes, *causes, _capped(repairs, detail.repairs)]
+    sections = [notes, *blocks, _capped(repairs, detail.repairs)]
     if detail is _LONG_RUN:  # the titles are enough to part the causes
-        sections[1:-1] = [[line for cause in causes for line in cause]]
+        sections[1:-1] = [[line for block in blocks for line in block]]
     return [line for section in sections if section for line in (_BLANK, *section)]
 
 
@@ -167,7 +176,7 @@ def _repair(console: Console, result: Result, is_brief: bool) -> Text:
 
 
 def _notes(console: Console, results: Sequence[Result], merge_alike: bool) -> Lines:
-    """What qualifies a pass. Notes that differ only in their figures are alike, and the commonest come first."""
+    """List the notes of rows that passed, the commonest first. Notes that differ only in figures are alike."""
     noted: dict[str, list[tuple[Result, str]]] = {}
     for result in results:
         for note in result.notes if result.verdict is Verdict.PASSED else ():
@@ -180,29 +189,37 @@ def _notes(console: Console, results: Sequence[Result], merge_alike: bool) -> Li
     return lines
 
 
-def _cause(console: Console, group: list[Result], detail: _Detail) -> Lines:
-    lines, explained = [_title(console, group)], group[: detail.explained]
+def _cause(console: Console, cause: Cause, detail: _Detail) -> Lines:
+    # A compiler's rows of one cause all read alike, so one is enough.
+    explained = cause.rows[: 1 if cause.is_a_compilers and detail.explained else detail.explained]
+    lines = [_title(console, cause)]
     for result in explained:
         lines += [Text(text.label(result), "dim"), *_diagnosis(console, result)]
-    others = [Text(f"  also: {text.place(r)} ({text.printable(r.dtype)})") for r in group[len(explained) :]]
-    return lines + _capped(others, detail.named)
+    others = [Text(f"  also: {text.place(r)} ({text.printable(r.dtype)})") for r in cause.rows[len(explained) :]]
+    return lines + _capped(others, detail.named) + _command(cause)
 
 
-def _title(console: Console, group: list[Result]) -> Text:
-    first = group[0]
-    where = f" in {first.op}" if first.op and all(result.op == first.op for result in group) else ""
-    title = Text(text.printable(f"{first.code}{where}: {len(group)} {first.verdict} "), "bold")
+def _briefly(console: Console, cause: Cause) -> Lines:
+    """Name a cause and one of its samples. However long the run, a compiler's gets its telling line and command."""
+    others = f" and {len(cause.rows) - 1} more" if cause.rows[1:] else ""
+    label = text.printable(f"{cause.first.sample} ({cause.first.dtype})")
+    example = Text(f"  {ending(label, console.width - len(others) - 2)}{others}")
+    headline = _diagnosis(console, cause.first)[:1] if cause.is_a_compilers else []
+    return [_title(console, cause), *headline, example, *_command(cause)]
+
+
+def _command(cause: Cause) -> Lines:
+    return [Text(f"  {cause.command}", "cyan")] if cause.command else []
+
+
+def _title(console: Console, cause: Cause) -> Text:
+    title = Text(f"{cause.title}: {len(cause.rows)} {cause.first.verdict} ", "bold")
     rule = ("-" if console.options.ascii_only else "─") * (console.width - title.cell_len)
-    return Text.assemble(title, (rule, COLOURS[first.verdict]))
-
-
-def _example(group: list[Result], width: int) -> Text:
-    others = f" and {len(group) - 1} more" if group[1:] else ""
-    return Text(f"  {ending(text.label(group[0]), width - len(others) - 2)}{others}")
+    return Text.assemble(title, (rule, COLOURS[cause.first.verdict]))
 
 
 def ending(name: str, room: int) -> str:
-    """Names differ at their end."""
+    """Cut a name to `room` columns from its start, since names differ at their end."""
     room = max(room, 20)
     if cell_len(name) <= room:
         return name
@@ -239,10 +256,29 @@ def _sample_table(results: Sequence[Result], width: int, has_a_compiler: bool) -
     for result in results:
         verdict = Text(result.verdict, COLOURS[result.verdict])
         of_conversion = text.share(result.share_of_flops), "-" if result.casts is None else str(result.casts)
-        cells = text.figure(result.error), *(text.compiler_figures(result) if has_a_compiler else of_conversion)
+        cells = (
+            text.figure(text.error_of(result)),
+            *(text.compiler_figures(result) if has_a_compiler else of_conversion),
+        )
         name = ending(text.printable(result.sample), width - _WIDTH_OF_FIGURES)
         table.add_row(Text(name), Text(text.printable(result.dtype)), verdict, *cells)
     return table
+
+
+def _print_matrix(console: Console, report: Report, most: int | None) -> None:
+    """Print samples by compilers. Where there is no room for all, those that the most compilers fail come first."""
+    lines, compilers = list(text.matrix(report.samples).items()), report.compilers
+    if most and len(lines) > most:
+        lines.sort(key=lambda line: -sum(not row.verdict.is_written for row in line[1].values()))
+    table = plain_table("sample", "dtype", *text.short_names(compilers), left=2)
+    for (sample, dtype), rows in lines[:most]:
+        cells = (
+            Text(text.cell(rows[name]), COLOURS[rows[name].verdict]) if name in rows else "-" for name in compilers
+        )
+        name = ending(text.printable(sample), console.width - _WIDTH_OF_A_CELL * len(compilers) - len(" dtype"))
+        table.add_row(Text(name), Text(text.printable(text.short_dtype(dtype))), *cells)
+    console.print(table)
+    _print(console, [_more(len(lines) - most)] if most and len(lines) > most else [])
 
 
 def _totals_table(results: Sequence[Result]) -> Table:

@@ -3,28 +3,28 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from graphnet_cli.diagnostics import Code
-from graphnet_cli.results import Compilation, Repair, Report, Result, Verdict
+from graphnet_cli.results import UNKNOWN_DTYPE, Compilation, Repair, Report, Result, Verdict
 
 _LONGEST_NAME = 40
 _SEVERITY = (Verdict.FAILED, Verdict.ERROR, Verdict.UNVERIFIED)
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out, so that a name cannot move a cursor or start a line."""
+    """Spell out control characters, so that a name cannot move a cursor or start a line."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def shorten_names(text: str) -> str:
-    """Dynamo's names for weights run to a hundred letters, and differ at their end."""
+    """Cut the middle out of long names. Dynamo's run to a hundred letters, and differ at their end."""
     return re.sub(rf"\w{{{_LONGEST_NAME + 1},}}", lambda name: f"{name[0][:7]}...{name[0][-28:]}", text)
 
 
 def cut(text: str, most: int | None) -> str:
-    """To `most` letters as they will be printed, if a limit is given."""
+    """Cut a text to `most` printed letters, if a limit is given."""
     text = shorten_names(printable(text))
     return text if most is None or len(text) <= most else f"{text[: most - 3]}..."
 
@@ -34,7 +34,7 @@ def without_figures(text: str) -> str:
 
 
 def short_dtype(name: str) -> str:
-    """As `--dtype` spells it."""
+    """Spell a dtype as `--dtype` does."""
     return re.sub(r"^float", "fp", name).replace("bfloat", "bf")
 
 
@@ -55,7 +55,7 @@ def times(speedup: float | None) -> str:
 
 
 def compiler_figures(result: Result) -> tuple[str, str]:
-    """Eager's error, and the speedup."""
+    """Return eager's error and the speedup, as two cells of a table."""
     found = result.compiler or Compilation("")
     return figure(found.eager_error), times(found.speedup)
 
@@ -69,7 +69,30 @@ def place(result: Result) -> str:
 
 
 def label(result: Result) -> str:
-    return printable(f"{result.sample} ({result.dtype})")
+    return printable(f"{result.sample} ({', '.join(filter(None, result.key[1:]))})")
+
+
+def short_names(compilers: Sequence[str]) -> list[str]:
+    """Leave the folders out of backends' names, unless two would then read alike."""
+    short = [name.rpartition("/")[2] for name in compilers]
+    return list(map(printable, short if len(set(short)) == len(short) else compilers))
+
+
+def matrix(results: Sequence[Result]) -> dict[tuple[str, str], dict[str, Result]]:
+    """Arrange rows by their sample and dtype, and then by their compiler."""
+    lines: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
+    known = {result.sample: result.dtype for result in results if result.dtype != UNKNOWN_DTYPE}
+    for result in results:
+        dtype = known.get(result.sample, result.dtype) if result.dtype == UNKNOWN_DTYPE else result.dtype
+        lines[result.sample, dtype][result.compiler_name] = result
+    return dict(lines)
+
+
+def cell(result: Result) -> str:
+    """Say in a word how a compiler did: the speedup of a pass, or else the code."""
+    if result.verdict is Verdict.PASSED:
+        return times(result.compiler.speedup) if result.compiler and result.compiler.speedup else "passed"
+    return printable(str(result.code).removeprefix("compiler-"))
 
 
 class Detail(NamedTuple):
@@ -93,12 +116,12 @@ def details(result: Result) -> list[Detail]:
 
 
 def diagnosis(result: Result) -> str:
-    """A failure as a compiler would print it."""
+    """Word a failure as a compiler would: a headline, the place, notes and help."""
     return "\n".join([headline(result), *(line.prefix + line.body for line in details(result))])
 
 
 def repair(result: Result) -> str:
-    """What a repair did and cost, in one line."""
+    """Say in one line what a repair did and cost."""
     nodes = {node for step in result.repairs for node in step.widened}
     figures = [f"{plural(len(nodes), 'node')} widened"]
     if result.share_of_flops is not None:
@@ -111,32 +134,43 @@ def repair(result: Result) -> str:
 
 
 def widened(step: Repair) -> str:
-    """What leads the list of a step's nodes."""
     return f"{len(step.widened):,} in float32{f', from line {step.line}' if step.line else ''}"
 
 
 TOTALS_HEADER = ("dtype", *Verdict, "low FLOPs", "worst error")
 
 
-def totals(results: Iterable[Result]) -> list[tuple[str, ...]]:
-    by_dtype = defaultdict(list)
+def suites(results: Sequence[Result]) -> dict[str, list[Result]]:
+    """Group rows by their dtype, and by their compiler too where there are several."""
+    compilers = sorted({result.compiler_name for result in results})
+    names = dict(zip(compilers, short_names(compilers), strict=True)) if compilers[1:] else {}
+    groups = defaultdict(list)
     for result in results:
-        by_dtype[result.dtype].append(result)
+        groups[printable(f"{names.get(result.compiler_name, '')} {result.dtype}".lstrip())].append(result)
+    return dict(sorted(groups.items()))
+
+
+def totals(results: Sequence[Result]) -> list[tuple[str, ...]]:
     rows = []
-    for dtype, group in sorted(by_dtype.items()):
+    for name, group in suites(results).items():
         counts = Counter(result.verdict for result in group)
         written = [result for result in group if result.verdict.is_written]
         shares = [result.share_of_flops for result in written if result.share_of_flops is not None]
         worst = _worst_error(group)
         numbers = (str(counts[verdict]) for verdict in Verdict)
-        rows.append((printable(dtype), *numbers, share(sum(shares) / len(shares) if shares else None), figure(worst)))
+        rows.append((name, *numbers, share(sum(shares) / len(shares) if shares else None), figure(worst)))
     return rows
 
 
+def error_of(result: Result) -> float | None:
+    """Return a row's error. JSON has no inf, so a row that missed by no finite distance holds None in its place."""
+    has_missed = result.code in (Code.OUT_OF_RANGE_WHEN_DRAWN, Code.INACCURATE, Code.COMPILER_INACCURATE)
+    return math.inf if result.code == Code.NON_FINITE or (has_missed and result.error is None) else result.error
+
+
 def _worst_error(results: Iterable[Result]) -> float | None:
-    """Of what passed or failed. The error of an unverified row says nothing of its conversion."""
-    judged = [result for result in results if result.verdict in (Verdict.PASSED, Verdict.FAILED)]
-    errors = (math.inf if result.code == Code.NON_FINITE else result.error for result in judged)
+    """Leave out unverified rows, because their error may come from random weights."""
+    errors = (error_of(result) for result in results if result.verdict in (Verdict.PASSED, Verdict.FAILED))
     return max((error for error in errors if error is not None), default=None)
 
 

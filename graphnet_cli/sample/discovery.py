@@ -8,7 +8,7 @@ from pathlib import Path
 from graphnet_cli.diagnostics import Finding, UsageError
 from graphnet_cli.options import OUTPUT_NAMES
 from graphnet_cli.sample.folder import STATE_FOLDER, is_sample
-from graphnet_cli.sample.lists import read_list
+from graphnet_cli.sample.lists import Root, read_list
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Entry:
 
 
 @dataclass
-class Search:
+class SampleFinder:
     """Finds samples, and keeps a warning for each folder that it passes over.
 
     `is_output` tells from an `--out`, a dtype and a name whether graphnet wrote that sample. Those are not taken for
@@ -33,7 +33,11 @@ class Search:
     warnings: list[str] = field(default_factory=list)
 
     def discover(self, paths: Sequence[Path], list_file: Path | None = None) -> list[Entry]:
-        found = self._listed(paths, list_file) if list_file else (entry for path in paths for entry in self.walk(path))
+        # The folders of several dtypes hold the same names, so their samples are named as from the folder above.
+        dtypes = {path.name for path in paths if path.name in OUTPUT_NAMES and not is_sample(path)}
+        roots = [Root(path, f"{path.name}/" if len(dtypes) > 1 and path.name in dtypes else "") for path in paths]
+        walked = (Entry(root.prefix + entry.name, entry.path) for root in roots for entry in self.walk(root.path))
+        found = self._listed(roots, list_file) if list_file else walked
         entries: dict[str, Entry] = {}
         for entry in found:
             first = entries.setdefault(entry.name, entry)
@@ -53,17 +57,17 @@ class Search:
             if is_sample(path) and not self._was_written_by_us(path, root):
                 yield Entry(path.relative_to(root).as_posix(), path)
 
-    def _listed(self, roots: Sequence[Path], list_file: Path) -> Iterator[Entry]:
-        for line in read_list(list_file, roots):
-            if line.root:
-                yield Entry(line.name or own_name(line.root), line.root / line.name)
-            elif line.problem:
-                yield Entry(line.name, Path(), line.problem)
+    def _listed(self, roots: Sequence[Root], list_file: Path) -> Iterator[Entry]:
+        outs = [root.path for root in roots if not (self.out and self.out.resolve() == root.path.resolve())]
+        below = [Root(out / name, f"{name}/") for out in outs for name in OUTPUT_NAMES if (out / name).is_dir()]
+        for line in read_list(list_file, roots, below):
+            if line.path or line.problem:
+                yield Entry(line.name or own_name(line.path or Path()), line.path or Path(), line.problem)
             else:
                 self.warnings.append(f"{line.name} is listed, but is a file of no sample")
 
     def _folders_below(self, root: Path) -> Iterator[Path]:
-        """Each real folder is searched once. Links wait until last, so that a sample goes by its own name if it can."""
+        """Yield each real folder once. Links wait until last, so that a sample goes by its own name if it can."""
         searched: dict[Path, Path] = {}
         pending = deque([root])
         while pending:
@@ -91,7 +95,7 @@ class Search:
             raise UsageError(f"cannot read {problem.filename}: {problem.strerror}") from problem
 
     def _was_written_by_us(self, sample: Path, root: Path) -> bool:
-        """A PATH that is an earlier `--out`, or inside one, asks for its outputs."""
+        """Tell an output from an input. A PATH that is an earlier `--out`, or inside one, asks for its outputs."""
         for folder in sample.parents:
             if folder == root:
                 break
@@ -104,16 +108,20 @@ class Search:
 
 
 def original_of(entry: Entry, originals: Path) -> Path:
-    """The folder below `originals` that `entry` was converted from."""
+    """Return the folder below `originals` that `entry` was converted from, or where it should be."""
     if is_sample(originals):
         return originals
     dtype, _, rest = entry.name.partition("/")
     names = [entry.name, rest] if dtype in OUTPUT_NAMES and rest else [entry.name]
+    expected = originals / names[-1]
     # A sample given by its own path has lost the folders above it.
     parts = entry.path.absolute().parts
     names += ["/".join(parts[start:]) for start in range(1, len(parts)) if parts[start - 1] in OUTPUT_NAMES]
-    return next((originals / name for name in names if is_sample(originals / name)), originals / entry.name)
+    return next((originals / name for name in names if is_sample(originals / name)), expected)
 
 
 def own_name(path: Path) -> str:
     return path.name if path.name not in ("", "..") else path.resolve().name
+
+
+Search = SampleFinder

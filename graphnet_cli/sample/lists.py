@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path, PurePosixPath
 
 from graphnet_cli.diagnostics import Code, Finding, Location, UsageError
@@ -16,15 +17,24 @@ _QUOTED_BY_GIT = re.compile(r'"((?:[^"\\]|\\[abtnvfr"\\]|\\[0-3][0-7]{2})*)"')
 
 
 @dataclass(frozen=True)
-class Line:
-    """With neither a `root` nor a `problem`, it names a file that is no sample's, such as a README."""
+class Root:
+    """A folder in which listed names are looked up. `prefix` leads its samples' names if it holds one dtype of many."""
 
-    name: str  # below `root`, and empty for that folder itself
-    root: Path | None = None
+    path: Path
+    prefix: str = ""
+
+
+@dataclass(frozen=True)
+class Line:
+    """A sample that a list names. With no `path` and no `problem`, it is a file of no sample, such as a README."""
+
+    name: str  # empty for a root that is the sample itself
+    path: Path | None = None
     problem: Finding | None = None
 
 
-def read_list(list_file: Path, roots: Sequence[Path]) -> Iterator[Line]:
+def read_list(list_file: Path, roots: Sequence[Root], dtype_folders: Sequence[Root]) -> Iterator[Line]:
+    """Yield what each line names below the `roots`, or failing that below the `dtype_folders` in them."""
     try:
         lines = decode(list_file.read_bytes()).split("\n")
     except (OSError, UnicodeError) as problem:
@@ -33,8 +43,9 @@ def read_list(list_file: Path, roots: Sequence[Path]) -> Iterator[Line]:
         if typed := re.sub(r"(^|\s)#.*", "", line).strip().strip("\"'").replace("\\", "/"):
             where = Location(str(list_file), number)
             # Git leaves a ` #` in a path as it is, so the whole line is tried before that is taken for a comment.
-            whole = _find(PurePosixPath(_unquoted(line)), roots, where)
-            yield _find(PurePosixPath(typed), roots, where) if whole.problem and not _is_escaped(line) else whole
+            found = _find(PurePosixPath(_unquoted(line)), roots, dtype_folders, where)
+            is_no_path = all(each.problem for each in found) and not _is_escaped(line)
+            yield from _find(PurePosixPath(typed), roots, dtype_folders, where) if is_no_path else found
 
 
 def _is_escaped(line: str) -> bool:
@@ -47,23 +58,34 @@ def _unquoted(line: str) -> str:
     return line
 
 
-def _find(listed: PurePosixPath, roots: Sequence[Path], where: Location) -> Line:
+def _find(listed: PurePosixPath, roots: Sequence[Root], dtype_folders: Sequence[Root], where: Location) -> list[Line]:
+    def lacking(name: str) -> Line:
+        return Line(name, problem=Finding(Code.MISSING_FILE, f"{name} is listed, but is no sample", where))
+
     if listed.is_absolute() or ".." in listed.parts or "\0" in str(listed):
-        return Line(str(listed), problem=Finding(Code.REFUSED, f"{listed} is not a path below PATH", where))
-    readings = [(root, parts) for root in roots for parts in _below(root, listed.parts)]
-    for root, parts in readings:
-        if is_sample(root.joinpath(*parts)):
-            return Line("/".join(parts), root)
-    for root, parts in readings:
+        return [Line(str(listed), problem=Finding(Code.REFUSED, f"{listed} is not a path below PATH", where))]
+    for places, is_a_file in product((roots, dtype_folders), (False, True)):
+        if names := {root: name for root in places if (name := _name_in(root.path, listed, is_a_file)) is not None}:
+            lines = [Line(root.prefix + name, root.path / name) for root, name in names.items()]
+            if any(root.prefix for root in names) and not any(root.path.name in listed.parts for root in names):
+                name = next(iter(names.values()))  # the line names no dtype, so it stands for each
+                lines += [lacking(root.prefix + name) for root in places if root.prefix and root not in names]
+            return lines
+    if any((folder / listed).is_file() for root in roots for folder in (root.path, *root.path.resolve().parents)):
+        return [Line(str(listed))]
+    return [lacking(str(listed.parent if listed.name in FORMAT_FILES else listed))]
+
+
+def _name_in(root: Path, listed: PurePosixPath, is_a_file: bool) -> str | None:
+    for parts in _below(root, listed.parts):
         path = root.joinpath(*parts)
+        if not is_a_file and is_sample(path):
+            return "/".join(parts)
         # A file that is gone is told from a misspelt sample by its name.
         is_file = path.is_file() or path.name in FORMAT_FILES or (path.suffix and len(parts) > 1 and not path.exists())
-        if parts and is_file and is_sample(path.parent):
-            return Line("/".join(parts[:-1]), root)
-    if any((folder / listed).is_file() for root in roots for folder in (root, *root.resolve().parents)):
-        return Line(str(listed))
-    sample = listed.parent if listed.name in FORMAT_FILES else listed
-    return Line(str(sample), problem=Finding(Code.MISSING_FILE, f"{sample} is listed, but is no sample", where))
+        if is_a_file and parts and is_file and is_sample(path.parent):
+            return "/".join(parts[:-1])
+    return None
 
 
 def _below(root: Path, parts: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
