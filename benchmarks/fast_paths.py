@@ -4,11 +4,14 @@
 
 Two whole runs differ by more than that through noise. So for each sample, only the step that holds the fast path is
 timed with it and without, and the difference is given as a share of the CPU time of all conversions. What `cut` gains
-is told with its forms already known, as nearly all are after a batch's first samples.
+is told with its forms already known, as nearly all are after a batch's first samples. Keeping Dynamo
+unloaded gains once in each worker, so that is timed in fresh processes.
 """
 
 import argparse
 import re
+import subprocess
+import sys
 import time
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -78,6 +81,23 @@ FAST_PATHS = {
 }
 
 
+# A worker's start and its first meta kernel, with or without the bypass of Dynamo's guards.
+START = """
+import sys, time, psutil
+from graphnet_cli.batch import worker
+if sys.argv[1] == "without":
+    worker.keep_dynamo_unloaded = lambda: None
+worker.warm_up()
+print(time.process_time(), psutil.Process().memory_info().rss / 1e6)
+"""
+
+
+def start_of_a_worker(variant):
+    """Return the least CPU seconds of three starts, and the megabytes then in use."""
+    runs = (subprocess.check_output([sys.executable, "-c", START, variant], text=True) for _ in range(3))
+    return min(tuple(map(float, printed.split())) for printed in runs)
+
+
 def convert(path, rules):
     sample = parse_sample(read_folder(path))
     (conversion,) = convert_sample("", sample, ["bfloat16"], rules, Options(check="static"), torch.device("cpu"))
@@ -114,6 +134,8 @@ def main():
         for _, name, _ in fast_paths:
             gain = seconds[name] - seconds[step]
             print(f"{name:24}{gain:7.1f} s{gain / seconds[convert]:8.1%}")
+    (quick, small), (slow, large) = start_of_a_worker("with"), start_of_a_worker("without")
+    print(f"{'keep_dynamo_unloaded':24}{slow - quick:7.1f} s and {large - small:.0f} MB of each worker's {slow:.1f} s")
 
 
 if __name__ == "__main__":

@@ -62,3 +62,11 @@ def test_types_and_flops_are_those_of_a_real_run(name, expression, shapes):
 def test_sizes_that_do_not_fit_fail_under_their_true_values(expression, shapes):
     _, message = prepare_as_recorded(parse(sample_of(expression, shapes))).typed.failure
     assert "37" in message
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_a_grouped_matmul_too_large_for_stand_ins_has_a_type_and_flops(dtype):
+    arguments = {"x": tensor(6, 4096, dtype=dtype), "w": tensor(8, 4096, 4096, dtype=dtype)}
+    sample = files("return (torch._grouped_mm(x, w, offs=ends),)", ends=tensor(8, dtype="int32"), **arguments)
+    (call, _) = prepare_as_recorded(parse(sample)).typed.float_operations
+    assert (call.result.shape, call.dtype, call.flops) == ((6, 4096), getattr(torch, dtype), 2 * 6 * 4096**2)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
-from graphnet_cli.graph.flow import sources
+from graphnet_cli.graph.flow import reachable, sources
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import UNKNOWN, Call, TensorType, leaves
@@ -62,13 +62,7 @@ def with_scopes(typed: TypedGraph, part: Set[Node]) -> set[Node]:
 
 def with_feeders(part: Iterable[Node], belongs: Callable[[Node], bool]) -> set[Node]:
     """Return `part` with the operands that lead to it by way of nodes that `belongs` accepts."""
-    found = set(part)
-    pending = list(found)
-    while pending:
-        more = {operand for operand in pending.pop().all_input_nodes if operand not in found and belongs(operand)}
-        found |= more
-        pending += more
-    return found
+    return reachable(part, lambda node: filter(belongs, node.all_input_nodes))
 
 
 def results_of(typed: TypedGraph, part: Set[Node]) -> list[Node]:

@@ -1,18 +1,26 @@
 """Make findings that point at a node."""
 
+import linecache
+
 from torch.fx import Node
 
-from graphnet_cli.diagnostics import Code, Finding
+from graphnet_cli.diagnostics import Code, Finding, Location
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops.calls import Call
 from graphnet_cli.sample.model_printer import print_statement
 from graphnet_cli.sample.modules import module_of
 
 
+class UsersLine(Location):
+    """A line of a user's own code, which may span many files."""
+
+
 def finding_at(call: Call, code: Code, message: str, *notes: str) -> Finding:
     node = call.node
     notes += (f"in the module {module}",) if (module := module_of(node)) else ()
-    return Finding(code, message, node.meta.get("location"), call.name, print_statement(node), notes)
+    location = node.meta.get("location")
+    source = isinstance(location, UsersLine) and linecache.getline(location.file, location.line or 0).strip()
+    return Finding(code, message, location, call.name, source or print_statement(node), notes)
 
 
 def failure_of(typed: TypedGraph, code: Code, prefix: str = "") -> Finding | None:
@@ -24,5 +32,6 @@ def failure_of(typed: TypedGraph, code: Code, prefix: str = "") -> Finding | Non
 
 
 def line_of(node: Node) -> str:
-    """Return a label such as `line 31`, or the node's name in a graph that has no source."""
-    return f"line {node.meta['location'].line}" if "location" in node.meta else node.name
+    """Return a label: `line 31` in a sample, `net.py:31` in a user's code, or else the node's name."""
+    location = node.meta.get("location")
+    return str(location) if isinstance(location, UsersLine) else f"line {location.line}" if location else node.name

@@ -1,6 +1,6 @@
 """Follow where values go in a graph, including through writes in place."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from torch.fx import Node
 
@@ -29,7 +29,7 @@ def sources(typed: TypedGraph) -> dict[Node, list[Node]]:
 
 def leading_to(typed: TypedGraph, nodes: Iterable[Node]) -> set[Node]:
     """Return `nodes` and all that their values are computed from. This is what an override's `up_to` picks."""
-    return upstream(sources(typed), nodes, set(typed.calls))
+    return reachable(nodes, sources(typed).__getitem__)
 
 
 def ends_a_stretch(call: Call) -> bool:
@@ -49,10 +49,15 @@ def downstream(typed: TypedGraph, starts: Iterable[Node]) -> set[Node]:
 
 def upstream(edges: dict[Node, list[Node]], ends: Iterable[Node], within: set[Node]) -> set[Node]:
     """Return `ends` and the nodes that lead to them by way of `within` alone. `edges` comes from `sources`."""
-    found = set(ends)
+    return reachable(ends, lambda node: within.intersection(edges[node]))
+
+
+def reachable(starts: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    """Return `starts`, their neighbours, the neighbours of those, and so on."""
+    found = set(starts)
     pending = list(found)
     while pending:
-        more = within.intersection(edges[pending.pop()]) - found
+        more = set(neighbours(pending.pop())) - found
         found |= more
         pending += more
     return found

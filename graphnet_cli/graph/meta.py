@@ -9,7 +9,6 @@ from itertools import count
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
 from torch.fx import Node
 from torch.fx.node import map_arg
 
@@ -18,6 +17,7 @@ from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, SEQUENCES, Call, TensorType, float_dtype, leaves, map_leaves
 from graphnet_cli.ops.invoke import invoke
 from graphnet_cli.ops.kernels import KernelTrace, has_tag, is_described
+from graphnet_cli.torch_private.kernels import OpOverload, memory_id, version_of
 
 META = torch.device("meta")
 CPU = torch.device("cpu")
@@ -71,7 +71,8 @@ def evaluate(node: Node, name: str, types: dict[Node, Any], known: dict[Node, to
         return _observe(node, name, values, device)
 
     try:
-        effects = (shortcut(node, name, operands) for shortcut in (_as_in_float32, _at_small_sizes, _on_no_images))
+        shortcuts = (_as_in_float32, _at_small_sizes, _on_no_images, _as_in_bfloat16)
+        effects = (shortcut(node, name, operands) for shortcut in shortcuts)
         effect = next(filter(None, effects), None) or attempt(META, torch.empty, {})
     except SampleError:
         raise
@@ -90,7 +91,7 @@ def evaluate_as(call: Call, dtypes: Mapping[Node, torch.dtype], calls: Mapping[N
         result = calls[operand].result
         return TensorType(result.shape, dtypes[operand]) if operand in dtypes and type(result) is TensorType else result
 
-    with suppress(Exception):
+    with suppress(Exception), torch.inference_mode(False):  # in that mode, no version counter would show a write
         return evaluate(call.node, call.name, {operand: retyped(operand) for operand in call.node.all_input_nodes}, {})
     return None
 
@@ -162,6 +163,17 @@ def _on_no_images(node: Node, name: str, operands: dict[Node, Any]) -> Effect | 
     return None
 
 
+def _as_in_bfloat16(node: Node, name: str, operands: dict[Node, Any]) -> Effect | None:
+    """Evaluate a grouped matmul in bfloat16. Its meta kernel refuses float32 and float16, which real kernels take."""
+    floats = {operand: value for operand, value in operands.items() if name == "grouped_mm" and float_dtype(value)}
+    dtypes = {value.dtype for value in floats.values()}
+    if len(dtypes) != 1 or torch.bfloat16 in dtypes:
+        return None
+    low = {operand: TensorType(value.shape, torch.bfloat16) for operand, value in floats.items()}
+    effect = evaluate(node, name, operands | low, {})
+    return replace(effect, result=TensorType(effect.result.shape, dtypes.pop()))
+
+
 def _resized(value: Any, sizes: dict[int, int]) -> Any:
     return TensorType(tuple([sizes[size] for size in value.shape]), value.dtype) if type(value) is TensorType else value
 
@@ -191,13 +203,13 @@ def _evaluate_on_values(
 
 def _observe(node: Node, name: str, values: dict[Node, Any], device: torch.device) -> Effect:
     tensors = [[leaf for leaf in leaves(value) if isinstance(leaf, torch.Tensor)] for value in values.values()]
-    versions = [[tensor._version for tensor in group] for group in tensors]
+    versions = [list(map(version_of, group)) for group in tensors]
     args, kwargs = map_arg(node.args, values.__getitem__), dict(map_arg(node.kwargs, values.__getitem__))
     with device if name in families.FACTORIES or not any(tensors) else nullcontext(), KernelTrace() as trace:
         result = invoke(node, args, kwargs, device)
-    memory = {leaf.untyped_storage()._cdata for leaf in leaves(result) if isinstance(leaf, torch.Tensor)}
-    aliased = [at for at, group in enumerate(tensors) if any(t.untyped_storage()._cdata in memory for t in group)]
-    written = [at for at, group in enumerate(tensors) if [tensor._version for tensor in group] != versions[at]]
+    memory = {memory_id(leaf) for leaf in leaves(result) if isinstance(leaf, torch.Tensor)}
+    aliased = [at for at, group in enumerate(tensors) if not memory.isdisjoint(map(memory_id, group))]
+    written = [at for at, group in enumerate(tensors) if list(map(version_of, group)) != versions[at]]
     return Effect(
         map_leaves(result, type_of),
         aliased[0] if len(aliased) == 1 or (aliased and written) else None,

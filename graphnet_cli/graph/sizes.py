@@ -12,6 +12,7 @@ from itertools import combinations
 
 from torch.fx import Node
 
+from graphnet_cli.graph.flow import reachable
 from graphnet_cli.sample.sample import ParsedSample, arguments_of, is_size
 
 _DIMENSION_SYMBOL = re.compile(r"s\d+")
@@ -59,10 +60,7 @@ def size_groups(sample: ParsedSample) -> list[SizeGroup]:
 
 def suspects(groups: list[SizeGroup], failed: Node) -> list[SizeGroup]:
     """Return the last few groups whose sizes lead to a call that fails. Another binding of them might cure it."""
-    before = {failed}
-    for node in reversed(failed.graph.nodes):
-        if node in before:
-            before.update(node.all_input_nodes)
+    before = reachable([failed], lambda node: node.all_input_nodes)
     return [group for group in groups if not before.isdisjoint(group.sizes)][-_MOST_SUSPECTS:]
 
 

@@ -11,6 +11,7 @@ from graphnet_cli.inputs.typed_sample import TypedSample
 from graphnet_cli.ops.calls import TensorType, leaves
 from graphnet_cli.sample.sample import arguments_of, is_weight
 from graphnet_cli.sample.stored import Tensors
+from graphnet_cli.thresholds import FEW_ELEMENTS
 
 T = TypeVar("T")
 
@@ -20,8 +21,6 @@ SMALLER_SCALES = (0.5, 0.2)
 LARGER_SCALES = (2.0, 4.0)  # for a signal that fades below the range
 _MOST_DRAWS = 5
 _ELEMENTS_OF_ALL_DRAWS = 2**22
-# An error over many elements is much the same at every draw. One similarity, a sum that cancels, varies tenfold.
-FEW_ELEMENTS = 8
 
 
 def cases_of(sample: TypedSample, seed: int, converted_values: Tensors | None = None) -> list[Case]:

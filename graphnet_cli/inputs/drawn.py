@@ -14,8 +14,8 @@ from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.sized import Inputs, extended, literal, making
 from graphnet_cli.ops.calls import Call
 from graphnet_cli.run.placement import upload
-from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.records import Record
+from graphnet_cli.thresholds import INFINITE
 
 # Statistics are recorded to three decimals, so 0.000 means "under 0.0005". Drawn as zero, it can silence a whole model.
 _UNDER_THE_LAST_DECIMAL = 0.00025

@@ -13,8 +13,8 @@ from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.sized import extended
 from graphnet_cli.run.placement import upload
 from graphnet_cli.run.readings import Later, Readings
-from graphnet_cli.sample.infinity import INFINITE, stored_as
-from graphnet_cli.sample.stored import Tensors
+from graphnet_cli.sample.stored import Tensors, stored_as
+from graphnet_cli.thresholds import INFINITE
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
 from torch.fx import Node
 
 from graphnet_cli.ops import families
 from graphnet_cli.ops.signatures import Signature
+from graphnet_cli.torch_private.kernels import OpOverload
 
 HALF_DTYPES = (torch.float16, torch.bfloat16)
 SEQUENCES = (list, tuple)  # for `isinstance`, where `list | tuple` would build a union at every call
@@ -30,11 +30,7 @@ class TensorType:
         return self.numel * self.dtype.itemsize
 
 
-class _Unknown:
-    """The type of a value that could not be inferred."""
-
-
-UNKNOWN = _Unknown()
+UNKNOWN: Any = object()  # the type of a value that could not be inferred
 
 
 @dataclass(slots=True)

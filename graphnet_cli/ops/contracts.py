@@ -12,7 +12,6 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import Code
@@ -22,6 +21,7 @@ from graphnet_cli.ops.families import names
 from graphnet_cli.ops.kernels import operators_like
 from graphnet_cli.ops.names import function_name
 from graphnet_cli.options import dtype_name
+from graphnet_cli.torch_private.kernels import OpOverload
 
 MASKS = ("attn_mask", "attn_bias", "key_padding_mask", "mask")
 # What a forward kernel keeps for its backward one. CUDA has these in float32, whatever the dtype of the rest.
@@ -179,12 +179,7 @@ def is_untested_in(call: Call, dtype: torch.dtype) -> bool:
 
 
 def fits(number: float, dtype: torch.dtype) -> bool:
-    return not _largest(dtype) < abs(number) < math.inf
-
-
-@cache
-def _largest(dtype: torch.dtype) -> float:
-    return torch.finfo(dtype).max
+    return not torch.finfo(dtype).max < abs(number) < math.inf
 
 
 def first_breach(call: Call) -> Breach | None:

@@ -11,7 +11,7 @@ def names(text: str) -> frozenset[str]:
 
 
 MATMULS = operators_like("(add)?(mm|bmm|mv)|baddbmm|addmm_activation|(bi|tri)?linear|(linear|matmul)_backward") | names(
-    "matmul dot vdot inner einsum tensordot chain_matmul linalg_multi_dot linalg_vecdot"
+    "matmul dot vdot inner einsum tensordot chain_matmul linalg_multi_dot linalg_vecdot grouped_mm"
 )
 CONVOLUTIONS = operators_like("(?!.*reorder).*conv(?!ert).*")
 ATTENTION = operators_like(".*attention.*") | names("multi_head_attention_forward transformer_encoder_layer_fwd")

@@ -12,14 +12,13 @@ from typing import Any
 
 import torch
 from torch import Tag, Tensor
-from torch._decomp import decomposition_table, meta_table
-from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
-from graphnet_cli.ops.names import bare_name, function_name, overloads_of
+from graphnet_cli.ops.names import bare_name, function_name
+from graphnet_cli.torch_private.kernels import OpOverload, aten_names, has_python_rule, overloads_of
 
-_ATEN = {name[6:].partition(".")[0] for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::")}
+_ATEN = aten_names()
 _DESCRIBING_TAGS = {Tag.core, Tag.pointwise, Tag.view_copy, Tag.dynamic_output_shape, Tag.data_dependent_output}
 _OF_ONE_VENDOR = re.compile("mkldnn|cudnn|miopen|fbgemm|nnpack|mps")
 
@@ -40,7 +39,7 @@ def is_described(kernel: OpOverload) -> bool:
     if kernel.namespace != "aten" or _OF_ONE_VENDOR.search(kernel.name()):
         return False
     is_tagged = kernel.is_view or Tag.inplace_view in kernel.tags or not _DESCRIBING_TAGS.isdisjoint(kernel.tags)
-    if is_tagged or kernel in decomposition_table or kernel in meta_table:
+    if is_tagged or has_python_rule(kernel):
         return True
     plain = bare_name(kernel).removesuffix("_").removesuffix("_backward")
     return plain != bare_name(kernel) and any(map(is_described, overloads_of(plain)))
@@ -78,15 +77,12 @@ def _attention_flops(query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: A
     return 2 * math.prod(query.shape[:-1]) * key.shape[-2] * (query.shape[-1] + value.shape[-1])
 
 
-def _vector_product_flops(first: Tensor, *_: Any, **__: Any) -> int:
-    return 2 * first.numel()
-
-
 # What torch's FLOP counter leaves out.
 _MISSING_FORMULAS: dict[str, Callable[..., int]] = {
-    **dict.fromkeys(("mv", "dot", "vdot"), _vector_product_flops),
+    **dict.fromkeys(("mv", "dot", "vdot"), lambda first, *_, **__: 2 * first.numel()),
     "addmv": lambda bias, matrix, *_, **__: 2 * matrix.numel(),
     "addbmm": lambda bias, left, right, **_: 2 * left.numel() * right.shape[-1],
+    "grouped_mm": lambda left, right, *_, **__: 2 * left.numel() * right.shape[-1],
     "scaled_dot_product_flash_attention_for_cpu": _attention_flops,
     # Five matmuls, where the forward pass has two.
     "scaled_dot_product_flash_attention_for_cpu_backward": lambda _, *rest, **__: _attention_flops(*rest) * 5 // 2,

@@ -4,9 +4,6 @@ import operator
 from functools import cache
 from typing import Any
 
-import torch
-from torch._ops import OpOverload, OpOverloadPacket
-
 _IN_PLACE_OPERATORS = {
     f"i{name}": name for name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
 }
@@ -32,12 +29,6 @@ def function_name(target: Any) -> str:
     name = bare_name(target).strip("_")
     name = _IN_PLACE_OPERATORS.get(name, name)
     return _SYNONYMS.get(name, name)
-
-
-def overloads_of(name: str) -> list[OpOverload]:
-    """Return the overloads of `torch.ops.aten.<name>`, or [] if there is no such operator."""
-    packet = getattr(torch.ops.aten, name, None)
-    return [getattr(packet, overload) for overload in packet.overloads()] if type(packet) is OpOverloadPacket else []
 
 
 def is_operator(target: Any) -> bool:

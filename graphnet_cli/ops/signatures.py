@@ -12,8 +12,8 @@ from typing import Any
 
 import torch
 
-from graphnet_cli.ops.names import bare_name, is_operator, overloads_of
-from graphnet_cli.torch_private.kernels import schema_of
+from graphnet_cli.ops.names import bare_name, is_operator
+from graphnet_cli.torch_private.kernels import overloads_of, schema_of
 
 # torch's argument parser takes NumPy's names on any call (`numpy_compatibility_arg_names` in python_arg_parser.cpp).
 # `self` is what the operators of `torch.ops.aten` call their input.

@@ -7,6 +7,7 @@ from itertools import islice
 import torch
 from torch.fx import Node
 
+from graphnet_cli.graph.flow import reachable
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call
@@ -145,16 +146,15 @@ def upcast_residuals(upcasts: list[Call], typed: TypedGraph) -> dict[Node, Call]
     }
 
 
-def readers(node: Node, typed: TypedGraph) -> Iterator[Call]:
-    """Yield the calls that read a value, directly or through views."""
-    pending = [node]
-    while pending:
-        value = pending.pop()
-        for user in (typed.calls[user] for user in value.users):
-            if user.is_view and user.view_of is value:
-                pending.append(user.node)
-            elif value in user.floats:
-                yield user
+def with_views(node: Node, typed: TypedGraph) -> set[Node]:
+    calls = typed.calls
+    return reachable([node], lambda base: (x for x in base.users if calls[x].is_view and calls[x].view_of is base))
+
+
+def readers(node: Node, typed: TypedGraph) -> list[Call]:
+    """List the calls that read a value, directly or through views."""
+    views = with_views(node, typed)
+    return [call for view in views for user in view.users.keys() - views if view in (call := typed.calls[user]).floats]
 
 
 def _guards(call: Call, typed: TypedGraph) -> Iterator[float]:

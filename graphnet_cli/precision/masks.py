@@ -16,7 +16,7 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import Call, numbers_in
 from graphnet_cli.ops.contracts import MASKS
-from graphnet_cli.sample.infinity import INFINITE
+from graphnet_cli.thresholds import INFINITE
 
 _SCALING = families.names("add sub rsub mul")
 _UNMASKING = families.names("softmax softmin sigmoid exp exp2 tanh logsumexp")

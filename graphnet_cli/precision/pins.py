@@ -189,7 +189,7 @@ def _preserved_by_name(typed: TypedGraph, rules: ResolvedRules) -> Pins:
     for argument in arguments_of(typed.graph) if rules.preserved_names else ():
         for rule in rules.preserved_names if typed.calls[argument].dtype else ():
             if any(fnmatchcase(name, rule.pattern) for name in names_of(argument)):
-                aliases = dict.fromkeys(_with_aliases(argument, typed), _preserved_by(rule.origin))
+                aliases = dict.fromkeys(guards.with_views(argument, typed), _preserved_by(rule.origin))
                 yield from aliases.items()
                 for call in guards.readers(argument, typed):
                     yield from _reader_of_preserved(call, aliases, rule.origin)
@@ -226,13 +226,6 @@ def _reader_of_preserved(call: Call, preserved: Container[Node], origin: Locatio
     is_parameter = any(isinstance(value, Node) and value in preserved for value in statistics)
     if not is_parameter and not call.is_cast and call.node.op != "output":
         yield call.node, Pin(Precision.WIDE, f"reads a parameter preserved by {origin}")
-
-
-def _with_aliases(node: Node, typed: TypedGraph) -> list[Node]:
-    found = [node]
-    for value in found:
-        found += [user for user in value.users if typed.calls[user].is_view and typed.calls[user].view_of is value]
-    return found
 
 
 def _listed(typed: TypedGraph, rules: ResolvedRules, wide: bool) -> Pins:

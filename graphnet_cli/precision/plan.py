@@ -21,9 +21,9 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, float_dtype
 from graphnet_cli.ops.contracts import SAVED_STATISTICS, STATISTICS, fits, takes_wide_parameters
-from graphnet_cli.options import LEAST_LOW_FLOPS
 from graphnet_cli.precision.masks import Replacements, find_replacements
 from graphnet_cli.precision.pins import NOTHING_KNOWN, PlanConstraints, Precision, find_pins
+from graphnet_cli.thresholds import LEAST_LOW_FLOPS
 
 # Given `dtype=torch.float32`, these take a half operand as it is and compute in float32.
 _UPCASTING = families.REDUCTIONS | {"softmax", "log_softmax"}

@@ -6,16 +6,11 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import torch
-import torch._functorch.predispatch
-import torch._functorch.vmap
-from torch._ops import OpOverload, OpOverloadPacket
 
-_BINDINGS = (
-    torch._C._VariableFunctions,
-    *(getattr(torch._C, name) for name in ("_nn", "_fft", "_linalg", "_special")),
-)
+from graphnet_cli.torch_private.bindings import BINDINGS, OPERATORS, OPERATORS_MODULE, PRINTED_BY_DYNAMO
+from graphnet_cli.torch_private.kernels import OpOverload, OpOverloadPacket, is_dispatched, overloads_of, schema_of
+
 _FUNCTIONAL_MODULES = ("torch.nn.functional", "torch.functional")
-_VMAP_CALLS = ("_vmap_increment_nesting", "_vmap_decrement_nesting", "_add_batch_dim", "_remove_batch_dim")
 
 # What Dynamo prints beside tensor operators: constructors, arithmetic and checks on sizes, and scopes.
 _GRAPH_SUPPORT = (
@@ -23,12 +18,7 @@ _GRAPH_SUPPORT = (
     *(f"torch.{kind}Tensor" for kind in ("", "Float", "Double", "Long", "Int", "Bool", "Byte")),
     *(f"torch.sym_{name}" for name in ("sum", "int", "float", "max", "min", "not", "ite", "sqrt")),
     *(f"math.{name}" for name in ("floor", "ceil", "trunc", "sqrt")),
-    *("torch._sym_sqrt", "torch._check", "torch._check_is_size", "torch._assert"),
-    *("torch._C._set_grad_enabled", "torch._C._log_api_usage_once", "torch.autograd.function.FunctionCtx"),
-    *("torch.amp.autocast_mode._enter_autocast", "torch.amp.autocast_mode._exit_autocast"),
-    *(f"torch._C._functorch.{name}" for name in _VMAP_CALLS),
-    *(f"torch._functorch.predispatch.{name}" for name in (*_VMAP_CALLS, "lazy_load_decompositions")),
-    "torch._functorch.vmap.lazy_load_decompositions",
+    *("torch.autograd.function.FunctionCtx", *PRINTED_BY_DYNAMO),
 )
 # They return nothing, and can do no more than raise.
 _ASSERTIONS = {
@@ -45,7 +35,7 @@ _BINDING_METHODS = {
     *(f"__{side}{name}__" for side in ("", "r", "i") for name in ("pow", "matmul", "and", "or", "xor")),
     *(f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "abs", "invert", "getitem", "setitem")),
 }
-# The last three are fields of what `max`, `topk` and their kin return.
+# The last two are fields of what `max`, `topk` and their kin return.
 ATTRIBUTES = {"T", "mT", "H", "mH", "real", "imag", "data", "shape", "ndim", "device", "dtype", "values", "indices"}
 
 
@@ -53,7 +43,7 @@ def look_up(path: str) -> Any:
     """Return the object at a dotted path below `torch` or `math`, or None. Nothing is imported or run on the way."""
     root, *parts = path.split(".")
     if parts[:2] == ["ops", "aten"] and root == "torch" and len(parts) in (3, 4):
-        packet = _operator(parts[2])
+        packet: Any = getattr(torch.ops.aten, parts[2]) if overloads_of(parts[2]) else None
         if packet is None or len(parts) == 3:
             return packet
         return getattr(packet, parts[3]) if parts[3] in packet.overloads() else None
@@ -61,8 +51,8 @@ def look_up(path: str) -> Any:
     for part in parts:
         if part.startswith("__"):
             return None
-        if found is torch._VF or found is torch._C._VariableFunctions:
-            found = getattr(torch._C._VariableFunctions, part, None)
+        if found is OPERATORS_MODULE or found is OPERATORS:
+            found = getattr(OPERATORS, part, None)
         else:
             found = vars(found).get(part) if isinstance(found, ModuleType) else None
     return found
@@ -72,7 +62,7 @@ def is_absent(path: str) -> bool:
     """Return True if a module of tensor functions has no such name, as when the sample needs another torch."""
     home, _, name = path.rpartition(".")
     homes = ("torch", "torch.ops.aten", "torch.fft", "torch.linalg", "torch.special", *_FUNCTIONAL_MODULES)
-    return (home in homes or look_up(home) in _BINDINGS) and not name.startswith("__") and look_up(path) is None
+    return (home in homes or look_up(home) in BINDINGS) and not name.startswith("__") and look_up(path) is None
 
 
 @cache
@@ -85,7 +75,7 @@ def tensor_function(path: str) -> Any:
         admitted = _is_tensor_operator(function.__name__.partition(".")[0])
     elif isinstance(function, BuiltinFunctionType):
         name = function.__name__
-        admitted = any(getattr(home, name, None) is function for home in _BINDINGS) and _is_tensor_operator(name)
+        admitted = any(getattr(home, name, None) is function for home in BINDINGS) and _is_tensor_operator(name)
     else:
         admitted = _is_functional(function, path.rpartition(".")[2])
     return function if admitted else None
@@ -101,16 +91,9 @@ def _is_functional(function: Any, name: str) -> bool:
     return isinstance(function, FunctionType) and function.__module__ in _FUNCTIONAL_MODULES and name[0] != "_"
 
 
-def _operator(name: str) -> Any:
-    found = getattr(torch.ops.aten, name, None)
-    return found if isinstance(found, OpOverloadPacket) else None
-
-
 def _is_tensor_operator(name: str) -> bool:
     """Return True for an ATen operator that computes on tensors, and cannot name a file or anything else outside."""
-    packet = _operator(name)
-    overloads = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
-    schemas = [overload._schema for overload in overloads if torch._C._dispatch_has_kernel(overload.name())]
+    schemas = [schema_of(overload) for overload in overloads_of(name) if is_dispatched(overload)]
     return name in _ASSERTIONS or (bool(schemas) and all(map(_computes_on_tensors, schemas)))
 
 

@@ -40,14 +40,7 @@ def read_graph(text: str, file: str) -> Graph:
 @lru_cache(model_forms.CACHED_FORMS)
 def _pattern(form: Form, imports: tuple[tuple[str, str], ...]) -> tuple[Node, list[Node]] | None:
     """Return the node for a form's value, and a node for each operand. Only one call or one variable has these."""
-    reader = _Reader(dict(imports), "")
-    operands = [reader._node("placeholder", slot, (), name=slot) for slot in form.slots[form.operands]]
-    reader.variables.update(zip(form.slots[form.operands], operands, strict=True))
-    with suppress(SampleError):
-        value = form.value and reader._value(form.value)
-        if isinstance(value, Node) and list(reader.graph.nodes) in ([value], [*operands, value]):
-            return value, operands
-    return None
+    return _Reader(dict(imports), "").read_form(form)
 
 
 def _assigned(body: Sequence[ast.stmt | Printed]) -> Iterator[str]:
@@ -90,6 +83,15 @@ class _Reader:
         self.line = last.lineno
         self._node("output", "output", (self._value(last.value),))
         return self.graph
+
+    def read_form(self, form: Form) -> tuple[Node, list[Node]] | None:
+        operands = [self._node("placeholder", slot, (), name=slot) for slot in form.slots[form.operands]]
+        self.variables.update(zip(form.slots[form.operands], operands, strict=True))
+        with suppress(SampleError):
+            value = form.value and self._value(form.value)
+            if isinstance(value, Node) and list(self.graph.nodes) in ([value], [*operands, value]):
+                return value, operands
+        return None
 
     def _argument(self, argument: ast.arg) -> None:
         name, self.line = argument.arg, argument.lineno

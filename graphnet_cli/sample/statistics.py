@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from graphnet_cli.sample.infinity import INFINITE
 from graphnet_cli.sample.records import Record
+from graphnet_cli.thresholds import INFINITE
 
 _FEW_ELEMENTS = 64
 _MOST_EXACT_ELEMENTS = 2**16  # of indices and masks, which statistics cannot stand for

@@ -13,9 +13,9 @@ from safetensors import SafetensorError, safe_open
 from graphnet_cli.diagnostics import Code, SampleError, first_line, sample_error
 from graphnet_cli.options import dtype_name
 from graphnet_cli.sample.folder import VALUES
-from graphnet_cli.sample.infinity import stored_as
 from graphnet_cli.sample.large_files import FileOnDisk, LargeFile
 from graphnet_cli.sample.records import Record
+from graphnet_cli.thresholds import INFINITE
 
 _HEADER_ALIGNMENT = 8
 
@@ -107,6 +107,16 @@ class EncodedValues(Tensors, LargeFile):
             elements = torch.empty(math.prod(self.types[name].shape), dtype=self.types[name].dtype, device="cpu")
             elements.view(self.types[name].shape).copy_(self[name].detach())
             yield elements.view(torch.uint8).numpy().data
+
+
+def stored_as(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Cast a tensor so that a finite stand-in for infinity, such as a mask's fill, stays finite: `0 * inf` is NaN."""
+    if tensor.dtype == dtype or not tensor.is_floating_point() or not tensor.numel():
+        return tensor.to(dtype)
+    limit = torch.finfo(dtype).max / 2
+    if dtype.itemsize > 2 or (tensor.is_cpu and all(abs(float(end)) < INFINITE for end in tensor.aminmax())):
+        return tensor.to(dtype)  # on a GPU, asking would make the host wait
+    return tensor.clamp(-limit, limit).where(tensor.isfinite() & (tensor.abs() >= INFINITE), tensor).to(dtype)
 
 
 @cache

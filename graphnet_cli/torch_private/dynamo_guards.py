@@ -1,4 +1,4 @@
-"""Run meta kernels without importing Dynamo, which takes most of a second in each worker.
+"""Run meta kernels without importing Dynamo, which takes half a second and 40 MB in each worker (`fast_paths.py`).
 
 torch wraps its Python kernels, and each dispatch mode, in a guard that keeps Dynamo from tracing them. The guard
 imports Dynamo at its first call. Nothing is being traced when we call them, so they can do without. A torch that builds
@@ -15,7 +15,7 @@ _GUARDED_VERSION = "__dynamo_disable"  # where a guard keeps what it calls, once
 
 
 def keep_dynamo_unloaded() -> None:
-    """Only for a process of our own. It does not reach what `gc.freeze` has put away."""
+    """Bypass the guards for good, so call this only in a process of our own, and before `gc.freeze` hides them."""
     guard_code = torch._disable_dynamo(lambda: None).__code__  # type: ignore[attr-defined, unused-ignore]
     for guard in gc.get_objects():
         if type(guard) is FunctionType and guard.__code__ is guard_code and str(guard.__module__).startswith(_HOMES):

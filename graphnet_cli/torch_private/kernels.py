@@ -15,6 +15,12 @@ def aten_names() -> set[str]:
     return {name.removeprefix("aten::").partition(".")[0] for name in names if name.startswith("aten::")}
 
 
+def overloads_of(name: str) -> list[OpOverload]:
+    """Return the overloads of `torch.ops.aten.<name>`, or [] if there is no such operator."""
+    packet = getattr(torch.ops.aten, name, None)
+    return [getattr(packet, overload) for overload in packet.overloads()] if type(packet) is OpOverloadPacket else []
+
+
 def schema_of(kernel: OpOverload) -> Any:
     """Return the kernel's `FunctionSchema`, which lists its `arguments` and `returns`."""
     return kernel._schema

@@ -1,7 +1,7 @@
 """Add a node to a graph, more cheaply than `Graph.create_node` does.
 
-That one searches all arguments for symbolic sizes, which ours never are. `tests/test_format.py` checks that both build
-the same graph.
+That method searches all arguments for symbolic sizes, which ours never are. A test checks that both ways build the
+same graph.
 """
 
 import re
