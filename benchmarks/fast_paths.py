@@ -28,7 +28,7 @@ from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.sample import constraints, model_forms, records
-from graphnet_cli.sample.discovery import Search
+from graphnet_cli.sample.discovery import SampleFinder
 from graphnet_cli.sample.folder import CONSTRAINTS, INPUTS, MODEL, WEIGHTS, read_folder
 from graphnet_cli.sample.model_reader import read_graph
 from graphnet_cli.sample.sample import parse_sample
@@ -121,7 +121,7 @@ def main():
         return result
 
     worker.warm_up()
-    for entry in Search().discover([options.samples], options.list):
+    for entry in SampleFinder().discover([options.samples], options.list):
         with worker.inference_session():
             conversion = timed(convert, convert, entry.path, rules)
             for step, fast_paths in FAST_PATHS.items():

@@ -41,7 +41,7 @@ from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 from graphnet_cli.options import Options
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.sample import limits
-from graphnet_cli.sample.discovery import Search
+from graphnet_cli.sample.discovery import SampleFinder
 from graphnet_cli.sample.folder import CONSTRAINTS, MODEL, WEIGHTS, Folder, read_folder, write_folder
 from graphnet_cli.sample.sample import parse_sample
 
@@ -226,7 +226,7 @@ def main():
 
 
 def on_samples(measure, scratch, samples, listed):
-    paths = [entry.path for entry in Search().discover([samples], listed)]
+    paths = [entry.path for entry in SampleFinder().discover([samples], listed)]
     measure(scratch, paths, [samples, *(["--list", listed] if listed else [])])
 
 
