@@ -118,3 +118,39 @@ def test_a_users_model_is_told_a_tolerance_that_passes_and_no_flag():
     assert (result.code, "--" in result.help) == ("inaccurate", False)
     tolerance = float(re.search(r"a tolerance of ([\d.]+)", result.help)[1])
     assert api.half(model, examples, "bf16", tolerance=tolerance)[1].verdict == "passed"
+
+
+EXPANDED = files(
+    "size = (p * p).sum(1, keepdim=True)\nnear = (size + size.T - 2 * (p @ p.T)).argsort(-1)[:, :4]\n"
+    "return ((x @ w)[near].mean(1),)",
+    x=tensor(100, 32),
+    w=tensor(32, 32),
+    p=tensor(100, 3, mean=20.0),
+)
+# Each product is below float16's range, and the first that errs by the tolerance is not the last that matters.
+FAINT = files("back = g @ w\nreturn (back.relu().T @ x,)", g=tensor(64, 16, std=1e-7), w=W, x=tensor(64, 16))
+
+
+def test_chaos_without_repair_is_not_said_to_have_no_cure():
+    row = convert(EXPANDED, repair=False).result
+    assert (row.code, row.help.startswith("drop --no-repair"), "no conversion" in row.help) == ("chaotic", True, False)
+    assert convert(EXPANDED).result.verdict == "passed"
+
+
+def test_a_rule_is_offered_only_once_it_has_cured_the_sample():
+    row = convert(FAINT, FP16).result
+    assert (row.verdict, "not tried): save" in row.help) == ("failed", False)
+    Path("saved.yaml").write_text(row.rule)
+    assert convert(FAINT, FP16, rules="saved.yaml").result.verdict == "passed"
+
+
+def test_a_rule_for_a_large_graph_says_that_it_was_not_tried(monkeypatch):
+    monkeypatch.setattr("graphnet_cli.pipeline.advice._ELEMENTS_TO_TRY_A_RULE", 1000)
+    assert "(not tried): save" in convert(FAINT, FP16).result.help
+
+
+def test_a_headline_of_one_draw_names_the_rows_error_too():
+    rows = [convert(CHAOTIC, repair=False, seed=seed, tolerance=0.03).result for seed in range(6)]
+    rows = [row for row in rows if "relative error" in row.message]
+    assert rows
+    assert all(f"{row.error:.2g}" in row.message for row in rows)

@@ -118,3 +118,30 @@ def test_an_output_of_few_elements_gets_several_draws_however_large_the_graph():
         for body in ("return (x @ x,)", "return (x @ x, x[0] @ x[1])")
     ]
     assert counts == [1, 5]
+
+
+def sums_near_6000(count):
+    """The sample makes them in float32, and their differences are what matters."""
+    body = "return ((x @ w).float().log_softmax(-1)[..., 0].sum(-1),)"
+    return files(body, x=tensor(count, 1850, 16), w=W)
+
+
+@pytest.mark.usefixtures("readings")
+@pytest.mark.parametrize("count", [2, 6, 7])
+def test_a_result_of_a_few_elements_is_judged_by_its_spread_over_all_draws(count):
+    plain, repaired = (convert(sums_near_6000(count), repair=repair).result for repair in (False, True))
+    assert (plain.code, plain.error < 0.005, "the whole" in plain.message) == ("inaccurate", True, True)
+    assert (repaired.verdict, repaired.float32_outputs, repaired.low_flops) == ("passed", 1, 1)
+
+
+@pytest.mark.parametrize("count", [2, 6])
+def test_a_few_logits_need_no_repair(count):
+    result = convert(files("return (x @ w,)", x=tensor(1, 16), w=tensor(16, count))).result
+    assert (result.verdict, result.repairs) == ("passed", ())
+
+
+@pytest.mark.parametrize("dtype", [BF16, FP16])
+def test_a_cured_graph_may_return_only_indices(dtype):
+    body = "h = F.linear(x, w) + 300\nd = (h[:, None] - table).square().sum(-1)\nreturn (d.argmin(-1),)"
+    result = convert(files(body, x=tensor(8, 16), w=W, table=tensor(12, 16, mean=300.0)), dtype).result
+    assert (result.verdict.is_written, bool(result.repairs)) == (True, True)

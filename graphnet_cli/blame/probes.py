@@ -71,15 +71,9 @@ class Probes:
             return tensor
 
         if (key := repr(changes)) not in self.noticed:
-            self.noticed[key] = self._moves_beyond_noise(partial(self._distance, edit, changes))
+            unchanged = partial(self._distance, lambda _, tensor: tensor)
+            self.noticed[key] = moves_beyond_jitter(partial(self._distance, edit, changes), unchanged)
         return self.noticed[key]
-
-    def _moves_beyond_noise(self, distance: Callable[[], float]) -> bool:
-        """Kernels that add in no fixed order, as CUDA's `index_add` does, move the last bits by themselves."""
-        if not (least := distance()):
-            return False
-        noise = max(self._distance(lambda _, tensor: tensor) for _ in range(_REPEATS))
-        return min(least, *(distance() for _ in range(_REPEATS - 1))) > OVER_JITTER * noise
 
     def _distance(self, edit: Edit, constants: Changes | None = None) -> float:
         """Return the largest relative difference in any element of any result. It is zero only for the same bits."""
@@ -99,6 +93,14 @@ class Probes:
             return self.arguments().run_alone(self.original, edit, constants)
         except Crash:
             return None
+
+
+def moves_beyond_jitter(when_changed: Callable[[], float], by_itself: Callable[[], float]) -> bool:
+    """Each function reruns the graph, and tells how far its results move. CUDA's `index_add` moves them by itself."""
+    if not (least := when_changed()):
+        return False
+    jitter = max(by_itself() for _ in range(_REPEATS))
+    return min(least, *(when_changed() for _ in range(_REPEATS - 1))) > OVER_JITTER * jitter
 
 
 def _weights_of_matmuls(typed: TypedGraph) -> set[str]:
