@@ -28,6 +28,20 @@ FEW_ELEMENTS = 8
 # A spread below this share of the values is float32's own rounding, so the part counts as a constant.
 CONSTANT_BELOW = 2**-21
 
+# --- Drawn values
+
+# A graph gets as many draws as make this many elements in all, and one with a result of few elements gets the most. An
+# error over many elements is much the same at every draw, but that of one sum that cancels varies tenfold.
+MOST_DRAWS = 5
+ELEMENTS_OF_ALL_DRAWS = 2**22
+# Random weights make some networks explode, and others chaotic. GraphNet's benchmark uses the last of these scales.
+# None in between is tried: a network that is chaotic at 1 and dead at 0.5 passes there only by luck.
+SMALLER_SCALES = (0.5, 0.2)
+# These scales are tried where a signal fades below the dtype's range.
+LARGER_SCALES = (2.0, 4.0)
+# A larger sample is not tried on the benchmark's values, since drawing them would take minutes.
+MOST_BENCHMARK_PARAMETERS = 10**9
+
 # --- Causes of `unverified`
 
 # Rounding activations too about doubles an error, so nothing passes if the weights alone take this share of the bound.
@@ -74,3 +88,12 @@ STILL_EAGER = 0.9
 CONFIRMING_DRAWS = 12
 # If a graph makes a choice, and under this share of the calls miss, a choice among near ties may be the cause.
 RARE_MISSES = 0.5
+
+# --- A user's model
+
+# Such a model has no floor, since all that follows its matmuls is float32 already. A row or column is lost if it errs
+# by this many tolerances of its own size. Faint channels behind a ReLU reach a few.
+PART_TOLERANCES = 10
+# The last matmuls stay wide if they take less than this share of the FLOPs and of the weights. In bfloat16, a
+# reranker's 40 scores have only 15 distinct values.
+LAST_MATMULS = 0.01

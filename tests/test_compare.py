@@ -64,7 +64,7 @@ HOLDERS = {
     "result.more": ListWithMore,
     "result.value": in_a_cycle,
     "result[2]": lambda x: [datetime.date(2020, 1, 1), torch.float32, x.numpy()],
-    "result[3]": lambda x: [numpy.float32(1), numpy.array(["a"]), {1, 2}, x.to_sparse()],
+    "result[3].values": lambda x: [numpy.float32(1), numpy.array(["a"]), {1, 2}, x.to_sparse()],
 }
 
 

@@ -5,8 +5,10 @@ from dataclasses import replace
 import pytest
 from builders import BF16, FP16, W, convert, converted, edited, files, tensor, validate, weight, wide
 
+from graphnet_cli.blame import checkpoint
 from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.repair import search
+from graphnet_cli.run import interpreter
 
 ARGUMENTS = {
     "x": tensor(32, 16),
@@ -145,3 +147,22 @@ def test_a_cured_graph_may_return_only_indices(dtype):
     body = "h = F.linear(x, w) + 300\nd = (h[:, None] - table).square().sum(-1)\nreturn (d.argmin(-1),)"
     result = convert(files(body, x=tensor(8, 16), w=W, table=tensor(12, 16, mean=300.0)), dtype).result
     assert (result.verdict.is_written, bool(result.repairs)) == (True, True)
+
+
+@pytest.mark.parametrize(("lines", "_"), RUINS.values(), ids=RUINS)
+def test_a_trial_that_starts_after_the_last_matmul_measures_what_a_whole_one_does(lines, _, monkeypatch):
+    resumed = convert(sample_of(lines))
+    monkeypatch.setattr(checkpoint, "_MOST_ELEMENTS", 0)
+    whole = convert(sample_of(lines))
+    assert (resumed.result, resumed.result.profile, resumed.files()) == (
+        whole.result,
+        whole.result.profile,
+        whole.files(),
+    )
+
+
+def test_a_cure_for_the_tail_runs_no_matmul_again_but_on_the_fresh_draw(monkeypatch):
+    ran, invoke = [], interpreter.invoke
+    monkeypatch.setattr(interpreter, "invoke", lambda node, *rest: ran.append(node.name) or invoke(node, *rest))
+    assert convert(sample_of(RUINS["confident scores"][0])).result.repairs
+    assert ran.count("h") == 2 * (5 + 1)

@@ -6,11 +6,13 @@ On a GPU no figure is read until all cases have run, so `measure` returns a func
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from torch.fx import Node
 
+from graphnet_cli.blame.checkpoint import Checkpoint, Sides
 from graphnet_cli.blame.choices import is_choice
 from graphnet_cli.blame.floor import Floor
 from graphnet_cli.blame.outputs import JudgedOutput, judge_outputs
@@ -33,8 +35,13 @@ from graphnet_cli.verify.static.pairing import PairedGraph
 
 
 def measure(
-    arguments: Arguments, pairs: Mapping[PairedGraph, Metric], readings: Readings, may_sample: bool
+    arguments: Arguments,
+    pairs: Mapping[PairedGraph, Metric],
+    readings: Readings,
+    may_sample: bool,
+    earlier: Rerun | None = None,
 ) -> Later[list[Rerun]]:
+    """With an `earlier` rerun whose checkpoint suits every pair, only what follows the last matmuls is run."""
     typed, reference = arguments.original.typed, Reference(arguments.case, arguments.arithmetic.empties_masked_rows)
     leader = arguments.interpreter(arguments.original)
     choices = [call.node for call in typed.float_operations if is_choice(call)]
@@ -42,8 +49,14 @@ def measure(
     followers = [_Follower(pair, metric, arguments, tail, readings) for pair, metric in pairs.items()]
     extents: dict[Node, Later[Extent]] = {}
     masks_a_row: dict[Node, Later[bool]] = {}
+    done = set[Node]()
+    if earlier and (start := earlier.checkpoint):
+        done = start.head
+        leader.start_from({node: sides.original for node, sides in start.values.items()}, done)
+        for follower in followers:
+            follower.resume(earlier, start)
     try:
-        for call in arguments.steps():
+        for call in (call for call in arguments.steps() if call.node not in done):
             for follower in followers if not leader.vmaps else ():
                 follower.compare_operands(call, leader.value_of)
             if not leader.vmaps and (masks := masks_of(call)):
@@ -96,6 +109,18 @@ class _Follower:
         self.crash: Crash | None = None
         self.is_sampled = False
         self.stray_index: Later[Crash | None] = lambda: None
+        self.checkpoint = Checkpoint.of(pair)
+
+    def resume(self, earlier: Rerun, start: Checkpoint) -> None:
+        assert self.interpreter and self.floor
+        partners, head, values = self.pair.partners, start.head, start.values.items()
+        done = filter(None, map(partners.get, head))
+        self.interpreter.start_from({partners[node]: sides.converted for node, sides in values}, done)
+        self.floor.start_from({node: sides.floor for node, sides in values}, head)
+        self.errors = {node: partial(float, error) for node, error in earlier.errors.items() if node in head}
+        self.long_sums = {node: found for node, found in earlier.long_sums.items() if node in head}
+        self.choices = {node: [partial(replace, part)] for node, part in earlier.ruined_choices.items() if node in head}
+        self.is_sampled, self.checkpoint = earlier.is_sampled, None
 
     def compare_operands(self, call: Call, value_of: Callable[[Node], Any]) -> None:
         """Before the call runs, count the terms of a sum, and judge the values that a choice is made from."""
@@ -125,7 +150,9 @@ class _Follower:
             if self.floor:
                 self.floor.follow(node, exact, actual)
         except Crash:  # a threshold has picked another number of elements. The original then stands for the floor
-            self.floor = None
+            self.floor = self.checkpoint = None
+        if self.checkpoint and self.floor and node in self.checkpoint.border:
+            self.checkpoint.values[node] = Sides(exact, actual, self.floor.values.get(node))
         self.interpreter.release()
 
     def compare_results(self, expected: list[Any]) -> None:
@@ -142,7 +169,7 @@ class _Follower:
 
     def rerun(self, reference: Reference) -> Rerun:
         self.crash = (None if reference.crash else self.stray_index()) or self.crash
-        errors = {node: error() for node, error in self.errors.items()}
+        errors = {node: self.errors[node]() for node in self.pair.original.typed.calls if node in self.errors}
         outputs = [] if self.crash or reference.crash else self.outputs
         results = tuple(output.as_it_is() for output in outputs)
         overflowed = math.inf in (*errors.values(), *(result.error for result in results))
@@ -155,7 +182,8 @@ class _Follower:
         )
         ruined = {node: part for node, parts in self.choices.items() if (part := worst_of(parts)).share > 1}
         cast_back = tuple(output.cast_back() for output in outputs if output.cast_back)
-        hints = self.long_sums, ruined, cast_back, self.is_sampled
+        may_get_a_wide_tail = any(result.part.is_near_ruin for result in results) or (results and ruined)
+        hints = self.long_sums, ruined, cast_back, self.is_sampled, self.checkpoint if may_get_a_wide_tail else None
         return Rerun(self.pair, self.metric, reference, evidence, errors, self.crash, *hints)
 
     def _unless_it_raises(self, step: Callable[[], Any]) -> Any:

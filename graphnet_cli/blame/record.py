@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from graphnet_cli.blame.checkpoint import Checkpoint
 from graphnet_cli.blame.sampled import WORTH_ALL_ELEMENTS
 from graphnet_cli.blame.shares import carried, error_shares
 from graphnet_cli.diagnostics import Code, Finding
@@ -50,6 +51,7 @@ class Rerun:
     ruined_choices: dict[Node, Part] = field(default_factory=dict)  # made from values of which a part is ruined
     cast_back: tuple[Comparison, ...] = ()  # the outputs, had only the end of a float32 tail been rounded
     is_sampled: bool = False  # the errors of large values are estimates, where they are small
+    checkpoint: Checkpoint | None = None  # kept only where a cure for the tail is likely to be tried
     of_subject: Evidence | None = None  # on plain calls of a user's model, of which the graph is only a recording
     # These are measured only to explain a miss. Deviations are by the name of the graph's result.
     differing_choices: dict[Node, float] = field(default_factory=dict)

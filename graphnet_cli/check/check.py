@@ -12,10 +12,10 @@ from graphnet_cli.diagnostics import UNVERIFIED, Code, Finding
 from graphnet_cli.graph.program import Program
 from graphnet_cli.inputs.benchmark import Benchmark
 from graphnet_cli.inputs.case import Case
-from graphnet_cli.inputs.cases import LARGER_SCALES, SMALLER_SCALES, at_another_scale, with_a_fresh_draw
+from graphnet_cli.inputs.cases import at_another_scale, with_a_fresh_draw
 from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.results import Verdict
-from graphnet_cli.thresholds import FEW_ELEMENTS
+from graphnet_cli.thresholds import FEW_ELEMENTS, LARGER_SCALES, SMALLER_SCALES
 from graphnet_cli.verify.compare import Comparison, judged_together
 from graphnet_cli.verify.decide import GRAVEST_FIRST, code_of
 from graphnet_cli.verify.expected import Expected

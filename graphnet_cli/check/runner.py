@@ -84,7 +84,8 @@ class Runner:
         if cases:
             check_fits([original.typed, *(pair.converted.typed for pair in pairs if pair.has_original)], self.device)
         arguments = (Arguments(original, case, self.device, arithmetic) for case in cases)
-        for read in [measure(values, pairs, readings, may_sample) for values in arguments]:
+        starts = (self._to_resume(pairs, case, arithmetic) if may_sample else None for case in cases)
+        for read in [measure(values, pairs, readings, may_sample, next(starts)) for values in arguments]:
             for rerun in read():
                 if rerun.may_hide_its_cause:
                     yield from self._measured({rerun.pair: rerun.metric}, [rerun.case], arithmetic, may_sample=False)
@@ -93,6 +94,15 @@ class Runner:
                 evidence = replace(rerun.of_graph, constants_matter=bool(changes) and probes.notices(changes))
                 # The reference is the same each time, and holds the outputs, so one copy of it is kept.
                 yield replace(rerun, reference=probes.reference, of_graph=evidence)
+
+    def _to_resume(self, pairs: Mapping[PairedGraph, Metric], case: Case, arithmetic: Arithmetic) -> Rerun | None:
+        """Find an earlier rerun on this case that differs from the new ones only after its last matmuls."""
+        for (_, its_case, was_in_tf32), rerun in self.reruns.items():
+            is_alike = its_case == case and rerun.reference.empties_masked_rows == arithmetic.empties_masked_rows
+            is_alike &= all(self.rounds_to_tf32(pair) == was_in_tf32 for pair in pairs)
+            if is_alike and rerun.checkpoint and all(map(rerun.checkpoint.suits, pairs)):
+                return rerun
+        return None
 
     def _or_with_empty_rows(self, rerun: Rerun) -> Rerun:
         """A pass on a CPU must also hold where attention gives zeros for a row that is masked throughout."""

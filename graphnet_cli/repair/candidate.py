@@ -14,8 +14,8 @@ from graphnet_cli.precision.masks import replaced_data
 from graphnet_cli.precision.pins import PlanConstraints
 from graphnet_cli.precision.plan import Plan, plan
 from graphnet_cli.precision.rewrite import Rewritten, rewrite
-from graphnet_cli.sample.infinity import stored_as
 from graphnet_cli.sample.sample import arguments_of
+from graphnet_cli.sample.stored import stored_as
 
 
 @dataclass(frozen=True)

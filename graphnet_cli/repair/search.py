@@ -114,7 +114,9 @@ def _cure_tail(base: Trial, trials: Trials) -> Trial:
 def _cure_drift(base: Trial, trials: Trials) -> Trial:
     """Cure an error that builds up over many nodes: first with casts alone, and then with float32 matmuls."""
     rerun = base.check.deciding
-    if not base.is_off or not rerun or rerun.exceeds_range or rerun.has_only_a_ruined_part:
+    if not base.is_off or not rerun or rerun.exceeds_range:
+        return base
+    if rerun.has_only_a_ruined_part and not rerun.of_subject:  # a sample's cure for that is a wide tail
         return base
     free = list(free_cures(rerun, trials.regions))
     costly = list(costly_cures(rerun, base.candidate, trials.regions)) if base.has_missed else []

@@ -14,7 +14,7 @@ from graphnet_cli.torch_private.switches import cpu_multiplies_bfloat16
 _FLASH_ATTENTION = "_scaled_dot_product_flash_attention_for_cpu"
 _ACCUMULATING = families.names(
     "convolution _convolution convolution_backward mm addmm _addmm_activation bmm baddbmm addbmm mv addmv dot "
-    f"_native_multi_head_attention {_FLASH_ATTENTION}"
+    f"_grouped_mm _native_multi_head_attention {_FLASH_ATTENTION}"
 )
 _ON_ONEDNN = families.names("linear mm addmm bmm conv1d conv2d conv3d")
 _LEAST_NATIVE_FLOPS = 2**24  # torch gives small ones to kernels of its own

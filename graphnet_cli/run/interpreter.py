@@ -4,7 +4,7 @@ Arguments are fetched at their first use and every value is freed after its last
 (vmap, autocast) are entered afresh around each node, so no global state outlives a step, even a failed one.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -17,6 +17,7 @@ from torch.fx.node import map_aggregate, map_arg
 
 from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
 from graphnet_cli.graph.findings import finding_at, line_of
+from graphnet_cli.graph.flow import upstream
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, leaves
@@ -69,6 +70,15 @@ class Interpreter:
         self.index_flags: list[tuple[Call, torch.Tensor]] = []
         self.vmaps: list[tuple[Any, ...]] = []
         self.autocasts: list[tuple[Any, ...]] = []
+
+    def start_from(self, values: Mapping[Node, Any], done: Iterable[Node]) -> None:
+        """Take these values from an earlier run. Nodes that are `done` are left out, unless another needs them."""
+        self.values.update(values)
+        calls = self.typed.calls
+        operands = {node: node.all_input_nodes for node in calls}
+        ends = calls.keys() - upstream(operands, done, set(calls))
+        needed = upstream(operands, ends, calls.keys() - values.keys())
+        self.pending = [node for node in self.pending if node in needed]
 
     def run_to(self, node: Node) -> Any:
         """Run up to and including `node`. Returns its value, or None if that has been freed."""

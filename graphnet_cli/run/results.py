@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy
@@ -32,9 +32,10 @@ def named_values(value: Any, name: str, within: tuple[int, ...] = ()) -> Iterato
         value = torch.tensor(numpy.array(value)) if value.dtype.kind in "biufc" else value.tolist()
     if isinstance(value, torch.Tensor) and value.is_nested:
         value = value.unbind()
-    if isinstance(value, torch.Tensor):
-        yield name, value if value.layout is torch.strided else value.to_dense()
-    elif isinstance(value, _PLAIN):
+    if isinstance(value, torch.Tensor) and value.layout is not torch.strided:  # made dense, it might not fit
+        sparse = value.to_sparse_coo().coalesce()
+        value = SimpleNamespace(indices=sparse.indices(), values=sparse.values())
+    if isinstance(value, (torch.Tensor, *_PLAIN)):
         yield name, value
     elif id(value) in within or isinstance(value, _CODE):
         return
