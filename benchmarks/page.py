@@ -1,4 +1,4 @@
-"""Measure the HTML report of 5,000 rows: its size, and how long Chromium takes to open, filter and sort it.
+"""Measure the HTML report of a whole dataset: its size, and how long Chromium takes to open, filter and sort it.
 
     python benchmarks/page.py
 
@@ -18,9 +18,14 @@ from graphnet_cli.report.json_format import to_json
 from graphnet_cli.results import Report
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-from pages import chromium, many_rows, visit
+from pages import chromium, many_compiled_rows, many_rows, visit
 
 ROWS = 5000
+REPORTS = {
+    "with plots, 30% of them failed and worse than the baseline": many_rows(ROWS, 0.3),
+    "with plots, all of them failed and worse than the baseline": many_rows(ROWS, 1.0),
+    "of five compilers side by side, a quarter of them failed": many_compiled_rows(ROWS),
+}
 TIMED = """
 const [selector, value, done] = arguments;
 const control = document.querySelector(selector), start = performance.now();
@@ -33,7 +38,7 @@ ACTIONS = {
     "a key in the search": [("[name=search]", TYPED[:length]) for length in (*range(1, len(TYPED) + 1), 0)],
     "a filter": [("[name=verdict]", verdict) for verdict in ("failed", "passed", "") * 4],
     "a sort": [(f"[data-sort={field}]", None) for field in ("sample", "error", "code", "verdict") * 3],
-    "opening a row": [(f".sample:nth-child({at}) button", None) for at in range(12, 0, -1)],
+    "opening a row": [(f"#samples tbody tr:nth-child({at}) button", None) for at in range(12, 0, -1)],
 }
 
 
@@ -44,11 +49,11 @@ def cpu_seconds(browser):
 
 def main():
     with TemporaryDirectory() as folder, chromium() as browser:
-        for failing in (0.3, 1.0):
-            report, page = Report(list(many_rows(ROWS, failing))), Path(folder, f"{failing}.html")
+        for at, (title, rows) in enumerate(REPORTS.items()):
+            report, page = Report(list(rows)), Path(folder, f"{at}.html")
             start = time.process_time()
-            page.write_text(to_html(report, compare(report, Report(), False)), encoding="utf-8")
-            print(f"{ROWS:,} rows with plots, {failing:.0%} of them failed and worse than the baseline")
+            page.write_text(to_html(report, compare(report, Report())), encoding="utf-8")
+            print(f"{len(report.samples):,} rows {title}")
             print(f"  the page: {page.stat().st_size / 1e6:.2f} MB, made in {time.process_time() - start:.1f} s of CPU")
             print(f"  the JSON: {len(to_json(report)) / 1e6:.1f} MB")
             visit(browser, page)

@@ -1,4 +1,4 @@
-"""A real browser, and a report as large as a whole dataset's. `benchmarks/page.py` uses them too."""
+"""A real browser, and made-up reports of any size. `benchmarks/page.py` uses them too."""
 
 import os
 import random
@@ -11,9 +11,9 @@ from pathlib import Path
 from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
 
-from graphnet_cli.diagnostics import Code, Finding, Location
+from graphnet_cli.diagnostics import CURES, Code, Finding, Location
 from graphnet_cli.pipeline.profile import MOST_STRETCHES
-from graphnet_cli.results import Profile, Repair, Result, Verdict
+from graphnet_cli.results import Compilation, Profile, Repair, Result, Verdict
 
 BROWSER, DRIVER = shutil.which("chromium") or shutil.which("chromium-browser"), shutil.which("chromedriver")
 _FLAGS = """--headless --window-size=1280,900 --no-first-run --disable-gpu --disable-quic --disable-sync
@@ -22,15 +22,16 @@ _FLAGS = """--headless --window-size=1280,900 --no-first-run --disable-gpu --dis
 
 @contextmanager
 def chromium():
-    """With both paths given, selenium downloads nothing."""
+    """Start a headless Chromium. Selenium is given both paths, so it downloads nothing."""
     if not (BROWSER and DRIVER):
         raise FileNotFoundError("chromium and chromedriver must be on PATH")
     options = webdriver.ChromeOptions()
     options.binary_location = BROWSER
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # Chromium's sandbox refuses to start as root
-    for flag in _FLAGS + ["--no-sandbox"] * is_root:
+    for flag in _FLAGS:
         options.add_argument(flag)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # Chromium's sandbox refuses to start as root
+        options.add_argument("--no-sandbox")
     with webdriver.Chrome(options, webdriver.ChromeService(DRIVER)) as browser:
         yield browser
 
@@ -55,7 +56,7 @@ def emulate(browser, width, scheme, height=900):
 
 
 def many_rows(count, failing=0.3):
-    """Made-up rows in two dtypes. Each has a full plot, of noisy figures that compress badly; a tenth are repaired."""
+    """Make up rows in two dtypes. Each has a full plot, of noisy figures that compress badly. A tenth are repaired."""
     chance = random.Random(0)
     for index in range(count):
         if index % 2 == 0:
@@ -82,6 +83,32 @@ def many_rows(count, failing=0.3):
             seconds=chance.uniform(0.1, 20),
             profile=_profile(chance),
         )
+
+
+def many_compiled_rows(count, compilers=("inductor", "openvino", "tvm", "hidet", "examples/ort.py:backend")):
+    """Make up `count` rows for each compiler. The first compiler passes them all, and each later one fails more."""
+    chance = random.Random(0)
+    for eager in many_rows(count, failing=0):
+        for at, name in enumerate(compilers):
+            row = replace(eager, profile=None, repairs=())
+            eager_seconds, speedup = chance.uniform(1e-4, 0.2), chance.lognormvariate(0, 0.6)
+            found = Compilation(name, row.error, speedup, 4.0, f"{at + 1}.0", eager_seconds / speedup, eager_seconds)
+            if chance.random() < at / 8:
+                row, found = _compiler_failure(row, found, cause=int(chance.expovariate(0.7)))
+            yield replace(row, compiler=found)
+
+
+def _compiler_failure(row, found, cause):
+    command = f"graphnet reduce half/{row.dtype}/{row.sample} --against samples --compiler {found.name} --out reduced"
+    row = replace(row, verdict=Verdict.FAILED, commands=(command,), help=CURES[Code.COMPILER_CRASH])
+    found = replace(found, cause=f"cause {cause}", in_float32=cause % 2 == 0)
+    if cause == 1:
+        message = "the compiled graph's error in output 0 is 0.3, and eager's is 0.004"
+        return replace(row, code=Code.COMPILER_INACCURATE.value, message=message, error=0.3), found
+    message = f"NotImplementedError: no lowering for operator_{cause} with operands of float32 and {row.dtype}"
+    frames = "".join(f'  File "compiler/pass_{at}.py", line {7 * at}, in run\n    next(graph)\n' for at in range(30))
+    found = replace(found, speedup=None, seconds=None, traceback=f"Traceback:\n{frames}{message}")
+    return replace(row, code=Code.COMPILER_CRASH.value, message=message, error=None), found
 
 
 def _failure(name, chance):

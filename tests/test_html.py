@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 import pytest
 from builders import FP16, OVERFLOWING, PLAIN, ROOT, W, convert, files, save, tensor
-from pages import BROWSER, DRIVER, chromium, emulate, many_rows, visit, wait_for
+from pages import BROWSER, DRIVER, chromium, emulate, many_compiled_rows, many_rows, visit, wait_for
 from processes import STATIC, invoke, load
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
@@ -22,6 +22,7 @@ from graphnet_cli.report.baseline import compare
 from graphnet_cli.report.html import to_html
 from graphnet_cli.report.json_format import to_json
 from graphnet_cli.report.markdown import to_markdown
+from graphnet_cli.report.speedups import plain_plot
 from graphnet_cli.results import Compilation, Repair, Report, Result, Run, Shard, Verdict
 
 # As a name, a path of three folders. The first tag would end the page's own script, and the second start another.
@@ -39,7 +40,7 @@ def running_browser():
 
 @pytest.fixture
 def browser(running_browser):
-    """No script may raise, and nothing may try the network: the page's policy would log that as an error."""
+    """Fail the test if a script raises or the page tries the network, since the browser logs both."""
     emulate(running_browser, 1280, "light")
     yield running_browser
     assert running_browser.get_log("browser") == []
@@ -62,7 +63,7 @@ ROWS = [
 
 
 def write_page(report, *flags, baseline=None):
-    """The status and the output of `graphnet report`, which writes page.html."""
+    """Write page.html with `graphnet report`, and return the command's status and output."""
     Path("now.json").write_text(to_json(report))
     if baseline:
         Path("before.json").write_text(to_json(baseline))
@@ -116,12 +117,18 @@ def test_the_page_gives_a_run_the_standing_that_the_terminal_and_the_status_do(r
     assert ("This run passes", "This run fails")[status] in words_of("page.html")
 
 
-def test_validate_writes_a_page_and_so_does_a_report_of_the_first_release():
+def test_validate_writes_a_page_and_the_report_of_each_release_draws(browser):
     save(Path("in/plain"), PLAIN)
     assert invoke("validate", "in", *STATIC, "--html", "new/page.html")[0] == 0
     assert "This run passes with 1 row." in words_of("new/page.html")
-    assert invoke("report", ROOT / "tests/stored/0.1.0/report.json", "--html", "old.html")[0] == 0
-    assert "This run passes with 2 rows." in words_of("old.html")
+    stored = sorted(ROOT.glob("tests/stored/*/report.json"))
+    assert stored
+    for report in stored:
+        invoke("report", report, "--html", "page.html")
+        visit(browser, "page.html")
+        assert sorted(names(browser)) == sorted(each["sample"] for each in load(report)["samples"])
+        wait_for(browser, ".sample").click()
+        assert texts(browser, ".opened dl")
 
 
 def test_five_thousand_failures_with_plots_take_under_3_mb():
@@ -255,8 +262,8 @@ def test_a_row_plots_what_it_blames_and_has_commands_and_a_rule_to_copy(browser)
     explain, reduce = texts(browser, ".opened .command")
     assert shlex.split(reduce)[:3] == ["graphnet", "reduce", "in/it's large"]
     assert "--> in/it's large/model.py:6" in invoke(*shlex.split(explain)[1:])[1]
-    wait_for(browser, ".copyable button").click()
-    WebDriverWait(browser, 30, 0.02).until(lambda _: texts(browser, ".copyable button")[0] == "Copied")
+    wait_for(browser, ".opened .copyable button").click()
+    WebDriverWait(browser, 30, 0.02).until(lambda _: texts(browser, ".opened .copyable button")[0] == "Copied")
     wait_for(browser, "[name=search]").send_keys(Keys.COMMAND if sys.platform == "darwin" else Keys.CONTROL, "v")
     assert wait_for(browser, "[name=search]").get_property("value") == explain
 
@@ -328,7 +335,7 @@ def test_what_fails_the_run_leads_the_list_of_what_got_worse(browser):
     visit(browser, "page.html")
     assert texts(browser, "#baseline li")[0] == "z float16 100.0% low FLOPs → 20.0% fails"
     assert names(browser)[0] == "z"
-    assert "`z (float16)`" in to_markdown(now, compare(now, before, False))
+    assert "`z (float16)`" in to_markdown(now, compare(now, before))
 
 
 def test_figures_that_read_alike_are_sorted_by_their_exact_values(browser):
@@ -398,6 +405,19 @@ def test_a_point_of_the_speedup_plot_leads_to_its_row_each_time(browser):
         assert is_in_sight(browser, ".opened")
 
 
+def test_sorting_by_error_starts_at_the_top_with_what_is_not_finite(browser):
+    rows = [row(f"s{at:02}", error=0.001) for at in range(50)]
+    rows += [row("crash", "failed"), row("off", "failed", Code.INACCURATE, error=0.5)]
+    rows += [row("overflow", "failed", Code.NON_FINITE), compiled("nan", code=Code.COMPILER_INACCURATE, error=None)]
+    write_page(Report(rows))
+    visit(browser, "page.html")
+    scroll_to(browser, 10**6)
+    ActionChains(browser).click(wait_for(browser, "[data-sort=error]")).perform()
+    assert (sorted(names(browser)[:2]), names(browser)[2]) == (["nan", "overflow"], "off")
+    assert texts(browser, ".sample .figure:not(.wide, .flops)")[:3] == ["inf", "inf", "0.5"]
+    assert is_in_sight(browser, ".sample")
+
+
 def test_a_link_to_what_the_run_lacks_says_so(browser):
     write_page(Report(ROWS))
     for view, shown, said in [
@@ -429,3 +449,130 @@ def test_a_phone_shows_the_cause_and_the_speedup_of_a_compiled_row(browser):
     visit(browser, "page.html", "#table")
     assert {"compiler-inaccurate", "2.50x"} <= set(texts(browser, ".sample")[0].split())
     assert all(is_in_sight(browser, part) for part in (".sample .code", ".sample .flops", "[data-sort=speedup]"))
+
+
+def test_a_row_says_which_error_each_of_its_figures_is(browser):
+    write_page(Report([replace(next(many_rows(1, failing=0)), error=0.54)]))
+    visit(browser, "page.html")
+    wait_for(browser, ".sample").click()
+    assert facts(browser)["worst result's error"] == "0.54"
+    assert "error of each line's value" in texts(browser, "figure")[0]
+    assert "the one draw that decided the verdict" in texts(browser, "figure")[0]
+
+
+def test_nothing_scrolls_sideways_or_is_cut_off_on_a_narrow_screen(browser):
+    long = "a_name_that_goes_on" * 4
+    too_wide = """
+        for (const each of document.querySelectorAll("details")) each.open = true;
+        const edge = document.documentElement.clientWidth;
+        const sticksOut = (element) => element.getBoundingClientRect().right > edge && !element.closest(".operators");
+        const found = [...document.body.querySelectorAll("*")].filter(sticksOut).map((element) => element.outerHTML);
+        return [document.documentElement.scrollWidth - edge, ...found.slice(0, 1)];
+    """
+    converted = [*many_rows(4, failing=1), row(long, "unverified", Code.OUT_OF_RANGE_WHEN_DRAWN, long)]
+    several = list(many_compiled_rows(8, ("a", "b", "c", "d", "e", "f", f"{long}.py:backend")))
+    for rows, views in [(converted, [""]), (several[6::7], [""]), (several, ["", "#view=rows"])]:
+        before = [replace(each, verdict=Verdict.PASSED, code=None, low_flops=0.1) for each in rows]
+        write_page(Report(rows, warnings=[long]), baseline=Report(before))
+        for view in views:
+            visit(browser, "page.html", view)
+            wait_for(browser, "[data-row='0']").click()
+            for width in (320, 620, 920, 1070):  # the last three are just wide enough for the next layout
+                emulate(browser, width, "light")
+                assert browser.execute_script(too_wide) == [0], (width, view)
+
+
+def crashed(name, compiler, cause, in_float32, calls=9, **fields):
+    found = compiled(name, compiler, code=Code.COMPILER_CRASH, speedup=None, error=None, calls=calls, **fields)
+    found = replace(found, compiler=replace(found.compiler, cause=cause, in_float32=in_float32))
+    return replace(found, message=f"{cause} in {name}", commands=(f"graphnet reduce {name} --compiler {compiler}",))
+
+
+def facts(browser):
+    return dict(zip(texts(browser, ".opened dt"), texts(browser, ".opened dd"), strict=True))
+
+
+def lines(browser, selector):
+    return [" ".join(line.split()) for line in texts(browser, selector)]
+
+
+TWO_COMPILERS = [
+    *(compiled(name, "fast", speedup=2.0, version="1.2", seconds=0.0005, eager_seconds=0.001) for name in "abcde"),
+    *(crashed(name, "dir/slow.py:f", "no such operator", True, version="0.7") for name in "abc"),
+    crashed("d", "dir/slow.py:f", "dtypes differ", False, traceback="Traceback:\n  in add\nTypeError: dtypes differ"),
+    crashed("e", "dir/slow.py:f", "dtypes differ", False, calls=2),
+    crashed("f", "fast", "bad cast", False),
+    replace(row("g", "unverified", Code.CHAOTIC), asked_compiler="fast"),
+]
+
+
+def test_a_compilers_failures_are_grouped_with_those_of_half_precision_first(browser):
+    write_page(Report(TWO_COMPILERS), baseline=Report(TWO_COMPILERS[:-2]))
+    visit(browser, "page.html")
+    assert lines(browser, "#bugs h2, #bugs summary") == [
+        "Failures in half precision alone 2 causes. The float32 original does not fail in this way.",
+        "2 slow.py:f crash dtypes differ in e",
+        "1 fast crash bad cast in f new",
+        "Failures in float32 too 1 cause. The float32 original fails in the same way.",
+        "3 slow.py:f crash no such operator in a",
+    ]
+    assert texts(browser, "#bugs [open] .copyable pre") == ["graphnet reduce e --compiler dir/slow.py:f"]
+    follow(browser, "Show 2 rows in the table")
+    assert lines(browser, ".line:has(.match) th") == ["e", "d"]
+
+    group = "#" + browser.current_url.partition("#")[2]
+    write_page(Report([*TWO_COMPILERS[:8], crashed("z", "dir/slow.py:f", "dtypes differ", False)]))
+    visit(browser, "page.html", group)
+    assert lines(browser, ".line th") == ["z"]
+
+
+def test_compilers_stand_side_by_side_and_each_cell_opens_its_own_row(browser):
+    write_page(Report(TWO_COMPILERS))
+    visit(browser, "page.html")
+    assert lines(browser, "#totals tbody tr") == [
+        "slow.py:f 0.7 float16 0 0 5 0 - -",
+        "fast 1.2 float16 5 1 1 0 2.00x 0.002",
+    ]
+    assert "not GraphNet's ES(t)" in texts(browser, "#summary")[0]
+    assert lines(browser, "#of-lines") == ["sample dtype slow.py:f 0.7 fast 1.2"]
+    assert sorted(lines(browser, ".line"))[2:] == [
+        "c float16 crash 2.00x",
+        "d float16 crash half-only 2.00x",
+        "e float16 crash half-only 2.00x",
+        "f float16 not run crash half-only",
+        "g float16 not run chaotic",
+    ]
+
+    opened(browser, "d", "dir/slow.py:f:float16")
+    assert texts(browser, ".traceback") == ["Traceback:\n  in add\nTypeError: dtypes differ"]
+    press(browser, Keys.TAB, Keys.ENTER)
+    assert browser.current_url.endswith("#row=fast%3Afloat16%3Ad")
+    shown = facts(browser)
+    assert [shown[name] for name in ("compiler", "a compiled call", "an eager call")] == ["fast 1.2", "0.5 ms", "1 ms"]
+    press(browser, Keys.DOWN)
+    assert texts(browser, ".line:focus-within th, :focus") == ["f", "crash"]
+    opened(browser, "d")
+    assert facts(browser)["in float32"] == "does not fail this way"
+
+    wait_for(browser, "#side-by-side").click()
+    follow(browser, "1")
+    assert lines(browser, ".line") == ["g float16 not run chaotic"]
+    visit(browser, "page.html", "#view=rows&search=TypeError")
+    assert lines(browser, ".sample")[0].startswith("d half-only float16 slow.py:f failed compiler-crash")
+
+
+def test_every_text_of_a_compiler_stays_text(browser):
+    odd = crashed(MARKUP, MARKUP, MARKUP, False, version=MARKUP, traceback=f"{MARKUP}\nlone \udc80")
+    write_page(Report([odd, compiled(MARKUP, MARKUP, "bfloat16"), compiled("a", "lone \udc80")], torch=MARKUP))
+    visit(browser, "page.html")
+    assert texts(browser, ".telling") == [odd.message]
+    follow(browser, MARKUP)
+    assert texts(browser, ".traceback") == [f"{MARKUP}\nlone \\udc80"]
+    assert lines(browser, ".line .cell")[-1] == "1.50x"
+    assert (len(texts(browser, "script")), texts(browser, "img"), browser.title) == (3, [], "graphnet: fails, 3 rows")
+
+
+def test_the_plain_plot_tells_compilers_apart():
+    title, *plot = plain_plot([compiled("x", "one", speedup=8), compiled("x", "two", code=Code.COMPILER_INACCURATE)])
+    assert title == "Speedup against error (a one, b two; a capital did not pass)"
+    assert re.findall("[a-wyzA-Z]", "".join(plot)) == ["a", "B"]

@@ -1,7 +1,7 @@
-"""What a report says of a compiler: a summary for each dtype, and the layout of a plot of speedup against error."""
+"""What a report says of each compiler: a summary for each dtype, and a plot of speedup against error."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
@@ -13,46 +13,62 @@ from graphnet_cli.results import Report, Result, Verdict
 _LEAST, _MOST = 1e-7, 1e7  # a figure beyond these stretches no axis, and is drawn at its edge, as an error of 0 is
 _MOST_TICKS = 6
 _COLUMNS, _LINES = 56, 9  # of the plot in plain text
+_NOT_THE_SCORE = (
+    "A compiler's speedup is the geometric mean of the rows that it passed. It is not GraphNet's ES(t), which counts "
+    "failures too: for that, run GraphNet's test_compiler on the converted samples, and then its analysis of the log."
+)
 
 
 @dataclass(frozen=True)
 class Summary:
+    """How one compiler did in one dtype. It is an entry of `compilers` in the JSON report."""
+
     name: str
+    version: str | None  # merged reports may hold several, with commas between them
     dtype: str
     compiled: int
     passed: int
     inaccurate: int
     crashed: int
-    timed: int  # of those that passed: a wrong result earns no speedup
-    speedup: float | None  # their geometric mean
+    timed: int  # only rows that passed count, since a wrong result earns no speedup
+    speedup: float | None  # the geometric mean of those
+
+    def __str__(self) -> str:
+        name = f"{self.name} {self.version or ''}".strip()
+        counts = (
+            f"{self.passed:,} of {self.compiled:,} passed, {self.inaccurate:,} inaccurate, {self.crashed:,} crashed"
+        )
+        mean = f" Speedup over eager: {text.times(self.speedup)}, the geometric mean of {self.timed:,} that passed."
+        return text.printable(f"{name} in {self.dtype}: {counts}.{mean if self.timed else ''}")
+
+
+def summary(suite: Sequence[Result]) -> Summary | None:
+    """Sum up rows of one compiler and dtype. Return None if none of them got as far as the compiler."""
+    if not (rows := [row for row in suite if row.compiler]):
+        return None
+    codes, passed = Counter(row.code for row in rows), [row for row in rows if row.verdict is Verdict.PASSED]
+    speedups = list(filter(None, map(_speedup, passed)))
+    version = ", ".join(sorted({row.compiler.version for row in rows if row.compiler and row.compiler.version}))
+    counts = len(rows), len(passed), codes[Code.COMPILER_INACCURATE], codes[Code.COMPILER_CRASH], len(speedups)
+    mean = round(geometric_mean(speedups), 4) if speedups else None
+    return Summary(rows[0].compiler_name, version or None, rows[0].dtype, *counts, mean)
 
 
 def summaries(report: Report) -> list[Summary]:
-    groups = defaultdict(list)
-    for row in report.samples:
-        if row.compiler:
-            groups[row.compiler.name, row.dtype].append(row)
-    return [_summary(name, dtype, rows) for (name, dtype), rows in sorted(groups.items())]
-
-
-def has_a_compiler(report: Report) -> bool:
-    return any(run.options.get("compiler") for run in report.runs) or any(row.compiler for row in report.samples)
+    return list(filter(None, map(summary, text.suites([row for row in report.samples if row.compiler]).values())))
 
 
 def sentences(report: Report) -> Iterator[str]:
-    for each in summaries(report):
-        counts = (
-            f"{each.passed:,} of {each.compiled:,} passed, {each.inaccurate:,} inaccurate, {each.crashed:,} crashed"
-        )
-        mean = f" Speedup over eager: {text.times(each.speedup)}, the geometric mean of {each.timed:,} that passed."
-        yield text.printable(f"{each.name} in {each.dtype}: {counts}.{mean if each.timed else ''}")
-    if has_a_compiler(report) and (rest := sum(not row.compiler for row in report.samples)):
+    yield from map(str, found := summaries(report))
+    if report.compilers and (rest := sum(not row.compiler for row in report.samples)):
         yield f"No verdict on the compiler for {text.plural(rest, 'row')}; each says why."
+    if any(each.timed for each in found):
+        yield _NOT_THE_SCORE
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Logarithmic, from one power of its base to another."""
+    """A logarithmic axis, from one power of its base to another."""
 
     base: int
     low: int
@@ -64,7 +80,7 @@ class Axis:
         return cls(base, math.ceil(min(powers)) - 1, math.floor(max(powers)) + 1)
 
     def place(self, value: float) -> float:
-        """From 0 to 1."""
+        """Return how far along the axis a value lies, from 0 to 1."""
         power = math.log(value, self.base) if value > 0 else self.low
         return min(max((power - self.low) / (self.high - self.low), 0.0), 1.0)
 
@@ -82,45 +98,36 @@ class Plot:
 
 
 def plot_of(rows: Sequence[Result]) -> Plot | None:
-    """None if no row has both figures."""
-    found = [(row, row.error, speedup) for row in rows if row.error is not None and (speedup := speedup_of(row))]
-    if not found:
-        return None
-    errors = Axis.holding([error for _, error, _ in found], 10)
-    speedups = Axis.holding([1.0, *(speedup for _, _, speedup in found)], 2)
-    return Plot(errors, speedups, [(row, errors.place(x), speedups.place(y)) for row, x, y in found])
+    found = [(row, x, y) for row in rows if (x := text.error_of(row)) is not None and (y := _speedup(row))]
+    errors, speedups = Axis.holding([x for _, x, _ in found], 10), Axis.holding([1, *(y for _, _, y in found)], 2)
+    return Plot(errors, speedups, [(row, errors.place(x), speedups.place(y)) for row, x, y in found]) if found else None
 
 
 def plain_plot(rows: Sequence[Result]) -> list[str]:
-    """The lines of the plot in ASCII; none for fewer than two points."""
+    """Draw the plot in ASCII, if it has two points or more. Where there are several compilers, each has a letter."""
     if not (plot := plot_of(rows)) or len(plot.points) < 2:
         return []
 
     def line_of(place: float) -> int:
         return round((1 - place) * (_LINES - 1))
 
-    level = line_of(plot.speedups.place(1))
-    grid = [["." if line == level else " "] * _COLUMNS for line in range(_LINES)]
+    names = sorted({row.compiler_name for row, _, _ in plot.points})
+    marks = {name: chr(ord("a") + at) + chr(ord("A") + at) if names[1:] else "ox" for at, name in enumerate(names)}
+    key = [f"{marks[name][0]} {short}" for name, short in zip(names, text.short_names(names), strict=True)]
+    grid = [["." if line == line_of(plot.speedups.place(1)) else " "] * _COLUMNS for line in range(_LINES)]
     for row, x, y in sorted(plot.points, key=lambda point: point[0].verdict is not Verdict.PASSED):  # failures on top
-        grid[line_of(y)][round(x * (_COLUMNS - 1))] = "o" if row.verdict is Verdict.PASSED else "x"
+        grid[line_of(y)][round(x * (_COLUMNS - 1))] = marks[row.compiler_name][row.verdict is not Verdict.PASSED]
     labels = {line_of(plot.speedups.place(tick)): f"{tick:g}x" for tick in (*plot.speedups.ticks, 1)}
     scale = ""
     for tick in plot.errors.ticks:
         scale = scale.ljust(round(plot.errors.place(tick) * (_COLUMNS - 1))) + f"{tick:g}"
     return [
-        "Speedup against error (o passed, x did not)",
+        f"Speedup against error ({', '.join(key) + '; a capital did not pass' if key[1:] else 'o passed, x did not'})",
         *(f"{labels.get(at, ''):>8} |{''.join(cells)}".rstrip() for at, cells in enumerate(grid)),
         f"{'':>8} +{'-' * _COLUMNS}",
         f"{'':>10}{scale}",
     ]
 
 
-def speedup_of(row: Result) -> float | None:
+def _speedup(row: Result) -> float | None:
     return row.compiler.speedup if row.compiler else None
-
-
-def _summary(name: str, dtype: str, rows: list[Result]) -> Summary:
-    codes, passed = Counter(row.code for row in rows), [row for row in rows if row.verdict is Verdict.PASSED]
-    speedups = list(filter(None, map(speedup_of, passed)))
-    counts = len(rows), len(passed), codes[Code.COMPILER_INACCURATE], codes[Code.COMPILER_CRASH], len(speedups)
-    return Summary(name, dtype, *counts, round(geometric_mean(speedups), 4) if speedups else None)

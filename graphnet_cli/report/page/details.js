@@ -1,4 +1,4 @@
-// What a row opens to: its diagnosis, repairs, figures and plot.
+// What a row opens to: its diagnosis, repairs and figures, and its plot or a compiler's traceback.
 
 async function unpackDetails() {
   const packed = atob(document.getElementById("details").textContent);
@@ -6,8 +6,8 @@ async function unpackDetails() {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-function wordsOf({ headline, lines, repairs, words }) {
-  return [headline, ...lines.map(([, body]) => body), ...repairs.flat(), ...words].join("\n");
+function wordsOf({ headline, lines, traceback, repairs, words }) {
+  return [headline, ...lines.map(([, body]) => body), traceback.join("\n"), ...repairs.flat(), ...words].join("\n");
 }
 
 // A browser would break a line between the hyphens of a flag.
@@ -39,24 +39,29 @@ function withLines(profile) {
   return { ...profile, lines: profile.lines.map((step) => (line += step)) };
 }
 
-function panel(row, { headline, lines, line, commands, repairs, facts, profile }) {
+function panel(row, { headline, lines, rule, line, commands, traceback, repairs, facts, profile }) {
   const listed = Object.entries({
     operator: row.op,
     ...facts,
+    "worst result's error": row.error,
+    "eager's error": row.eager,
+    speedup: row.speedup,
     "low FLOPs": row.flops,
     "casts added": row.casts,
-    seconds: row.seconds,
+    "seconds to judge": row.seconds,
   }).filter(([, fact]) => fact && fact !== "-");
   const diagnosis = html(
     "div",
     { class: "diagnosis" },
     headline && html("p", { class: `headline ${row.verdict}` }, headline),
-    lines.map(([kind, body]) => (kind === "rule" ? copyable(kind, body) : html("p", { class: kind }, withWholeFlags(body)))),
+    lines.map(([kind, body]) => html("p", { class: kind }, withWholeFlags(body))),
+    rule.length && copyable("rule", rule.join("\n")),
     repairs.flatMap(repairOf),
     commands.length && html("p", { class: "next-steps" }, "To find the cause, in the folder where graphnet ran:"),
     commands.map((command) => copyable("command", command)),
     html("dl", {}, listed.flatMap(([name, fact]) => [html("dt", {}, name), html("dd", {}, fact)])),
   );
-  const nothing = html("p", { class: "muted" }, "No plot: this row has no measurements along the graph.");
-  return html("div", { class: "halves" }, diagnosis, profile ? plot(withLines(profile), row.dtype, line) : nothing);
+  const nothing = !row.compiler && html("p", { class: "muted" }, "No plot: this row has no measurements along the graph.");
+  const beside = traceback.length ? copyable("traceback", traceback.join("\n")) : profile && plot(withLines(profile), row.dtype, line);
+  return html("div", { class: "halves" }, diagnosis, beside || nothing);
 }
