@@ -1,6 +1,8 @@
 """Findings: what went wrong, where, and the cure. Passes build them and `report` formats them."""
 
+import signal
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import StrEnum
@@ -71,7 +73,7 @@ CURES = {
     Code.INACCURATE: "keep this line, and the calls that feed it, in float32",
     Code.COMPILER_CRASH: f"{_REPORT_IT}; if it ran out of time, raise --timeout",
     Code.COMPILER_INACCURATE: _REPORT_IT,
-    Code.CHAOTIC: "use it as it is: no conversion could be accurate on these drawn weights",
+    Code.CHAOTIC: "use it as it is, since rounding these drawn weights alone causes such an error",
     Code.NEAR_TIES: "use it as it is, if either of two near ties will do",
     Code.OUT_OF_RANGE_WHEN_DRAWN: "keep this value and its users in float32",
     Code.NEEDS_FULL_FLOAT32: "set `torch.backends.cudnn.allow_tf32 = False` before you run it on a GPU",
@@ -152,3 +154,9 @@ def rounded(value: float, *limits: float, digits: int = 2) -> float:
 def first_line(problem: BaseException) -> str:
     """The headline of an exception; torch's go on for pages."""
     return (str(problem).strip() or type(problem).__name__).splitlines()[0][:300]
+
+
+def describe_exit(status: int) -> str:
+    with suppress(ValueError):
+        return f"was killed by {signal.Signals(-status).name}"
+    return f"exited with status {status}"

@@ -44,6 +44,7 @@ from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.reduction.parts import Cutter
 from graphnet_cli.reduction.sides import Sides
 from graphnet_cli.reduction.subject import Subject
+from graphnet_cli.reduction.symbols import PartSymbols
 from graphnet_cli.reduction.tracing import Tracer
 from graphnet_cli.report.reduction import ReductionProgress
 from graphnet_cli.run.session import inference_session
@@ -208,7 +209,9 @@ def test_any_stretch_of_a_graph_computes_alone_what_it_did_in_the_whole(name):
         sides = Sides(Subject(parse(whole)), None, {})
         inputs, draw = sides.leader.inputs, cases_of(sides.leader, 0)[0]
         expected = run_with_python(whole, {name: draw.tensor(name, CPU) for name in inputs.records} | inputs.sizes)
-        cutter = Cutter(sides, Tracer(sides.leader, draw, CPU, may_run=True), ["part"])
+        cutter = Cutter(
+            sides, Tracer(sides.leader, draw, CPU, may_run=True), ["part"], PartSymbols(sides.leader, False)
+        )
         for start in range(0, len(sides.units), len(sides.units) // 6 + 1):
             part = cutter.cut({node for unit in sides.units[start:] for node in unit}, True, ())
             written = tree(save(Path(str(start)), part.subject.sample.folder.files))

@@ -1,16 +1,16 @@
 """The parent's side of the workers: starting and ending them, and what their death means for a job."""
 
+import signal
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from time import perf_counter
 
-from graphnet_cli.batch.compiling import try_compiler
 from graphnet_cli.batch.job import Job, Outcome, Platform, Task, errors_for
 from graphnet_cli.batch.slots import LocalSlot, Slot, WorkerDied
 from graphnet_cli.batch.turns import Turns
-from graphnet_cli.diagnostics import Code, Finding, UsageError
+from graphnet_cli.diagnostics import Code, Finding, UsageError, describe_exit
 from graphnet_cli.results import Verdict
 
 _SPOILS_WORKER = (Code.DEVICE_ERROR, Code.OUT_OF_MEMORY, Code.TIMEOUT, Code.WORKER_DIED, Code.INTERNAL_ERROR)
@@ -30,14 +30,21 @@ class Attempt:
 
 class Worker:
     def __init__(
-        self, slot: Slot, device: str, turns: Turns | None = None, sharers: int = 1, most_devices: int | None = 1
+        self,
+        slot: Slot,
+        device: str,
+        turns: Turns | None = None,
+        sharers: int = 1,
+        most_devices: int | None = 1,
+        timeout: float | None = None,
     ) -> None:
         self.slot, self.device, self.turns = slot, device, turns or Turns()
         self.sharers = sharers  # the workers on its device, with itself
         self.most_devices = most_devices  # that it starts, if `device` means several
         self.seat = ""  # its host and device, once it has started
         self.platform: Platform | None = None
-        self.is_warm = False
+        self.timeout = timeout  # for importing a compiler, and for each call of one
+        self.is_warm = self.has_compiled = False
 
     def start(self, task: Task) -> Platform:
         """Wait until it runs. Each process is asked anew what it has, since it may be on another node."""
@@ -79,20 +86,24 @@ class Worker:
         return replace(second, outcomes=noted, seconds=seconds)
 
     def _run_with_compiler(self, job: Job, timeout: float | None) -> Attempt:
-        attempts = []
+        """Lead the worker through the steps. After the first, it holds the compiler to the time limit itself."""
+        seconds, code, was_used, self.has_compiled = 0.0, None, self.has_compiled, True
+        for step in ("prepare", "compile", "time", "finish"):
+            with self.turns.take(self.seat, alone=step == "time" and code != Code.COMPILER_CRASH):
+                attempt = self._attempt("try_compiler", job, timeout if step == "prepare" else None, step)
+            seconds, (outcome,) = seconds + attempt.seconds, attempt.outcomes
+            code = outcome.result.code
+            if not outcome.result.compiler:
+                break
+        if code == Code.OUT_OF_MEMORY and was_used and not outcome.is_too_large:
+            self.start(job.task)  # the compiler may have leaked the memory on an earlier sample
+            return self._run_with_compiler(job, timeout)
+        if code == Code.NOT_COMPARED:
+            self._replace_process()  # an exception in the middle of a graph leaves its vmap or autocast open
+        was_killed = attempt.was_killed or str(outcome.result.message).endswith(describe_exit(-signal.SIGKILL))
+        return replace(attempt, seconds=seconds, was_killed=was_killed)
 
-        def step(function: str, alone: bool = False) -> Outcome:
-            with self.turns.take(self.seat, alone):
-                attempts.append(self._attempt(function, job, timeout))
-            return attempts[-1].outcomes[0]
-
-        outcome = try_compiler(job, step)
-        # An exception in the middle of a graph leaves its vmap or autocast open, and a compiler in any state.
-        if outcome.result.code in (Code.COMPILER_CRASH, Code.NOT_COMPARED):
-            self._replace_process()
-        return replace(attempts[-1], outcomes=[outcome], seconds=sum(each.seconds for each in attempts))
-
-    def _attempt(self, function: str, job: Job, timeout: float | None) -> Attempt:
+    def _attempt(self, function: str, job: Job, timeout: float | None, *more: str) -> Attempt:
         began, was_killed = perf_counter(), False
         device = next(iter(self.platform.devices if self.platform else ()), "cpu")
         try:
@@ -100,7 +111,7 @@ class Worker:
                 self.slot.call("warm_up")
                 self.slot.call("settle_on", device, self.sharers)
                 began, self.is_warm = perf_counter(), True
-            outcomes: list[Outcome] = self.slot.call(function, job, device, timeout=timeout)
+            outcomes: list[Outcome] = self.slot.call(function, job, device, *more, timeout=timeout)
         except TimeoutError:
             outcomes = errors_for(job.name, job.task, Finding(Code.TIMEOUT, f"no result within {timeout:g} s"))
         except WorkerDied as problem:
@@ -114,15 +125,16 @@ class Worker:
 
     def _replace_process(self) -> None:
         self.slot.restart()
-        self.platform, self.is_warm = None, False
+        self.platform, self.is_warm, self.has_compiled = None, False, False
 
     def _probe(self, task: Task) -> Platform:
         """A worker that dies here has no sample to blame, so it gets a second chance."""
+        arguments = self.device, self.most_devices, self.sharers, self.timeout
         try:
-            platform: Platform = self.slot.call("probe", task, self.device, self.most_devices)
+            platform: Platform = self.slot.call("probe", task, *arguments)
         except WorkerDied:
             self.slot.restart()
-            platform = self.slot.call("probe", task, self.device, self.most_devices)
+            platform = self.slot.call("probe", task, *arguments)
         return platform
 
 

@@ -1,60 +1,21 @@
-"""The parent's side of `graphnet reduce`. The search has a process of its own, since no signal can stop a kernel.
-
-A compiler may end its process, so under `--compiler` the search sends each part here, and a worker judges it.
-"""
+"""The parent's side of `graphnet reduce`. The search has a process of its own, since no signal can stop a kernel."""
 
 import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from graphnet_cli.batch.crew import Worker, employed
-from graphnet_cli.batch.job import Job
-from graphnet_cli.batch.slots import LocalSlot, call_worker, describe_exit, fork_server, start_worker
-from graphnet_cli.diagnostics import Code, Finding, SampleError, UsageError
+from graphnet_cli.batch.reduce_job import Draft, SearchProgress
+from graphnet_cli.batch.reduce_job import ReduceJob as ReduceJob
+from graphnet_cli.batch.slots import call_worker, fork_server, start_worker
+from graphnet_cli.diagnostics import Code, Finding, SampleError, UsageError, describe_exit
 from graphnet_cli.explanation import Reduction
-from graphnet_cli.options import Options
+from graphnet_cli.files.disk import writing
 from graphnet_cli.reduction import destination
-from graphnet_cli.results import Result
-from graphnet_cli.rules.ruleset import RuleSet
-from graphnet_cli.sample.folder import STATE_FOLDER, Files
-from graphnet_cli.sample.large_files import FileOnDisk
-
-
-@dataclass(frozen=True)
-class ReduceJob:
-    sample: Path
-    original: Path | None
-    out: Path
-    dtype: str | None
-    rules: RuleSet
-    options: Options
-    device: str
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A result that can be written without torch."""
-
-    reduction: Reduction
-    sample: Files
-    original: Files | None
-
-    @property
-    def files_on_disk(self) -> set[Path]:
-        files = (*self.sample.values(), *(self.original or {}).values())
-        return {file.path for file in files if isinstance(file, FileOnDisk)}
-
-
-@dataclass(frozen=True)
-class Trial:
-    code: str
-    calls: int  # of the best so far
-    better: Draft | None
+from graphnet_cli.sample.folder import STATE_FOLDER
 
 
 class ReduceProcess:
@@ -86,24 +47,19 @@ class ReduceProcess:
         if not self.best:
             return None
         destination.require_free(self.job.out, ())  # again, since the search may have taken minutes
-        with _writing(self.job.out):
-            destination.write(self.job.out, self.best.sample, self.best.original)
+        destination.write(self.job.out, self.best.sample, self.best.original)
         return self.best.reduction
 
     def _follow(self, pipe: Connection, show: Callable[[str, int], None], deadline: float) -> None:
-        worker = Worker(LocalSlot(), self.job.device)  # it has no process until it is given a job
-        with employed([worker]) as threads:
-            while (left := deadline - time.monotonic()) > 0 and pipe.poll(left):
-                match pipe.recv():
-                    case Trial(code, calls, better):
-                        self._keep(better or self.best)
-                        show(code, calls)
-                    case Job() as job:
-                        pipe.send(threads.submit(_judged, worker, job).result(deadline - time.monotonic()))
-                    case Draft() as last:
-                        return self._keep(last)
-                    case problem:
-                        raise problem
+        while (left := deadline - time.monotonic()) > 0 and pipe.poll(left):
+            match pipe.recv():
+                case SearchProgress(code, calls, better):
+                    self._keep(better or self.best)
+                    show(code, calls)
+                case Draft() as last:
+                    return self._keep(last)
+                case problem:
+                    raise problem
         raise TimeoutError
 
     def _keep(self, draft: Draft | None) -> None:
@@ -113,27 +69,14 @@ class ReduceProcess:
                 file.unlink()
 
 
-def _judged(worker: Worker, job: Job) -> Result:
-    worker.start(job.task)
-    return worker.run(job, None).outcomes[0].result
-
-
 @contextmanager
 def scratch_beside(out: Path) -> Iterator[Path]:
     """For stored values, which may be too large and too private for the system's temporary folder."""
     parent = next((folder for folder in out.resolve().parents if folder.exists()), out.resolve())
-    with _writing(out):
+    with writing(out):
         scratch = TemporaryDirectory(prefix=f"{STATE_FOLDER}-", dir=parent)
     with scratch as folder:
         yield Path(folder)
-
-
-@contextmanager
-def _writing(out: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as problem:
-        raise UsageError(f"cannot write {out}: {problem.strerror or problem}") from problem
 
 
 def _search(job: ReduceJob, scratch: Path, pipe: Connection) -> None:

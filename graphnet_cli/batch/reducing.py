@@ -3,26 +3,28 @@
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import mkdtemp
 
 import torch
 
-from graphnet_cli.batch.job import Job, Task
-from graphnet_cli.batch.reduce_process import Draft, ReduceJob, Trial
+from graphnet_cli.batch.reduce_job import Draft, ReduceJob, SearchProgress
 from graphnet_cli.batch.worker import first_device
-from graphnet_cli.compilers.script import print_script
-from graphnet_cli.diagnostics import Code, Finding, SampleError, UsageError
+from graphnet_cli.compilers.calls import Trait
+from graphnet_cli.compilers.sandbox import Sandbox
+from graphnet_cli.compilers.script import reproducer_of
+from graphnet_cli.compilers.steps import CompiledSample
+from graphnet_cli.compilers.trial import CompilerTrial, Fault
 from graphnet_cli.explanation import Reduction
+from graphnet_cli.files.disk import writing
 from graphnet_cli.pipeline.reduce import judge_of, reduce_subject
 from graphnet_cli.reduction import destination
 from graphnet_cli.reduction.notes import notes_on
 from graphnet_cli.reduction.subject import Judged, Subject
 from graphnet_cli.reduction.trials import Reduced
-from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.printer import print_rules
 from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.run.session import inference_session
-from graphnet_cli.sample.folder import Files, Folder, read_folder, write_folder
+from graphnet_cli.sample.folder import FORMAT_FILES, Files, Folder, read_folder, write_folder
 from graphnet_cli.sample.large_files import FileOnDisk
 from graphnet_cli.sample.sample import parse_sample
 
@@ -40,7 +42,10 @@ class Reducer:
         self.rules = replace(job.rules, overrides=tuple(replace(rule, sample="*") for rule in overrides))
         self.judge = judge_of(job.out.resolve().name, job.dtype, check_rules(self.rules), job.options, self.device)
         if job.options.compiler:
-            self.judge = self._judged_by_a_worker
+            self.judge, self.sandbox = self._judged_with_the_compiler, Sandbox(job.options.compiler, str(self.device))
+            self.sandbox.start()
+        self.latest: tuple[CompilerTrial, Fault] | None = None  # of the part that was judged last
+        self.found: tuple[CompilerTrial, Fault] | None = None  # of the best part
         self.best: Reduced | None = None
         self.draft: Draft | None = None
 
@@ -53,6 +58,8 @@ class Reducer:
             sample, original = self.draft.sample, self.draft.original
             against = Folder(str(job.out / destination.ORIGINAL), original) if original else None
             row = self.judge(_case_of(Folder(str(job.out), sample), against)).row
+        if job.options.compiler:
+            self.sandbox.stop()
         notes, _ = notes_on(self.best, self.whole, is_finished=True, is_thorough=is_thorough)
         if row.code != self.best.row.code:
             news = f"as written, {job.out} gives {row.code or 'a pass'}, not {self.best.row.code}"
@@ -61,25 +68,28 @@ class Reducer:
             row, notes = self.best.row, (*notes, f"{news}: the compiler's fault comes and goes")
         return replace(self.draft, reduction=replace(self.draft.reduction, result=row, notes=notes))
 
-    def _judged_by_a_worker(self, subject: Subject) -> Judged:
+    def _judged_with_the_compiler(self, subject: Subject) -> Judged:
+        """Make every call of the whole sample. Of its parts, make only those that have shown the fault."""
         assert subject.against
-        with TemporaryDirectory(dir=self.scratch) as scratch:
-            sample, original = (
-                replace(each.folder, files=self._sendable(each.folder.files, Path(scratch)))
-                for each in (subject.sample, subject.against)
-            )
-            task = Task("validate", (), self.job.options)
-            self.parent.send(Job(task, self.job.out.resolve().name, sample, original, is_timed=False))
-            row: Result = self.parent.recv()
-        if row.verdict is Verdict.ERROR:
-            raise SampleError(Finding(Code(str(row.code)), str(row.message)))
-        return Judged(row)
+        options, only = self.job.options, self.found[1].call.trait if self.found else None
+        steps = CompiledSample(
+            self.job.out.resolve().name, subject.sample, subject.against, options, self.sandbox, only
+        )
+        if (row := steps.prepare()).compiler:
+            steps.compile()
+            if only in (None, Trait.TIMED) and not steps.trial.has_failed:
+                steps.time()
+            row = steps.finish(tries_float32=False)
+        self.latest = (steps.trial, steps.trial.fault) if row.compiler and steps.trial.fault else None
+        # A dynamic build is compiled at the recorded sizes, so its parts are cut there, and keep their symbols.
+        return Judged(row, None, options.dynamic or not (self.latest and self.latest[1].call.dims))
 
     def _on_trial(self, best: Reduced) -> None:
         is_better, self.best = best is not self.best, best
         if is_better:
+            self.found = self.latest
             self.draft = self._draft_of(best)
-        self.parent.send(Trial(str(best.row.code), best.calls, self.draft if is_better else None))
+        self.parent.send(SearchProgress(str(best.row.code), best.calls, self.draft if is_better else None))
 
     def _draft_of(self, best: Reduced) -> Draft:
         calls_before = self.draft.reduction.calls_before if self.draft else best.calls
@@ -87,24 +97,20 @@ class Reducer:
         reduction = Reduction(str(self.job.out), best.row, calls_before, best.calls, best.is_cut, *notes)
         rules: Files = {destination.RULES: f"{print_rules(self.rules)}\n".encode()} if self.rules.files else {}
         sample, against = best.subject.sample, best.subject.against
-        # The script of an earlier reduction would show another graph.
-        files = {name: file for name, file in sample.folder.files.items() if name != destination.SCRIPT} | rules
-        if against and best.row.compiler:
-            script = print_script(sample, against, best.row, best.row.compiler.name, self.job.options.seed, self.device)
-            files[destination.SCRIPT] = script.encode()
+        files = {name: file for name, file in sample.folder.files.items() if name in FORMAT_FILES} | rules
+        if self.found:
+            files |= reproducer_of(*self.found)
             reduction = replace(reduction, script=str(self.job.out / destination.SCRIPT))
-        original = self._sendable(against.folder.files, self.scratch) if against else None
-        return Draft(reduction, self._sendable(files, self.scratch), original)
+        original = self._sendable(against.folder.files) if against else None
+        return Draft(reduction, self._sendable(files), original)
 
-    def _sendable(self, files: Files, scratch: Path) -> Files:
+    def _sendable(self, files: Files) -> Files:
         """A part's values are computed as they are read, which only this process can do. So they go to a file."""
         unwritten: Files = {name: file for name, file in files.items() if not isinstance(file, bytes | FileOnDisk)}
         if not unwritten:
             return files
-        try:
-            write_folder(folder := Path(mkdtemp(dir=scratch), "part"), unwritten)
-        except OSError as problem:
-            raise UsageError(f"cannot write beside {self.job.out}: {problem.strerror or problem}") from problem
+        with writing(self.job.out):
+            write_folder(folder := Path(mkdtemp(dir=self.scratch), "part"), unwritten)
         return files | read_folder(folder).files
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 
 from graphnet_cli.batch.crew import UnfitWorker, Worker, employed
@@ -16,6 +16,7 @@ from graphnet_cli.batch.turns import Turns
 class Site:
     make_slot: Callable[[], Slot]
     seats: Sequence[str]  # the device of each worker, with all devices before any comes again
+    timeout: float | None
     is_local: bool = True  # on a cluster, two seats with one name are two devices
     turns: Turns = field(default_factory=Turns)
 
@@ -26,7 +27,7 @@ class Site:
     def hire(self, most: int) -> list[Worker]:
         seats = self.seats[:most]
         sharers = Counter(seats if self.is_local else set(seats))
-        return [Worker(self.make_slot(), device, self.turns, sharers[device]) for device in seats]
+        return [Worker(self.make_slot(), device, self.turns, sharers[device], timeout=self.timeout) for device in seats]
 
     def hire_one_per_device(self, most: int) -> list[Worker]:
         return self.hire(min(most, len(set(self.seats))))
@@ -38,9 +39,15 @@ def open_site(task: Task, batch: Batch, say: Callable[[str], None], samples: int
         from graphnet_cli.batch.ray_slots import connect
 
         with connect(batch.ray, batch.device if task.options.check == "run" else "cpu", say) as cluster:
-            yield Site(cluster.make_slot, [cluster.device] * (batch.jobs or cluster.default_jobs), is_local=False)
+            yield Site(
+                cluster.make_slot,
+                [cluster.device] * (batch.jobs or cluster.default_jobs),
+                batch.timeout,
+                is_local=False,
+            )
     else:
-        yield Site(LocalSlot, _local_seats(task, batch, say, samples))
+        without_compilers = replace(task, compilers=(), options=replace(task.options, compiler=None))
+        yield Site(LocalSlot, _local_seats(without_compilers, batch, say, samples), batch.timeout)
 
 
 def _local_seats(task: Task, batch: Batch, say: Callable[[str], None], samples: int | None) -> list[str]:

@@ -6,7 +6,6 @@ import os
 import signal
 import threading
 from concurrent.futures import BrokenExecutor, CancelledError, Future
-from contextlib import suppress
 from functools import cache
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import wait
@@ -14,6 +13,7 @@ from typing import Any, Protocol
 
 from pebble import ProcessExpired, ProcessPool
 
+from graphnet_cli.diagnostics import describe_exit
 from graphnet_cli.machine import shared_memory_limit, usable_cores
 
 WORKER_MODULE = "graphnet_cli.batch.worker"
@@ -116,9 +116,3 @@ def _die_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         wait([parent.sentinel])
         os._exit(1)
-
-
-def describe_exit(status: int) -> str:
-    with suppress(ValueError):
-        return f"was killed by {signal.Signals(-status).name}"
-    return f"exited with status {status}"

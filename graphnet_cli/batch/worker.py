@@ -6,7 +6,6 @@ import os
 import socket
 import traceback
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,10 @@ import torch
 
 from graphnet_cli.batch import patterns
 from graphnet_cli.batch.job import Job, Outcome, Platform, Task, errors_for, source_digest
-from graphnet_cli.compilers.backends import load_backend
-from graphnet_cli.compilers.process import make_ready
+from graphnet_cli.compilers.sandbox import Sandbox
 from graphnet_cli.compilers.steps import CompiledSample
-from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
+from graphnet_cli.diagnostics import Code, Finding, SampleError, UsageError, first_line
 from graphnet_cli.explanation import Explanation
-from graphnet_cli.ops.dynamo_guards import keep_dynamo_unloaded
 from graphnet_cli.options import HALF_NAMES, Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.pipeline.explain import explain
@@ -28,14 +25,19 @@ from graphnet_cli.pipeline.validate import validate_copy, validate_sample
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.resolved import check_rules
 from graphnet_cli.rules.ruleset import RuleSet
-from graphnet_cli.run.devices import resolve_devices
+from graphnet_cli.run.cards import resolve_devices
+from graphnet_cli.run.devices import measured_memory
+from graphnet_cli.run.devices import settle_on as settle_on  # the parent calls it by name
 from graphnet_cli.run.faults import BLOCKING_SWITCH
 from graphnet_cli.run.memory import TooLarge
+from graphnet_cli.run.placement import HOST
 from graphnet_cli.run.session import inference_session
 from graphnet_cli.sample.folder import Folder
 from graphnet_cli.sample.modules import enclosing_modules
-from graphnet_cli.sample.sample import Sample, arguments_of, marked_files, names_of, parse_sample
+from graphnet_cli.sample.sample import ParsedSample, arguments_of, marked_files, names_of, parse_sample
+from graphnet_cli.torch_private.dynamo_guards import keep_dynamo_unloaded
 
+_sandboxes: dict[str, Sandbox] = {}  # by the spelling of `--compiler`
 _on_trial: list[CompiledSample] = []  # the one whose compiler the parent is leading this worker through
 
 
@@ -51,24 +53,19 @@ def warm_up() -> None:
     gc.enable()
 
 
-def settle_on(device_name: str, sharers: int) -> None:
-    """Keep to this card, and to an equal share of its memory, so that a large sample cannot starve a neighbour's."""
-    if (device := torch.device(device_name)).type == "cuda":
-        torch.cuda.set_device(device)  # or a call that names no card would start cuda:0, which is another worker's
-        if sharers > 1:
-            torch.cuda.set_per_process_memory_fraction(1 / sharers, device)
-
-
-def probe(task: Task, device: str, most_devices: int | None) -> Platform:
+def probe(
+    task: Task, device: str, most_devices: int | None, sharers: int = 1, timeout: float | None = None
+) -> Platform:
     """Raises `UsageError` for rules, a device or a compiler that this machine cannot serve."""
     check_rules(task.rules)
     is_static, left_out = task.options.check == "static", list[str]()
     devices = {} if is_static else resolve_devices(device, task.dtypes, most_devices, left_out.append)
-    if task.options.compiler:
-        make_ready()
-        load_backend(task.options.compiler)
+    for compiler in task.compilers or filter(None, [task.options.compiler]):
+        _sandboxes[compiler] = Sandbox(compiler, next(iter(devices)), sharers, timeout)
+        _sandboxes[compiler].start()
+    compilers = {name: f"{sandbox.version} {sandbox.digest}" for name, sandbox in _sandboxes.items()}
     host = f"{socket.gethostname()} {os.environ.get('CUDA_VISIBLE_DEVICES')}"  # under Ray, every GPU is cuda:0
-    return Platform(str(torch.__version__), source_digest(), devices, host, tuple(left_out))
+    return Platform(str(torch.__version__), source_digest(), devices, host, tuple(left_out), compilers)
 
 
 def run_job(job: Job, device: str) -> list[Outcome]:
@@ -86,23 +83,18 @@ def execute(job: Job, device: str) -> list[Outcome]:
     return _on_device(_as_the_task_says, job, device)
 
 
-def prepare_trial(job: Job, device: str) -> list[Outcome]:
-    """The first step of `--compiler`. The other three go on with the same sample, as `try_compiler` orders them."""
-    _on_trial.clear()
-    return _guarded(_prepare_trial, job, device)
+def try_compiler(job: Job, device: str, step: str) -> list[Outcome]:
+    """Take one step of `CompiledSample`. The parent asks for each in turn, so that timing has the device to itself."""
 
+    def work(job: Job, device: torch.device) -> list[Outcome]:
+        if step == "prepare":
+            assert job.original
+            pair, options = (parse_sample(job.folder), parse_sample(job.original)), job.task.options
+            _on_trial[:] = [CompiledSample(job.name, *pair, options, _sandboxes[str(options.compiler)])]
+        sample = _on_trial.pop() if step == "finish" else _on_trial[0]
+        return [Outcome(getattr(sample, step)(), warning=sample.caveat_on_times if step == "finish" else None)]
 
-def compile_trial(job: Job, device: str) -> list[Outcome]:
-    return _guarded(lambda *_: [Outcome(_on_trial[0].compile())], job, device)
-
-
-def confirm_trial(job: Job, device: str) -> list[Outcome]:
-    return _guarded(lambda *_: [Outcome(_on_trial[0].confirm())], job, device)
-
-
-def time_trial(job: Job, device: str) -> list[Outcome]:
-    sample = _on_trial.pop()
-    return _guarded(lambda *_: [Outcome(sample.time(), warning=sample.caveat_on_times)], job, device)
+    return _guarded(work, job, device)
 
 
 def _guarded(work: Callable[[Job, torch.device], list[Outcome]], job: Job, device: str) -> list[Outcome]:
@@ -111,25 +103,19 @@ def _guarded(work: Callable[[Job, torch.device], list[Outcome]], job: Job, devic
     except SampleError as problem:
         is_too_large = isinstance(problem, TooLarge)
         return [replace(each, is_too_large=is_too_large) for each in errors_for(job.name, job.task, problem.finding)]
+    except UsageError:
+        raise
     except Exception as problem:
         return errors_for(job.name, job.task, _unexpected(problem))
 
 
 def _on_device(work: Callable[[Job, torch.device], list[Outcome]], job: Job, device_name: str) -> list[Outcome]:
-    task, device = job.task, torch.device(device_name)
-    on_cuda = device.type == "cuda" and task.options.check == "run"
-    with inference_session(), torch.cuda.device(device) if on_cuda else nullcontext():
-        if on_cuda:
-            torch.cuda.reset_peak_memory_stats()
+    device = torch.device(device_name)
+    with inference_session(), measured_memory(device if job.task.options.check == "run" else HOST) as peak:
         outcomes = work(job, device)
-        if on_cuda:
-            peak = torch.cuda.max_memory_allocated()
-            outcomes = [
-                replace(outcome, result=replace(outcome.result, device=device_name, peak_memory=peak))
-                for outcome in outcomes
-            ]
-            torch.cuda.empty_cache()
-    return outcomes
+        if (most := peak()) is None:
+            return outcomes
+    return [replace(each, result=replace(each.result, device=device_name, peak_memory=most)) for each in outcomes]
 
 
 def explain_folder(
@@ -157,13 +143,6 @@ def _validate(job: Job, device: torch.device) -> list[Outcome]:
     return [Outcome(validate_sample(job.name, parse_sample(job.folder), original, job.task.options, device)[0])]
 
 
-def _prepare_trial(job: Job, device: torch.device) -> list[Outcome]:
-    assert job.original
-    sample, original = parse_sample(job.folder), parse_sample(job.original)
-    _on_trial.append(CompiledSample(job.name, sample, original, job.task.options, device))
-    return [Outcome(_on_trial[0].prepare())]
-
-
 def _convert(job: Job, device: torch.device) -> list[Outcome]:
     task, sample = job.task, parse_sample(job.folder)
     halves = [dtype for dtype in task.dtypes if dtype in HALF_NAMES and dtype != sample.converted_to]
@@ -176,14 +155,14 @@ def _convert(job: Job, device: torch.device) -> list[Outcome]:
     return [replace(outcome, matched=matched) for outcome in outcomes]
 
 
-def _copied(job: Job, sample: Sample, dtype: str, device: torch.device) -> Outcome:
+def _copied(job: Job, sample: ParsedSample, dtype: str, device: torch.device) -> Outcome:
     """For `float32`, and for a sample that is already in `dtype`."""
     result = validate_copy(job.name, sample, dtype, job.task.options, device)
     files = marked_files(sample, result.code) if result.code and dtype in HALF_NAMES else job.folder.files
     return Outcome(result, files if result.verdict.is_written else None)
 
 
-def _matched_patterns(rules: RuleSet, sample: Sample) -> tuple[str, ...]:
+def _matched_patterns(rules: RuleSet, sample: ParsedSample) -> tuple[str, ...]:
     arguments = [name for node in arguments_of(sample.graph) for name in names_of(node)]
     nodes = [name for node in sample.graph.nodes for name in names_of(node)]
     matched = patterns.matching(rules, "name", arguments) | patterns.matching(rules, "node", nodes)

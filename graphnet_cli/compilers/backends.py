@@ -1,16 +1,19 @@
-"""Find the backend that `--compiler` names."""
+"""Find the backend that `--compiler` names, its files and its version."""
 
+import ast
 import importlib
+import importlib.metadata
 import importlib.util
 import sys
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from graphnet_cli.diagnostics import UsageError, did_you_mean, first_line
+from graphnet_cli.diagnostics import UsageError, did_you_mean
+from graphnet_cli.sample.folder import digest
+from graphnet_cli.torch_private.compiling import backend_named
 
 Backend = Callable[..., Any]
 
@@ -19,37 +22,74 @@ PROVIDERS = {"tensorrt": "torch_tensorrt", "torch_tensorrt": "torch_tensorrt", "
 
 
 def file_and_function(spelling: str) -> tuple[Path, str] | None:
-    """None for a backend's name."""
+    """Split `FILE.py:FUNCTION`. Return None for the name of an installed backend."""
     file, _, function = spelling.rpartition(":")
     return (Path(file), function) if file else None
 
 
-@cache
 def load_backend(spelling: str) -> Backend:
     """Raises `UsageError`. A file is run as Python: it is the user's own, and no part of a sample."""
-    try:
-        return _from_file(*place) if (place := file_and_function(spelling)) else _by_name(spelling)
-    except UsageError:
-        raise
-    except (Exception, SystemExit) as problem:
-        raised = f"{type(problem).__name__}: {first_line(problem)}"
-        raise UsageError(f"--compiler {spelling}: loading it raises {raised}") from problem
+    return _from_file(*place) if (place := file_and_function(spelling)) else _by_name(spelling)
+
+
+def is_for_debugging(spelling: str) -> bool:
+    """Tell whether this is one of torch's own backends that run eager's kernels on purpose, such as `aot_eager`."""
+    return spelling in set(torch.compiler.list_backends(())) - set(torch.compiler.list_backends(("debug",)))
+
+
+def sources_of(file: Path) -> tuple[dict[Path, bytes], set[str]]:
+    """Return a backend's file with the modules that it imports from its own folder, and the packages that they use."""
+    files, packages, waiting = {}, set(), [file]
+    for path in waiting:
+        files[path] = path.read_bytes()
+        nodes = list(ast.walk(ast.parse(files[path])))
+        names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+        names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
+        for name in (name.partition(".")[0] for name in names):
+            if not (neighbour := file.with_name(f"{name}.py")).is_file():
+                packages.add(name)
+            elif neighbour not in waiting:
+                waiting.append(neighbour)
+    return files, packages
+
+
+def version_of_backend(spelling: str) -> str:
+    """Name the packages behind a backend, as in `onnx 1.24.0, onnxruntime 1.32.0`, after a file's `__version__`."""
+    own = None
+    if place := file_and_function(spelling):
+        own, packages = getattr(sys.modules[_module_name(place[0])], "__version__", None), sources_of(place[0])[1]
+    else:
+        entries = importlib.metadata.entry_points(group="torch_dynamo_backends", name=spelling)
+        modules = (*(entry.module for entry in entries), PROVIDERS.get(spelling, "torch"))
+        packages = {module.partition(".")[0] for module in modules}
+    packages -= {"torch", *sys.stdlib_module_names}
+    known = importlib.metadata.packages_distributions() if packages else {}
+    names = sorted({name for package in packages for name in known.get(package, ())})
+    found = [*([str(own)] if own else []), *(f"{name} {importlib.metadata.version(name)}" for name in names)]
+    return ", ".join(found) or f"torch {torch.__version__}"
+
+
+def digest_of_backend(spelling: str) -> str:
+    place = file_and_function(spelling)
+    return digest({path.name: text for path, text in sources_of(place[0])[0].items()}) if place else ""
+
+
+def _module_name(file: Path) -> str:
+    return f"compiler_{file.stem}"
 
 
 def _by_name(name: str) -> Backend:
-    from torch._dynamo import lookup_backend  # here, since it takes seconds that only `--compiler` should pay
-
     if name in PROVIDERS and importlib.util.find_spec(PROVIDERS[name].partition(".")[0]):
         importlib.import_module(PROVIDERS[name])
     if name not in (known := torch.compiler.list_backends(exclude_tags=())):
         installed = ", ".join(sorted({*torch.compiler.list_backends(), "eager", "aot_eager"}))
         hint = f"; it comes with the package {PROVIDERS[name]}" if name in PROVIDERS else did_you_mean(name, known)
         raise UsageError(f"--compiler {name} is neither FILE.py:FUNCTION nor an installed backend ({installed}){hint}")
-    return lookup_backend(name)
+    return backend_named(name)
 
 
 def _from_file(file: Path, function: str) -> Backend:
-    spec = importlib.util.spec_from_file_location(f"compiler_{file.stem}", file)
+    spec = importlib.util.spec_from_file_location(_module_name(file), file)
     if not file.is_file() or spec is None or spec.loader is None:
         raise UsageError(f"--compiler: {file} is not a Python file")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

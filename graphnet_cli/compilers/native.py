@@ -1,64 +1,86 @@
 """A program as PyTorch itself runs it: a `GraphModule` on the device's own kernels, with all its arguments at once."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.node import map_aggregate
 
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.graph.program import Program
-from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.ops import families
-from graphnet_cli.ops.calls import Call, TensorType, leaves
+from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, leaves
 from graphnet_cli.ops.invoke import is_device
+from graphnet_cli.sample.folder import MODEL
+from graphnet_cli.sample.model_reader import read_graph
 from graphnet_cli.sample.operators import IN_PLACE_SYMBOL
-from graphnet_cli.sample.sample import arguments_of
-from graphnet_cli.verify.static.structure import written_arguments
-
-Forward = Callable[..., Any]
 
 
-def module_of(program: Program, device: torch.device) -> GraphModule:
-    """fx writes its code from the parsed graph. The text of the sample's `model.py` is never run."""
-    return GraphModule(torch.nn.Module(), placed_graph(program.typed, device))
+def module_of(source: str, weights: Mapping[str, torch.Tensor]) -> GraphModule:
+    """Build a module that owns `weights` as its parameters, and takes the other arguments in their order.
+
+    `source` is read as data, and fx writes the module's code from the graph. No text of a sample is ever run.
+    """
+    graph, root = read_graph(source, MODEL), torch.nn.Module()
+    for node in graph.nodes:
+        if node.op == "placeholder" and node.target in weights:
+            root.register_parameter(name := f"w_{node.target}", torch.nn.Parameter(weights[node.target], False))
+            with graph.inserting_before(graph.output_node() if not node.users else min(node.users)):
+                node.replace_all_uses_with(graph.get_attr(name))
+            graph.erase_node(node)
+        elif node.op == "placeholder":
+            node.target = node.name  # which fx has kept clear of the names that its own code uses
+    return GraphModule(root, graph)
+
+
+def in_float32(program: Program) -> Program:
+    """Return the program with float32 for every half type, so that a sample saved in half has a reference too."""
+
+    def widened(value: Any) -> Any:
+        if isinstance(value, torch.Tensor | TensorType) and value.dtype in HALF_DTYPES:
+            return value.float() if isinstance(value, torch.Tensor) else TensorType(value.shape, torch.float32)
+        return torch.float32 if isinstance(value, torch.dtype) and value in HALF_DTYPES else value
+
+    graph, copies = Graph(), dict[Node, Node]()
+    for node, call in program.typed.calls.items():
+        copy = copies[node] = graph.node_copy(node, copies.__getitem__)
+        if call.name == "enter_autocast":
+            copy.args, copy.kwargs = (call.value("device_type"), torch.bfloat16, False, None), {}
+        elif node.op == "call_method" and node.target in ("half", "bfloat16"):
+            copy.target = "float"
+        else:
+            copy.args, copy.kwargs = map_aggregate(copy.args, widened), map_aggregate(copy.kwargs, widened)
+    return Program.of(graph, {name: widened(value) for name, value in program.arguments.items()}, program.literals)
 
 
 def placed_graph(typed: TypedGraph, device: torch.device) -> Graph:
-    """A copy that runs on `device` wherever it was captured, without the calls that our interpreter skips too."""
+    """Copy a graph so that it runs on `device` wherever it was captured, less the calls that our interpreter skips."""
     graph, copies = Graph(), dict[Node, Node | None]()
     for node, call in typed.calls.items():
         if call.name in families.INERT:
             copies[node] = None
             continue
         copy = copies[node] = graph.node_copy(node, copies.__getitem__)
-        if node.op == "placeholder":
-            copy.target = copy.name  # which fx has kept clear of the names that its own code uses
-        elif node.op != "output":
+        if node.op.startswith("call"):
             _place(copy, call, device)
             _spell_for_fx(copy, call)
     return graph
 
 
-def values_for(program: Program, arguments: Arguments) -> list[Any]:
-    """In the order of `forward`."""
-    fetch, values = arguments.interpreter(program).fetch, []
-    for node in arguments_of(program.typed.graph):
-        values.append(fetch(node))
-        arguments.made.clear()  # or the float32 weights would stay beside the half ones
-    return values
+def results_of(returned: Any, inputs: Mapping[str, Any], written: Sequence[str]) -> dict[str, Any]:
+    """Name all that a caller gets: the outputs, and then the arguments that the graph writes to."""
+    outputs = {f"output {at}": value for at, value in enumerate(leaves(returned))}
+    return outputs | {f"argument {name}": inputs[name] for name in written}
 
 
-def written_places(program: Program) -> list[int]:
-    """Where among its values those are that the program writes to."""
-    return list(map(arguments_of(program.typed.graph).index, written_arguments(program.typed)))
-
-
-def results_of(forward: Forward, program: Program, arguments: Arguments) -> list[Any]:
-    """As `Interpreter.finish` has them: the outputs, flattened, and then the written arguments."""
-    values = values_for(program, arguments)
-    return [*leaves(forward(*values)), *(values[at] for at in written_places(program))]
+def same_bits(one: Any, other: Any) -> bool:
+    if not (isinstance(one, torch.Tensor) and isinstance(other, torch.Tensor)):
+        return repr(one) == repr(other)
+    if (one.dtype, one.shape) != (other.dtype, other.shape):
+        return False
+    return one.equal(other := other.to(one.device)) or torch.allclose(one, other, 0, 0, equal_nan=True)
 
 
 def _place(node: Node, call: Call, device: torch.device) -> None:

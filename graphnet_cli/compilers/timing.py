@@ -1,42 +1,49 @@
-"""How many times faster a compiled graph is than eager, on the same values and the same device."""
+"""Time eager and a compiled graph fairly: in turns, on the same values, and on the same core."""
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from statistics import median
-from typing import Any
 
+import psutil
 import torch
 
-from graphnet_cli.compilers.native import Forward
-
 _WARM_UPS = 2
-_FEWEST_ROUNDS, _MOST_ROUNDS = 5, 200
-_SECONDS = 1.0  # rounds beyond the fewest stop here
+MOST_ROUNDS = 200
+# Timing ends at the first of these pairs of rounds and seconds that it has reached. A fast graph is called a few
+# hundred times and a slow one seven, since some backends change to another path once they are warm.
+_ENOUGH = ((MOST_ROUNDS, 0.0), (30, 1.0), (7, 5.0))
 
 
-def speedup(eager: Forward, compiled: Forward, make_values: Callable[[], list[Any]], device: torch.device) -> float:
-    """Of the medians. The two take turns, so that a clock that ramps up or a busy neighbour slows both alike."""
-
-    def one_round() -> tuple[float, float]:
-        return _seconds_of(eager, make_values(), device), _seconds_of(compiled, make_values(), device)
-
-    for _ in range(_WARM_UPS):
-        one_round()
-    rounds = [one_round() for _ in range(_FEWEST_ROUNDS)]
-    while len(rounds) < _MOST_ROUNDS and sum(map(sum, rounds)) < _SECONDS:
-        rounds.append(one_round())
-    before, after = map(median, zip(*rounds, strict=True))
-    return float(before / after)
+def medians(one_round: Callable[[int], tuple[float, float]], most_seconds: float) -> tuple[float, float]:
+    """Return the typical seconds of each side. They take turns, so that a busy neighbour slows both alike."""
+    rounds, spent = list[tuple[float, float]](), 0.0
+    while not any(len(rounds) >= count and spent >= seconds for count, seconds in (*_ENOUGH, (1, most_seconds))):
+        rounds.append(one_round(len(rounds)))
+        spent += sum(rounds[-1])
+    eager, compiled = map(median, zip(*rounds[_WARM_UPS:] or rounds, strict=True))
+    return float(eager), float(compiled)
 
 
-def _seconds_of(forward: Forward, values: list[Any], device: torch.device) -> float:
-    start = now(device)
-    forward(*values)
-    return now(device) - start
+@contextmanager
+def on_one_core(caveats: list[str]) -> Iterator[None]:
+    """Confine every thread and helper, since a compiler's runtime may ignore torch's thread count."""
+    torch.set_num_threads(1)
+    can_confine, others = hasattr(os, "sched_setaffinity"), time.process_time() - time.thread_time()
+    cores, start = os.sched_getaffinity(0) if can_confine else None, time.process_time()
+    _confine(cores and {psutil.Process().cpu_num()})
+    try:
+        yield
+    finally:
+        _confine(cores)
+    if time.process_time() - time.thread_time() - others > (time.process_time() - start) / 10:
+        shared = "had to share eager's one core" if can_confine else "this system cannot confine to eager's one core"
+        caveats.append(f"the compiler was timed with threads of its own, which {shared}; tell it to use one thread")
 
 
-def now(device: torch.device) -> float:
-    """A GPU's call returns before its work is done."""
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
-    return time.perf_counter()
+def _confine(cores: set[int] | None) -> None:
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)) if cores else ():
+        with suppress(psutil.Error, ProcessLookupError):
+            for thread in process.threads():
+                os.sched_setaffinity(thread.id, cores or ())

@@ -1,191 +1,253 @@
-"""A compiler on one conversion that has passed. It can only take that pass away.
-
-The steps are separate calls, so that whoever sees the process die or hang knows whether the compiler was at work.
-"""
+"""A compiler on one conversion that has passed. It can only take that pass away, and the first fault ends the trial."""
 
 import math
-from collections.abc import Iterator
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import cycle, islice
-from typing import Any
+from dataclasses import dataclass, replace
 
 import torch
 
 from graphnet_cli.blame.choices import is_choice
-from graphnet_cli.check.check import Check
-from graphnet_cli.compilers.backends import load_backend
-from graphnet_cli.compilers.comparison import Miss, Squares, one_rounding, type_of
-from graphnet_cli.compilers.compiled import Compiled, CompilerCrash, without_caches
-from graphnet_cli.compilers.native import module_of, results_of, values_for, written_places
-from graphnet_cli.compilers.timing import speedup
-from graphnet_cli.diagnostics import Code, Finding, SampleError, first_line
-from graphnet_cli.graph.flow import sources, upstream
-from graphnet_cli.inputs.arguments import Arguments
-from graphnet_cli.inputs.benchmark import Benchmark
-from graphnet_cli.inputs.case import Case
-from graphnet_cli.run.faults import fault_of
-from graphnet_cli.run.interpreter import Crash
-from graphnet_cli.run.memory import capacity, widest_point
-from graphnet_cli.run.readings import Readings
-from graphnet_cli.verify.expected import deviations, expected_of
-from graphnet_cli.verify.metric import Deviation
-from graphnet_cli.verify.static.structure import written_arguments
+from graphnet_cli.compilers.calls import PLAIN_CALLS, ServedCall, Trait
+from graphnet_cli.compilers.causes import CompilerCrash, without_dtypes
+from graphnet_cli.compilers.eager import EagerModel, Expectation, NoYardstick
+from graphnet_cli.compilers.native import same_bits
+from graphnet_cli.compilers.sandbox import Sandbox
+from graphnet_cli.compilers.server import Results
+from graphnet_cli.diagnostics import Code, Finding, SampleError
+from graphnet_cli.inputs.typed_sample import spell_dims
+from graphnet_cli.thresholds import CONFIRMING_DRAWS, RARE_MISSES, STILL_EAGER
+from graphnet_cli.verify.compare import Comparison, compare_all, pooled
+from graphnet_cli.verify.decide import Evidence, code_of, decide
+from graphnet_cli.verify.expected import UNRELATED, is_continuous
+from graphnet_cli.verify.metric import EAGER, Metric
 
-DRAWS = 12  # that a miss is confirmed on. On one draw, eager's error in a part may be small by luck
-_FEWEST_CALLS = 3  # a backend may run its first call eagerly and record the second, as CUDA graphs do
-
-
-class NoYardstick(Exception):
-    """Eager gives nothing to hold the compiler to."""
+OVERWRITTEN, WRITTEN, WRONG_TYPE = (
+    "a kept result is overwritten",
+    "an argument is written to",
+    "a result's type is wrong",
+)
 
 
 @dataclass(frozen=True)
-class Yardstick:
-    """The results of the original and of eager, on a case where eager passes."""
+class Fault:
+    code: Code
+    message: str
+    cause: str
+    call: ServedCall  # that showed it
+    seen: Comparison | None  # of the result or argument at fault
+    traceback: str | None = None
+    lacks_package: bool = False
 
-    case: Case
-    exact: list[Any]
-    eager: list[Any]
+    def is_like(self, other: "Fault") -> bool:
+        """Tell whether both fail in the same way, though in another dtype or in another part of the graph."""
+        if self.code is Code.COMPILER_CRASH:
+            return without_dtypes(self.cause) == without_dtypes(other.cause)
+        return self.cause.partition(": ")[0] == other.cause.partition(": ")[0]
+
+
+@dataclass(frozen=True)
+class Answer:
+    expected: Expectation
+    results: Results
+    place: int  # among the calls of this build
 
 
 class CompilerTrial:
-    def __init__(self, found: Check, compiler: str, device: torch.device) -> None:
-        self.pair, self.metric, self.compiler, self.device = found.pair, found.metric, compiler, device
-        self.cases = [rerun.case for rerun in found.reruns if not isinstance(rerun.case, Benchmark)]
-        self.eager = module_of(self.pair.converted, device)
-        self.compiled: Compiled | None = None
-        self.yardsticks: list[Yardstick] = []
-        self.squares: dict[tuple[str, str], Squares] = {}  # by a result's name and type, over all calls
-        self.misses: list[Miss | None] = []  # of each call alone
-        self.error = self.eager_error = 0.0
-        self.crash: CompilerCrash | None = None
+    """`series` holds the calls to make: a list for each size and layout, and last the loud call, if there is one."""
 
-    def run_eagerly(self) -> None:
-        """Raises `NoYardstick`. No code of the compiler runs here."""
-        typed = self.pair.converted.typed
-        needed_calls = upstream(sources(typed), [typed.graph.output_node()], set(typed.calls))
-        if any(typed.calls[node].is_random for node in needed_calls):
-            raise NoYardstick("its results depend on random numbers, and a compiler may draw others")
-        if (needed := typed.argument_bytes + widest_point(typed)[0]) > capacity(self.device):
-            message = f"a compiler takes all weights at once: about {needed / 1e9:,.1f} GB, more than {self.device} has"
-            raise SampleError(Finding(Code.OUT_OF_MEMORY, message))
-        self.yardsticks = [self._yardstick(case) for case in self.cases]
-        self.eager_error = max(self._deviation(each.exact, each.eager).error for each in self.yardsticks)
+    def __init__(
+        self,
+        eager: EagerModel,
+        series: Sequence[Sequence[ServedCall]],
+        tolerance: float,
+        sandbox: Sandbox,
+        is_dynamic: bool,
+    ) -> None:
+        """Run eager on every call. Raises `NoYardstick` if it fails on the first; any other is then left out."""
+        self.eager, self.sandbox, self.is_dynamic = eager, sandbox, is_dynamic
+        self.metric = Metric(eager.metric.dtype, tolerance, yardstick=EAGER)
+        self.notes: list[str] = []
+        self.call_in_hand = series[0][0]
+        first = eager.expect(self.call_in_hand)
+        self.series = [[first, *self._expect(series[0][1:])], *filter(None, map(self._expect, series[1:]))]
+        self.eager_error = max(each.eager_error for calls in self.series for each in calls)
+        self.answers: list[list[Answer]] = []
+        self.fault: Fault | None = None
+        self.error, self.calls_made, self.graphs, self.has_eagers_bits = 0.0, 0, 0, True
+        self.kernels_still_run: list[str] = []
+        self.compile_seconds: float | None = None
+        self.seconds: tuple[float, float] | None = None  # of eager, and of the compiled graph
 
-    def compile(self) -> None:
-        """And compare, on the cases that the conversion passed on."""
-        # A module of its own, which the compiler may change without changing eager.
-        module = module_of(self.pair.converted, self.device)
-        self.compiled = Compiled(module, load_backend(self.compiler), self.device)
+    def take(self, step: Callable[[], Fault | None]) -> None:
+        """Take a step, and keep the first fault. A doubt gives way to a failure."""
         try:
-            with without_caches():
-                for yardstick in islice(cycle(self.yardsticks), max(len(self.yardsticks), _FEWEST_CALLS)):
-                    self.error = max(self.error, self._compare(yardstick))
+            found = step()
         except CompilerCrash as crash:
-            self.crash = crash
-
-    def confirm(self) -> None:
-        """Add fresh draws to those of a miss. A fault stays as large over all of them, and luck averages out."""
-        try:
-            with without_caches():  # a value that is read out of a tensor may make Dynamo compile again
-                for case in self._fresh_draws():
-                    with suppress(NoYardstick):
-                        self._compare(self._yardstick(case))
-        except CompilerCrash as crash:
-            self.crash = crash
-
-    def speedup(self) -> float | None:
-        """At the sizes of `--dim`, if it gave any. None if the compiled graph crashes now."""
-        assert self.compiled
-        program = self.pair.converted
-        values = values_for(program, Arguments(self.pair.original, self.cases[-1], self.device))
-        written = written_places(program)
-
-        def fresh_values() -> list[Any]:
-            return [value.clone() if at in written else value for at, value in enumerate(values)]
-
-        try:
-            with self.compiled.blamed():
-                return speedup(self.eager, self.compiled.unwatched, fresh_values, self.device)
-        except CompilerCrash as crash:
-            self.crash = crash
-            return None
+            if crash.lacks_memory:
+                raise SampleError(Finding(Code.OUT_OF_MEMORY, crash.message)) from crash
+            found = self._fault(Evidence(crash=crash.message), crash.message, crash.cause)
+            found = found and replace(found, traceback=crash.traceback, lacks_package=crash.lacks_package)
+        self.fault = self.fault if self.has_failed else found or self.fault
 
     @property
-    def finding(self) -> Finding | None:
-        """It names no line: only the results of a compiled graph can be seen."""
-        if self.crash:
-            return Finding(Code.COMPILER_CRASH, str(self.crash))
-        rounding = one_rounding(self.metric.dtype)
-        pooled = (squares.miss(name, rounding) for (name, _), squares in self.squares.items())
-        alone = [miss for miss in self.misses if miss]
-        if not (worst := _worst([*pooled, *(miss for miss in alone if math.isinf(miss.share))])):
+    def has_failed(self) -> bool:
+        return self.fault is not None and self.fault.code in (Code.COMPILER_CRASH, Code.COMPILER_INACCURATE)
+
+    def compile(self) -> Fault | None:
+        self.sandbox.start()
+        self.sandbox.call("build", self.eager.source, self.eager.weights, self.eager.written, self.is_dynamic)
+        for calls in (calls for calls in self.series if calls[0].call.trait is not Trait.LOUD):
+            graphs = self.graphs
+            self.answers.append([self._ask(each) for each in calls])
+            if not graphs:
+                self._note_what_ran()
+            elif self.is_dynamic and calls[0].call.trait is Trait.RESIZED and self.graphs > graphs:
+                self.notes.append(f"Dynamo compiled it again at {spell_dims(calls[0].call.dims)}")
+            self.fault = self._audit() or self._confirmed_miss(self.answers[-1]) or self.fault
+            if self.has_failed:
+                break
+        return None
+
+    def time(self) -> Fault | None:
+        """Repeat the longest series: that at the sizes of `--dim`, if it gave any. These results count too."""
+        _, answers = max(reversed([*zip(self.series, self.answers, strict=False)]), key=lambda pair: len(pair[0]))
+        self.call_in_hand = replace(answers[0].expected.call, trait=Trait.TIMED)
+        limit = (self.sandbox.timeout or math.inf) / 4  # eager's own time must not look like a hang
+        self.seconds, strays, caveats = self.sandbox.call("time", [each.place for each in answers[:PLAIN_CALLS]], limit)
+        self.notes += caveats
+        latest = [replace(each, results=strays.get(each.place, each.results)) for each in answers]
+        return self._audit() or (self._miss(latest, self.call_in_hand) if strays else None)
+
+    def finish(self) -> None:
+        for step in (self._look_for_fallback, self._try_loud):
+            if not self.has_failed:
+                self.take(step)
+
+    def _look_for_fallback(self) -> Fault | None:
+        if not self.has_eagers_bits or self.sandbox.is_for_debugging:
             return None
-        note = f"{len(alone)} of {len(self.misses)} calls of the compiled graph miss; they are judged together"
+        self.kernels_still_run, kernels = self.sandbox.call("count_kernels")
+        still_run = len(self.kernels_still_run)
+        message = f"every result has eager's bits, and {still_run} of eager's {kernels} kernels still run"
+        return self._fault(Evidence(ran_eagerly=still_run >= STILL_EAGER * kernels), message, "it ran eagerly")
+
+    def _try_loud(self) -> Fault | None:
+        """Ask only for finite results. Sound compilers differ from eager by 3 times at this scale."""
+        if (loud := self.series[-1][0]).call.trait is not Trait.LOUD:
+            return None
+        if _non_finite(loud.eager) > _non_finite(self.series[0][0].eager):  # then a mere rounding moves the overflow
+            self.notes.append(f"not called {Trait.LOUD}, since eager overflows there")
+            return None
+        if loud.call.loud & loud.call.weights:
+            self.sandbox.call(
+                "build", self.eager.source, self.eager.values(loud.call, True), self.eager.written, self.is_dynamic
+            )
+        results = self._ask(loud).results
+        name = next((name for name in results if _non_finite(results, name) > _non_finite(loud.eager, name)), None)
+        return self._audit() or self._broken(name, "has inf or NaN where eager's is finite", f"overflow {Trait.LOUD}")
+
+    def _expect(self, calls: Sequence[ServedCall]) -> list[Expectation]:
+        found = []
+        for call in calls:
+            try:
+                found.append(self.eager.expect(call))
+            except NoYardstick as reason:
+                self.notes.append(f"{_where(call)}, {reason}, so that call was left out")
+        return found
+
+    def _ask(self, expected: Expectation) -> Answer:
+        self.call_in_hand = expected.call
+        results, seconds, self.graphs = self.sandbox.call("call", expected.inputs)
+        self.compile_seconds, self.calls_made = self.compile_seconds or seconds, self.calls_made + 1
+        self.has_eagers_bits &= all(same_bits(results.get(name), value) for name, value in expected.eager.items())
+        return Answer(expected, results, self.calls_made - 1)
+
+    def _note_what_ran(self) -> None:
+        reason, used_inductor = self.sandbox.call("describe")
+        if reason:
+            self.notes.append(
+                f"Dynamo broke the graph into {self.graphs} part(s), and left the rest to eager: {reason}"
+            )
+        if used_inductor and self.sandbox.compiler != "inductor":
+            self.notes.append("the backend handed a graph to Inductor, as some do when they fail")
+
+    def _audit(self) -> Fault | None:
+        result, argument = self.sandbox.call("audit")
+        if result:
+            return self._broken(result, "was overwritten by a later call", OVERWRITTEN)
+        return self._broken(
+            argument and f"argument {argument}", "was written to, though the graph only reads it", WRITTEN
+        )
+
+    def _broken(self, name: str | None, how: str, cause: str) -> Fault | None:
+        """Describe what no comparison shows. Without a `name`, nothing is broken."""
+        seen = Comparison(name or "", UNRELATED, self.metric.allowed(), mismatch=how)
+        return self._fault(Evidence((seen,) if name else ()), seen.describe(self.metric), cause)
+
+    def _confirmed_miss(self, answers: list[Answer]) -> Fault | None:
+        """Add fresh draws to those of a miss. A fault stays as large over all of them, and luck averages out."""
+        alone = [each for answer in answers for each in self._compare(answer)]
+        self.error = max(self.error, *(math.inf if each.mismatch else each.error for each in alone), 0.0)
+        if not any(each.is_miss for each in alone):
+            return None
+        last, deadline = answers[-1].expected.call, time.monotonic() + (self.sandbox.timeout or math.inf)
+        for step in range(1, CONFIRMING_DRAWS - len(answers) + 1) if not any(each.mismatch for each in alone) else ():
+            with suppress(NoYardstick):
+                if time.monotonic() < deadline:
+                    answers.append(self._ask(self.eager.expect(replace(last, number=last.number + step))))
+        return self._miss(answers)
+
+    def _miss(self, answers: Sequence[Answer], call: ServedCall | None = None) -> Fault | None:
+        """Judge the float results of all calls together. A wrong type, integer or NaN counts in a single call."""
+        draws, certain, missing = defaultdict(list), [], []
+        for answer in answers:
+            exact, eager, found = answer.expected.exact, answer.expected.eager, self._compare(answer)
+            missing += [answer.expected.call] if any(each.is_miss for each in found) else []
+            for each in found:
+                if each.mismatch or math.isinf(each.share) or not is_continuous(eager[each.name]):
+                    certain.append(each)
+                else:
+                    sides = exact[each.name], answer.results[each.name], eager[each.name]
+                    draws[each.name, sides[0].shape].append(sides)
+        for (name, _), several in draws.items():
+            size, actual, yardstick = ({name: side} for side in pooled(several))
+            certain += compare_all(size, actual, self.metric, yardstick)
+        if not missing or not (misses := [each for each in certain if each.is_miss]):
+            return None
         # After a `topk` or a threshold, the smallest difference picks another element, and all that follows differs.
-        makes_choices = any(map(is_choice, self.pair.original.typed.float_operations))
-        is_finite = all(squares.compiled.isfinite().all() for squares in self.squares.values())
-        if makes_choices and is_finite and 2 * len(alone) < len(self.misses):
-            return Finding(Code.NEAR_TIES, f"{worst.message}, which a choice among near ties may cause", notes=(note,))
-        return Finding(Code.COMPILER_INACCURATE, worst.message, notes=(note,))
+        if len(missing) < RARE_MISSES * len(answers) and any(
+            map(is_choice, self.eager.reference.typed.float_operations)
+        ):
+            misses = [replace(each, excuse=Code.NEAR_TIES) for each in misses]
+        worst = max(misses, key=lambda each: (code_of(each) is not Code.NEAR_TIES, bool(each.mismatch), each.error))
+        self.call_in_hand = call = call or missing[0]
+        self.notes.append(f"{len(missing)} of {len(answers)} calls miss; they are judged together")
+        trait = Trait.PLAIN if call.trait is Trait.RESIZED and not self.is_dynamic else call.trait  # a build of its own
+        cause = f"wrong values {trait}{': inf or NaN' if math.isinf(worst.error) else ''}"
+        if worst.mismatch:
+            cause = f"{WRONG_TYPE}: it " + re.sub(r" \[.*?\]", "", worst.mismatch)
+        return self._fault(Evidence((worst, *misses)), worst.describe(self.metric), cause)
 
-    def _fresh_draws(self) -> Iterator[Case]:
-        for dims in dict.fromkeys(case.dims for case in self.cases):
-            cases = [case for case in self.cases if case.dims == dims]
-            yield from filter(None, (cases[0].varied(cases[0].scale, number) for number in range(len(cases), DRAWS)))
+    def _compare(self, answer: Answer) -> tuple[Comparison, ...]:
+        return compare_all(answer.expected.exact, answer.results, self.metric, answer.expected.eager)
 
-    def _yardstick(self, case: Case) -> Yardstick:
-        """The verdict so far is our interpreter's, which on a CPU emulates a GPU. A compiler has the real kernels."""
-        original = self.pair.original
-        try:
-            exact = Arguments(original, case, self.device).run_alone(original)
-            eager = results_of(self.eager, self.pair.converted, Arguments(original, case, self.device))
-        except SampleError:
-            raise
-        except Exception as problem:
-            if fault := fault_of(problem):
-                raise SampleError(fault) from problem
-            who = "the original" if isinstance(problem, Crash) else "eager"
-            raise NoYardstick(f"{who} raises on the device's own kernels: {first_line(problem)}") from problem
-        if self.metric.share(off := self._deviation(exact, eager)) > 1:
-            raise NoYardstick(f"eager misses on the device's own kernels, with a relative error of {off.error:.2g}")
-        return Yardstick(case, exact, eager)
-
-    def _compare(self, yardstick: Yardstick) -> float:
-        """Call the compiled graph once. Returns its relative error."""
-        assert self.compiled
-        program, exact, eager = self.pair.converted, yardstick.exact, yardstick.eager
-        actual = results_of(self.compiled, program, Arguments(self.pair.original, yardstick.case, self.device))
-        written = [f"argument {node.target}" for node in written_arguments(program.typed)]
-        names = [*(f"output {at}" for at in range(len(eager) - len(written))), *written]
-        if mismatch := _mismatch(names, eager, actual):
-            self.misses.append(Miss(math.inf, mismatch))
-            return math.inf
-        misses = []
-        for name, *results in zip(names, exact, eager, actual, strict=True):
-            if isinstance(results[0], torch.Tensor | int | float):
-                squares, key = Squares.of(*results), (name, type_of(results[0]))
-                self.squares[key] = self.squares[key] + squares if key in self.squares else squares
-                misses.append(squares.miss(name, one_rounding(self.metric.dtype)))
-        self.misses.append(_worst(misses))
-        return self._deviation(exact, actual).error
-
-    def _deviation(self, exact: list[Any], actual: list[Any]) -> Deviation:
-        readings, worst = Readings(self.device), Deviation()
-        for found in filter(None, deviations([expected_of(each, readings) for each in exact], actual, readings)):
-            worst = worst.worst_with(found)
-        return worst
+    def _fault(self, evidence: Evidence, message: str, cause: str) -> Fault | None:
+        code, call = decide(replace(evidence, is_of_a_compiler=True)), self.call_in_hand
+        is_telling = call.trait is not Trait.PLAIN or (call.number and cause.startswith("wrong values"))
+        said = f"{_where(call)}, {message}" if is_telling and code is not Code.NOT_COMPILED else message
+        return Fault(code, said, cause, call, next(iter(evidence.results), None)) if code else None
 
 
-def _mismatch(names: list[str], eager: list[Any], actual: list[Any]) -> str | None:
-    if len(actual) != len(eager):
-        return f"it gives {len(actual)} results, and eager {len(eager)}"
-    for name, want, got in zip(names, map(type_of, eager), map(type_of, actual), strict=True):
-        if want != got:
-            return f"{name} is {got}, and eager's is {want}"
-    return None
+def _where(call: ServedCall) -> str:
+    if call.trait is Trait.PLAIN:
+        return f"in call {call.number + 1}, with other inputs"
+    return f"{call.trait} ({spell_dims(call.dims)})" if call.trait is Trait.RESIZED else call.trait
 
 
-def _worst(misses: list[Miss | None]) -> Miss | None:
-    return max(filter(None, misses), key=lambda miss: miss.share, default=None)
+def _non_finite(results: Results, only: str | None = None) -> int:
+    tensors = (value for name, value in results.items() if only in (None, name) and torch.is_tensor(value))
+    return sum(int(value.isfinite().logical_not().sum()) for value in tensors)

@@ -11,9 +11,9 @@ from graphnet_cli.options import Options
 from graphnet_cli.pipeline.convert import convert_sample
 from graphnet_cli.pipeline.validate import validate_sample
 from graphnet_cli.reduction.destination import ORIGINAL
-from graphnet_cli.reduction.search import Search
+from graphnet_cli.reduction.search import PartSearch
 from graphnet_cli.reduction.subject import Judge, Judged, Subject
-from graphnet_cli.reduction.trials import OF_DRIFT, Reduced, Trials
+from graphnet_cli.reduction.trials import OF_DRIFT, PartTrials, Reduced
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.resolved import ResolvedRules
 
@@ -45,7 +45,7 @@ def reduce_subject(
     if row.code == Code.SIZE_FIXED:
         raise UsageError(f"there is nothing to reduce, since --dim is the cause: {row.file}:{row.line}: {row.message}")
     paths = [str(out / ORIGINAL), str(out)] if whole.against else [str(out)]
-    search = Search(Trials(whole, row, judge, options, device, paths, on_trial))
+    search = PartSearch(PartTrials(whole, row, judge, options, device, paths, on_trial))
     search.run(first_off if row.code in OF_DRIFT else None)
     return search.is_thorough
 

@@ -17,18 +17,18 @@ from graphnet_cli.ops.calls import UNKNOWN, TensorType, leaves
 from graphnet_cli.reduction.privacy import RealValues, computed_from, real_arguments
 from graphnet_cli.reduction.sides import Side, Sides
 from graphnet_cli.reduction.subject import Subject
+from graphnet_cli.reduction.symbols import PartSymbols
 from graphnet_cli.reduction.tracing import Tracer
 from graphnet_cli.run.placement import HOST
 from graphnet_cli.sample import modules
 from graphnet_cli.sample.constraints import print_constraints
 from graphnet_cli.sample.folder import CONSTRAINTS, INPUTS, VALUES, WEIGHTS, Folder
-from graphnet_cli.sample.infinity import stored_as
 from graphnet_cli.sample.model_printer import print_model, variable
-from graphnet_cli.sample.nodes import append_node
 from graphnet_cli.sample.records import Record, print_records
-from graphnet_cli.sample.sample import Sample, arguments_of, encode_files, is_size, is_weight, parse_sample
+from graphnet_cli.sample.sample import ParsedSample, arguments_of, encode_files, is_size, is_weight, parse_sample
 from graphnet_cli.sample.statistics import record_of
-from graphnet_cli.sample.stored import EncodedValues, Tensors
+from graphnet_cli.sample.stored import EncodedValues, Tensors, stored_as
+from graphnet_cli.torch_private.nodes import append_node
 
 
 class CannotCut(Exception):
@@ -36,7 +36,7 @@ class CannotCut(Exception):
 
 
 @dataclass(frozen=True)
-class Part:
+class CutPart:
     subject: Subject
     origins: dict[Node, Node]  # for each of its nodes, the one in the whole
     calls: int
@@ -78,8 +78,8 @@ class _MadeOnDemand(Tensors):
 class Cutter:
     """`paths` are the folders that the parts are meant for, the leader's first."""
 
-    def __init__(self, sides: Sides, tracer: Tracer, paths: Sequence[str]) -> None:
-        self.sides, self.tracer, self.paths = sides, tracer, paths
+    def __init__(self, sides: Sides, tracer: Tracer, paths: Sequence[str], symbols: PartSymbols) -> None:
+        self.sides, self.tracer, self.paths, self.symbols = sides, tracer, paths, symbols
         self.leader = sides.leader
         self.of_weights = _computed_from_weights(self.leader.typed)
         real = real_arguments(self.leader.sample)
@@ -89,7 +89,7 @@ class Cutter:
         self.device = str(next(filter(None, devices), "cpu"))
         self.records: dict[str, Record] = {}  # measuring a tensor costs more than most trials
 
-    def cut(self, nodes: set[Node], with_values: bool, likely: Sequence[Read]) -> Part:
+    def cut(self, nodes: set[Node], with_values: bool, likely: Sequence[Read]) -> CutPart:
         """Raises `CannotCut`, or a `SampleError` if the part does not read back."""
         sides = self.sides.of(nodes)
         shared = list(dict.fromkeys(self._in_leader(read) for side in sides for read in side.reads))
@@ -109,7 +109,7 @@ class Cutter:
         real = [read for read in shared if not self.real.isdisjoint(read)]
         names = {variable(node) for node in arguments_of(samples[0].graph) if origins[node] in dict(real)}
         numbers = [variable(read.node) for read in real if isinstance(self.tracer.known.get(read), int | float)]
-        return Part(
+        return CutPart(
             Subject(*reversed(samples)), origins, calls, is_measured, RealValues(frozenset(names), tuple(numbers))
         )
 
@@ -117,20 +117,30 @@ class Cutter:
         in_leader = self.sides.in_leader
         return Read(in_leader.get(read.node, read.node), read.write and in_leader.get(read.write, read.write))
 
-    def _sample(self, side: Side, shared: list[Read], has_values: bool, path: str) -> tuple[Sample, dict[Node, Node]]:
+    def _sample(
+        self, side: Side, shared: list[Read], has_values: bool, path: str
+    ) -> tuple[ParsedSample, dict[Node, Node]]:
         """Both sides take all of `shared`, since a pair must have the same arguments."""
         signature, typed, stand_ins = _Signature(), side.source.typed, {}
         for read in shared:
             own = read.node if read.node in typed.calls else self.sides.partners.get(read.node)
             if own:
                 stand_ins[read] = self._stand_in(read, own, side.source, signature)
+        spelled = {own: self.symbols.spelled(read.node) for read, own in stand_ins.items() if isinstance(own, Node)}
+        shapes = {own: shape for own, shape in spelled.items() if shape and str in map(type, shape)}
+        if shapes:
+            stand_ins = {
+                read: self.symbols.read_off(read.node, own, shapes, signature.graph) for read, own in stand_ins.items()
+            }
         stand_ins = {read: stand_ins[self._in_leader(read)] for read in side.reads}
         copies = copy_part(typed, side.nodes, side.results, stand_ins, signature.graph)
-        sample = parse_sample(_folder(side.source.sample, signature, has_values, path))
+        sample = parse_sample(_folder(side.source.sample, signature, has_values, path, self.symbols.examples, shapes))
         if len(sample.graph.nodes) != len(signature.graph.nodes):
             raise CannotCut  # a call on literals alone, such as `-3`, reads back as a literal
         origins = signature.origins | {copy: node for node, copy in copies.items()}
-        return sample, dict(zip(sample.graph.nodes, map(origins.__getitem__, signature.graph.nodes), strict=True))
+        return sample, {
+            read: origins.get(made, made) for read, made in zip(sample.graph.nodes, signature.graph.nodes, strict=True)
+        }
 
     def _stand_in(self, read: Read, own: Node, source: TypedSample, signature: _Signature) -> Any:
         name, inferred = variable(read.node), source.typed.calls[own].result
@@ -183,14 +193,25 @@ def _guessed(name: str, kind: TensorType) -> Record:
     return blank.updated(shape=list(kind.shape), data=None, **statistics)
 
 
-def _folder(whole: Sample, signature: _Signature, has_values: bool, path: str) -> Folder:
+def _folder(
+    whole: ParsedSample,
+    signature: _Signature,
+    has_values: bool,
+    path: str,
+    examples: Mapping[str, int],
+    symbolic: Mapping[Node, list[int | str]],
+) -> Folder:
+    shapes = {str(node.target): shape for node, shape in symbolic.items()}
+    examples = {name: size for name, size in examples.items() if any(name in shape for shape in shapes.values())}
     records, inputs = signature.records, set(whole.meta_files[INPUTS])
     texts = {
         WEIGHTS: print_records(record for name, record in records.items() if name not in inputs),
         INPUTS: print_records(record for name, record in records.items() if name in inputs),
-        CONSTRAINTS: print_constraints({}, {name: record.shape for name, record in records.items()}),
+        CONSTRAINTS: print_constraints(
+            examples, {name: shapes.get(name, record.shape) for name, record in records.items()}
+        ),
     }
-    changed = {"dynamic": False, modules.INFO_KEY: modules.nodes_by_module(signature.graph)}
+    changed = {"dynamic": bool(shapes), modules.INFO_KEY: modules.nodes_by_module(signature.graph)}
     info = {key: changed.get(key, value) for key, value in whole.info.items() if key != "call"}  # how to call the whole
     files = encode_files(print_model(signature.graph), info, texts)
     if has_values and records:

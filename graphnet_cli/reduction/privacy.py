@@ -11,7 +11,7 @@ from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops.calls import TensorType, leaves
 from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.sample.records import Record
-from graphnet_cli.sample.sample import Sample, arguments_of, is_size
+from graphnet_cli.sample.sample import ParsedSample, arguments_of, is_size
 from graphnet_cli.sample.statistics import has_content
 
 _READS_ELEMENTS = ("item", "tolist")
@@ -31,7 +31,7 @@ def spells_out_content(record: Record) -> bool:
     return bool(data and record.shape) and has_content(record.name, torch.tensor(data).view(record.shape))
 
 
-def real_arguments(sample: Sample) -> list[Node]:
+def real_arguments(sample: ParsedSample) -> list[Node]:
     """Those that are not drawn: all if the values are stored, and else those that the meta files spell out."""
     tensors = (node for node in arguments_of(sample.graph) if not is_size(node))
     return [node for node in tensors if sample.values or spells_out_content(sample.records[variable(node)])]

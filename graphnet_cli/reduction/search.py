@@ -10,7 +10,7 @@ from torch.fx import Node
 from graphnet_cli.graph.flow import sources
 from graphnet_cli.ops.calls import TensorType, leaves
 from graphnet_cli.reduction.sides import Sides
-from graphnet_cli.reduction.trials import Trials
+from graphnet_cli.reduction.trials import PartTrials
 
 # Trying every piece of a part takes as many trials as it has pieces. Once those would make this many elements, which
 # takes a CPU about a minute, only its two ends are tried.
@@ -19,8 +19,8 @@ _NEARBY = 64  # units on either side, which is about a layer
 _ELEMENTS_OF_A_CALL = 2**17  # reading, planning and checking a call take about as long as making this many
 
 
-class Search:
-    def __init__(self, trials: Trials) -> None:
+class PartSearch:
+    def __init__(self, trials: PartTrials) -> None:
         self.trials, self.anchor = trials, trials.sides.anchor
         self.feeders, self.costs = _feeders(trials.sides), _costs(trials.sides)
         self.part = list(range(len(self.costs)))

@@ -9,16 +9,16 @@ from torch.fx import Node
 from graphnet_cli.results import Result
 from graphnet_cli.sample.folder import MODEL
 from graphnet_cli.sample.model_printer import variable
-from graphnet_cli.sample.sample import Sample, arguments_of
+from graphnet_cli.sample.sample import ParsedSample, arguments_of
 
 
 @dataclass(frozen=True)
 class Subject:
-    sample: Sample
-    against: Sample | None = None
+    sample: ParsedSample
+    against: ParsedSample | None = None
 
     @property
-    def samples(self) -> list[Sample]:
+    def samples(self) -> list[ParsedSample]:
         """The one that gives the reference values comes first."""
         return [self.against, self.sample] if self.against else [self.sample]
 

@@ -11,10 +11,11 @@ from graphnet_cli.diagnostics import Code, SampleError
 from graphnet_cli.graph.cut import Read, is_call, read_by
 from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.options import Options
-from graphnet_cli.reduction.parts import CannotCut, Cutter, Part
+from graphnet_cli.reduction.parts import CannotCut, CutPart, Cutter
 from graphnet_cli.reduction.privacy import RealValues
 from graphnet_cli.reduction.sides import Sides
 from graphnet_cli.reduction.subject import Judge, Subject
+from graphnet_cli.reduction.symbols import PartSymbols
 from graphnet_cli.reduction.tracing import Tracer
 from graphnet_cli.results import Result
 
@@ -36,7 +37,7 @@ class Reduced:
     real: RealValues | None = None  # None for the whole sample
 
 
-class Trials:
+class PartTrials:
     """`on_trial` is given the best so far: at first, and after each trial."""
 
     def __init__(
@@ -52,8 +53,10 @@ class Trials:
         self.row, self.judge, self.on_trial = row, judge, on_trial
         self.sides = sides = Sides(whole, whole.blamed_by(row), options.dims)
         self.draws = [draw.varied(row.scale or 1.0) or draw for draw in cases_of(sides.leader, options.seed)]
+        symbols = PartSymbols(sides.leader, options.dynamic)
         self.cutters = [
-            Cutter(sides, Tracer(sides.leader, draw, device, options.check == "run"), paths) for draw in self.draws
+            Cutter(sides, Tracer(sides.leader, draw, device, options.check == "run"), paths, symbols)
+            for draw in self.draws
         ]
         # Stored values make no difference to a fault that was found without any, unless they are the fault.
         self.may_need_values = row.evidence != "static" or (row.op == "argument" and self.draws[0].kind == "real")
@@ -90,11 +93,15 @@ class Trials:
         is_elsewhere = self.sides.anchor not in (None, *units)
         return Reduced(part.subject, row, part.calls, True, part.is_measured, is_elsewhere, part.real)
 
-    def _is_the_same(self, part: Part, row: Result) -> bool:
+    def _is_the_same(self, part: CutPart, row: Result) -> bool:
         if row.code != self.row.code:
             return False
-        if row.code == Code.COMPILER_CRASH:  # a part of mere views, say, has the same code for another reason
-            return str(row.message).partition(": ")[0] == str(self.row.message).partition(": ")[0]
+        if row.compiler and self.row.compiler:  # a part may have the same code for another reason
+            causes = str(row.compiler.cause), str(self.row.compiler.cause)
+            # A wrong value may turn into a NaN on its way, and the key says that after a colon.
+            return (
+                len({cause if row.code == Code.COMPILER_CRASH else cause.partition(": ")[0] for cause in causes}) == 1
+            )
         if row.code in _OF_AN_OUTPUT or self.sides.difference or not self.sides.blamed:
             return True
         blamed = part.subject.blamed_by(row)

@@ -1,0 +1,14 @@
+"""hidet, on a CPU or a GPU: `--compiler examples/compilers/hidet_backend.py:backend`."""
+
+import tempfile
+
+import torch
+
+# hidet 0.6.1 registers this function as it is imported, and a torch that was built without NCCL lacks it.
+if not hasattr(torch._C, "_nccl_all_reduce"):
+    torch._C._nccl_all_reduce = lambda *arguments: None
+
+import hidet
+from hidet.graph.frontend.torch.dynamo_backends import hidet_backend as backend  # noqa: F401
+
+hidet.option.cache_dir(tempfile.mkdtemp())  # a cached kernel may be an earlier version's

@@ -1,0 +1,72 @@
+"""Turn a compiler's exception into the line that tells why, and a key that is equal for crashes with one cause."""
+
+import re
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+from graphnet_cli.diagnostics import Code
+from graphnet_cli.run.faults import fault_of
+
+_LONGEST_TRACEBACK = 8000  # characters; a failed build quotes pages of C++
+_TRAILER = re.compile(
+    r"^\s*(While executing|Original traceback|from user code|Set TORCH\w+=|Invoked with).*", re.M | re.S
+)
+_DIAGNOSTIC = re.compile(r"(?:^|: )(?:fatal )?error(?: #[\w-]+)?: (.+)")  # as C++ compilers, nvcc and MLIR print one
+_RAISED = re.compile(r"[\w.]+(Error|Exception): .")
+_HEADLINE = re.compile(r"\b(fail(ed|ure|s)?|error|exception|traceback)\b|:$", re.I)
+_NOT_INSTALLED = re.compile(r"(is not|n't) installed|please install", re.I)
+# What differs between two crashes with one cause, and what stands for it in the key. They are applied in this order.
+_ACCIDENTS = {
+    r"(?<![\w.])(?:[\w.~-]*/[\w.+@-]+){2,}|(?<!\w)/[\w.+-]+": "PATH",
+    r"%[\w.]+|\b[Ll]_\w+_(?!\w)|\b(?:arg|primals_|buf|val_)\d\w*|(?<=\b[Nn]ode )['\"`]?[\w.]+['\"`]?": "NAME",
+    r"(?<=[A-Za-z\d])_+\d+\b": "",  # as in `linear_3`
+    r"\b(?:bfloat16|float16|bf16|fp16|f16|half|BFloat16|Half)(?:_t)?\b|(?<=x)b?f16\b": "half",
+    r"\b0x[\da-fA-F]+|\b(?=[a-f]*\d)[\da-f]{8,}\b|\b(?:\d+x)+\d*|\b[su]\d+\b|(?<!\w)-?\d[\d.]*(?:e[-+]?\d+)?": "N",
+    r"N(?:, ?N)*,?(?= ?[\])])|N(?:, ?N)+": "N",  # a shape of any rank
+}
+
+
+@dataclass
+class CompilerCrash(Exception):
+    message: str
+    cause: str
+    traceback: str | None = None
+    lacks_package: bool = False
+    lacks_memory: bool = False
+
+
+def crash_of(who: str, problem: BaseException) -> CompilerCrash:
+    """Describe the innermost exception, since those that wrap it say only that compiling has failed."""
+    chain = [problem]
+    while (inner := getattr(chain[-1], "inner_exception", chain[-1].__cause__)) and inner not in chain:
+        chain.append(inner)
+    root = chain[-1]
+    frame = (traceback.extract_tb(root.__traceback__) or traceback.extract_tb(problem.__traceback__))[-1]
+    line, raised = telling_line(str(root)) or frame.line or "", f"{type(root).__name__} in {frame.name}"
+    text, keep = "".join(traceback.format_exception(problem)), _LONGEST_TRACEBACK // 2
+    return CompilerCrash(
+        f"{who} raises {raised}: {line[:300]} ({Path(frame.filename).name}:{frame.lineno})",
+        f"{raised}: {without_accidents(line)[:300]}",
+        text if len(text) <= _LONGEST_TRACEBACK else f"{text[:keep]}\n...\n{text[-keep:]}",
+        any(isinstance(each, ImportError) or _NOT_INSTALLED.search(str(each)) for each in chain),
+        (fault := fault_of(root)) is not None and fault.code is Code.OUT_OF_MEMORY,
+    )
+
+
+def telling_line(message: str) -> str:
+    """Pick a build's first error, or the last exception that is quoted, or the last line below a mere headline."""
+    lines = [line.strip() for line in _TRAILER.sub("", message).splitlines() if re.search(r"\w", line)] or [""]
+    errors = [found[1] for found in map(_DIAGNOSTIC.search, lines) if found]
+    raised = [line for line in reversed(lines) if _RAISED.match(line)]
+    return str(next(iter(errors + raised), lines[-1] if _HEADLINE.search(lines[0]) else lines[0]))
+
+
+def without_accidents(line: str) -> str:
+    for pattern, stand_in in _ACCIDENTS.items():
+        line = re.sub(pattern, stand_in, line)
+    return line
+
+
+def without_dtypes(cause: str) -> str:
+    return re.sub(r"half|[Ff]loat(32)?|fp?32", "", cause)
