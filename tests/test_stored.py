@@ -132,3 +132,32 @@ def test_a_script_with_its_flags_still_runs():
     ]:
         status, output = invoke(*arguments)
         assert status == 0, output
+
+
+@pytest.fixture
+def with_compilers(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/124887b", tmp_path / "compilers"))
+
+
+def test_stored_reports_on_two_compilers_merge_whole_and_serve_as_a_baseline(with_compilers):
+    status, output = invoke("report", "broken.json", "aot_eager.json", "--json", "both.json")
+    assert (status, "compiler-crash in backend.py:broken: 1 failed" in output) == (1, True)
+    assert is_within(load("aot_eager.json")["samples"] + load("broken.json")["samples"], load("both.json")["samples"])
+    assert invoke("report", "both.json", "--baseline", "broken.json", "--strict")[0] == 0
+
+
+def test_a_stored_benchmark_list_keeps_its_line_and_its_report_its_census(with_compilers):
+    save(Path("more/other"), PLAIN)
+    flags = ("--dtype", "bf16", "--out", "out", "--benchmark-list", "fit.txt", "--device", "cpu", "--jobs", 1)
+    assert (invoke("convert", "more", *flags)[0], Path("fit.txt").read_text()) == (0, "bfloat16/loud\nbfloat16/other\n")
+    assert invoke("report", "report.json", "--json", "again.json")[0] == 0
+    assert is_within(load("report.json") | {"version": load("again.json")["version"]}, load("again.json"))
+
+
+def test_a_stored_reproducer_is_replaced_unless_it_was_edited_and_a_captured_sample_never(with_compilers):
+    again = ("reduce", ROOT / "tests/stored/41bc858/samples/real", "--dtype", "fp16", "--device", "cpu", "--out")
+    shutil.copytree("small", "edited")
+    Path("edited/repro.py").write_text("# mine")
+    assert [invoke(*again, out)[0] for out in ("edited", "samples/loud", "small")] == [2, 2, 0]
+    assert not any(Path("small", name).exists() for name in ("repro.py", "original"))
+    api.load("small").save("samples/loud", replace=True)

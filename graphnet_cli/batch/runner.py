@@ -21,13 +21,8 @@ from graphnet_cli.sample.folder import Folder, is_sample, read_folder
 
 
 class Listener(Protocol):
-    @property
-    def say(self) -> Callable[[str], None]:
-        """Tell the user now why the run waits."""
-
-    @property
-    def working_on(self) -> Callable[[str], AbstractContextManager[None]]:
-        """Mark the time for which the job with this label runs."""
+    say: Callable[[str], None]  # tells the user now why the run waits
+    working_on: Callable[[str], AbstractContextManager[None]]  # marks the time for which a job runs
 
     def started(self, platform: Platform) -> None:
         """A worker is ready."""

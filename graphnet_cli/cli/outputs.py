@@ -1,5 +1,6 @@
 """Check the files that flags name as outputs, before the run, so that none takes the place of another file."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,33 +21,36 @@ def prepare_outputs(
     Only `--json` may name one of the `reports` or the baseline. It holds all their rows, or `Reporter` leaves it out.
     """
     outputs = {f"--{flag.replace('_', '-')}": flags[flag] for flag in _FLAGS if flags.get(flag)}
-    read, reports = [*inputs, *filter(None, [flags.get("list_file")])], [*reports, *filter(None, [flags["baseline"]])]
+    read, reports = [*inputs, flags.get("list_file")], [*reports, flags["baseline"]]
     if any(path.is_file() for path in outputs.values()):
-        read += [file for sample in samples for file in sample.glob("*") if not _is_an_earlier_output(file, outputs)]
+        read += [file for sample in samples for file in sample.glob("*") if not _is_a_report(file, outputs.values())]
     for flag, path in outputs.items():
+        others = [other for name, other in outputs.items() if name != flag]
         with writing(path):
-            others = [] if stream_to(path) else [other for other in outputs if other != flag]
-            if other := next((other for other in others if _holds(path, outputs[other])), None):
-                raise UsageError(f"{flag} {path} is given to another flag too, {other}; name another file")
-            if path.is_file() and any(
-                is_same_file(path, file) for file in (*read, *(reports if flag != "--json" else ()))
-            ):
-                raise UsageError(f"{flag} {path} would overwrite a file that this command reads; name another file")
-            if {path.name, path.resolve().name} & {*FORMAT_FILES}:
-                raise UsageError(f"{flag} {path} has the name of a sample's file; name another file")
-            if (out := flags.get("out")) and (_holds(path, out / REPAIRS) or _holds(out / STATE_FOLDER, path)):
-                raise UsageError(f"{flag} {path} is where --out {out} keeps its own files; name another file")
+            if clash := _clash(path, others, read if flag == "--json" else read + reports, flags.get("out")):
+                raise UsageError(f"{flag} {path} {clash}; name another file")
     for path in outputs.values():
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _is_an_earlier_output(file: Path, outputs: dict[str, Path]) -> bool:
+def _clash(path: Path, outputs: list[Path], read: list[Path | None], out: Path | None) -> str | None:
+    if path.is_file() and any(file and is_same_file(path, file) for file in read):
+        return "would overwrite a file that this command reads"
+    if not stream_to(path) and any(_holds(path, other) for other in outputs):
+        return "is given to another flag too"
+    if Path(os.path.realpath(path)).name in FORMAT_FILES:
+        return "has the name of a sample's file"
+    if out and (_holds(path, out / REPAIRS) or _holds(out / STATE_FOLDER, path)):
+        return f"is where --out {out} keeps its own files"
+    return None
+
+
+def _is_a_report(file: Path, outputs: Iterable[Path]) -> bool:
     """Tell a report that an earlier run left in a sample's folder from a file of that sample."""
-    if not any(path.name == file.name for path in outputs.values()) or not file.is_file():
-        return False
-    return file.read_bytes().startswith((b'{\n "schema"', b"## graphnet", b"<?xml", b"<!doctype html>"))
+    is_named = any(is_same_file(file, path) and path.is_file() for path in outputs)
+    return is_named and file.read_bytes().startswith((b'{\n "schema"', b"## graphnet", b"<?xml", b"<!doctype html>"))
 
 
 def _holds(outer: Path, inner: Path) -> bool:
-    return is_same_file(outer, inner) or inner.resolve().is_relative_to(outer.resolve())
+    return Path(os.path.realpath(inner)).is_relative_to(os.path.realpath(outer))

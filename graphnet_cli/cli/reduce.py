@@ -54,8 +54,12 @@ def reduce(sample: Path, out: Path, dtype: str | None, against: Path | None, **f
 
     job, interruption = ReduceJob(sample, original, out, dtype, rules, options, flags["device"]), Interruption()
     with interruption.raised_once(), scratch_beside(out) as scratch:
-        process = ReduceProcess(job, scratch)
-        stop = _search_until_stopped(process, flags["timeout"], interruption)
+        process, progress, timeout = ReduceProcess(job, scratch), ReductionProgress(sample), flags["timeout"]
+        with heartbeat(progress.describe, progress.bar):
+            stop = interruption.run(lambda: process.search(progress.show, timeout))
+        if isinstance(stop, TimeoutError):
+            message = f"{sample} was not checked within {timeout:g} s; raise --timeout, or use --check static"
+            stop = None if process.best else SampleError(Finding(Code.TIMEOUT, message))
         if reduction := process.write():
             flags["rules"] = flags["rules"] if flags["rules"] in PRESETS else out / destination.RULES
             flags["dim"] = () if reduction.is_cut and not options.dynamic else flags["dim"]
@@ -64,17 +68,3 @@ def reduce(sample: Path, out: Path, dtype: str | None, against: Path | None, **f
             print_reduction(Console(highlight=False), reduction, command)
     if stop:
         raise stop
-
-
-def _search_until_stopped(process: ReduceProcess, timeout: float, interruption: Interruption) -> BaseException | None:
-    """Return what is to be raised once the best result so far is written."""
-    progress = ReductionProgress(process.job.sample)
-    try:
-        with interruption.armed(), heartbeat(progress.describe, progress.bar):
-            process.search(progress.show, timeout)
-    except TimeoutError:
-        message = f"{process.job.sample} was not checked within {timeout:g} s; raise --timeout, or use --check static"
-        return None if process.best else SampleError(Finding(Code.TIMEOUT, message))
-    except (KeyboardInterrupt, Exception) as problem:
-        return KeyboardInterrupt() if interruption.has_come else problem
-    return None

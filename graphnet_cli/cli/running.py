@@ -28,10 +28,7 @@ from graphnet_cli.sample.folder import MODEL, is_sample
 
 def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Status:
     out, originals, fit_list = flags["out"], flags.get("against"), flags.get("benchmark_list")
-    converts, batch = (
-        task.command == "convert",
-        Batch(flags["device"], flags["jobs"], flags["timeout"], flags["ray"], originals),
-    )
+    converts = task.command == "convert"
     finder = SampleFinder(out if converts else None, is_output)
     selection = _select(task, finder, paths, flags)
     found = [entry for entry in selection.found if not entry.problem]
@@ -46,9 +43,13 @@ def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Stat
     if store:
         store.open(samples, tally.mine)
 
+    batch = Batch(flags["device"], flags["jobs"], flags["timeout"], flags["ray"], originals)
     interruption, repairs, listed = Interruption(), None, 0
     with interruption.raised_once():
-        stop = _run_until_stopped(batch, store, tally, interruption)
+        with heartbeat(tally.tracker.describe, tally.tracker.bar):
+            stop = interruption.run(lambda: run_batch(task, tally.mine, batch, store, tally))
+        if isinstance(stop, Exception) and not tally.report.samples:
+            raise stop
         try:
             repairs = store and converts and record_repairs(store, tally.report.samples, flags["rules"])
         except UsageError as problem:
@@ -82,27 +83,9 @@ def _select(task: Task, finder: SampleFinder, paths: tuple[Path, ...], flags: di
     originals, list_file = flags.get("against"), flags["list_file"]
     found = finder.discover(paths, list_file)
     require_symbols(found, task.options.dims)
-    lacking = (
-        unconverted(found, originals, finder) if originals and not list_file and not all(map(is_sample, paths)) else []
-    )
+    takes_all = not list_file and not all(map(is_sample, paths))
+    lacking = unconverted(found, originals, finder) if originals and takes_all else []
     whole = Selection(found, found, is_listed=bool(list_file), unconverted=lacking)
     if flags["changed_since"] is None:
         return whole
     return select_changed(whole, flags["changed_since"], paths, originals, task, list_file)
-
-
-def _run_until_stopped(
-    batch: Batch, store: Store | None, tally: Tally, interruption: Interruption
-) -> BaseException | None:
-    """Return what cut the run short, to be raised after the partial report. With nothing to report, raise it."""
-    try:
-        with interruption.armed(), heartbeat(tally.tracker.describe, tally.tracker.bar):
-            run_batch(tally.task, tally.mine, batch, store, tally)
-    except (KeyboardInterrupt, Exception) as problem:
-        # A library may turn the KeyboardInterrupt that passes through it into an error of its own.
-        if interruption.has_come or isinstance(problem, KeyboardInterrupt):
-            return KeyboardInterrupt()
-        if not tally.report.samples:
-            raise
-        return problem
-    return None

@@ -41,18 +41,23 @@ class Interruption:
         self.is_armed = False
 
     def raised_once(self) -> AbstractContextManager[None]:
-        """Note each signal. Within `armed`, the first is raised as a `KeyboardInterrupt`."""
+        """Note each signal. Within `run`, the first is raised as a `KeyboardInterrupt`."""
         return _handled_by(self._interrupt)
 
-    @contextmanager
-    def armed(self) -> Iterator[None]:
-        self.is_armed = True
+    def run(self, work: Callable[[], None]) -> BaseException | None:
+        """Do work that a signal may stop. Return what stopped it, to be raised once the results so far are written."""
         try:
-            if self.has_come:
-                self._interrupt()
-            yield
-        finally:
-            self.is_armed = False
+            try:
+                self.is_armed = True
+                if self.has_come:
+                    self._interrupt()
+                work()
+            finally:
+                self.is_armed = False
+        except (KeyboardInterrupt, Exception) as problem:
+            # A library may turn the KeyboardInterrupt that passes through it into an error of its own.
+            return KeyboardInterrupt() if self.has_come else problem
+        return None
 
     def _interrupt(self) -> None:
         self.has_come = True

@@ -1,5 +1,7 @@
 """A run's report, gathered from what the batch tells of its workers and samples."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 
 from graphnet_cli.batch import patterns
@@ -20,7 +22,8 @@ class Tally:
         self.report = Report(strict=task.options.strict, elsewhere=elsewhere, deleted=selection.deleted)
         self.report.unconverted = [label for label, _ in selection.unconverted]
         self.tracker = Tracker(task.command, len(self.mine) * len(task.by_compiler()))
-        self.say, self.working_on = self.tracker.say, self.tracker.working_on
+        self.say: Callable[[str], None] = self.tracker.say
+        self.working_on: Callable[[str], AbstractContextManager[None]] = self.tracker.working_on
         if selection.news:
             self.say(selection.news)
         self.platforms: list[Platform] = []

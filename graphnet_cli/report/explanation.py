@@ -37,7 +37,7 @@ def print_explanation(console: Console, explanation: Explanation, tolerance: flo
     console.width = min(console.width, MOST_COLUMNS)
     result, steps, dtype = explanation.result, explanation.steps, explanation.result.dtype
     hint = f"{text.plural(len(steps), 'node')}. --all leaves nothing out, and --node NAME shows one."
-    listing = [partial(_print_table, console, [[step] for step in steps], dtype)] * (len(steps) <= _MOST_LISTED)
+    listing = [partial(_print_table, console, [[step] for step in steps], dtype)] if len(steps) <= _MOST_LISTED else []
     summaries = [partial(_print_summary, console, steps, dtype, *most) for most in ((12, 8), (8, 4), (6, 0), (3, 0))]
     by_importance: dict[str, list[Section]] = {
         "verdict": [partial(_print_verdict, console, result)],

@@ -13,7 +13,6 @@ from graphnet_cli.report.text import printable
 from graphnet_cli.results import Result
 
 _SECONDS_BETWEEN_LINES = 60
-_MOST_NAMED = 4
 
 
 @contextmanager
@@ -72,7 +71,5 @@ class Tracker:
 
     def describe(self) -> str:
         running = [f"{label} ({monotonic() - began:,.0f} s)" for label, began in self.running.copy().items()]
-        if len(running) > _MOST_NAMED:
-            running[_MOST_NAMED:] = [f"and {len(running) - _MOST_NAMED} more"]
         now = f"running {', '.join(running)}" if running else "waiting for a worker"
         return f"{self.verb}: {self.done}/{self.total} done, {self.failing} failing; {now}"

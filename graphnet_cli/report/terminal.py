@@ -85,9 +85,8 @@ def print_repairs(console: Console, result: Result) -> None:
         console.print()
         print_wrapped(console, "repaired: ", repair.reason, "cyan")
         if repair.widened:
-            print_wrapped(
-                console, f"  {text.widened(repair)}: ", text.shorten_names(", ".join(repair.nodes)), hanging=4
-            )
+            names = text.shorten_names(", ".join(repair.nodes))
+            print_wrapped(console, f"  {text.widened(repair)}: ", names, hanging=4)
 
 
 def print_wrapped(console: Console, prefix: str, body: str, style: str = "", hanging: int | None = None) -> None:
@@ -139,18 +138,19 @@ def _screenful(console: Console, results: Sequence[Result]) -> Lines:
     groups = causes(results, by_operation=False)
     blocks = [_briefly(console, cause) for cause in groups]
 
-    def height() -> int:
-        rows = "\n".join(line.plain for line in _findings(console, results, _LONG_RUN, blocks)).split("\n")
+    def height(lines: Lines) -> int:
+        rows = (row for line in lines for row in line.plain.split("\n"))
         return sum(max(math.ceil(len(row) / console.width), 1) for row in rows)
 
+    room = _LINES_OF_FINDINGS - height(_findings(console, results, _LONG_RUN, blocks))
     # One example of each failure, then the other samples' names, then more examples, and only then the unverified.
     failures = [at for at, group in enumerate(groups) if not group.first.verdict.is_written]
     one, named = _Detail(explained=1, named=0), _Detail(explained=1, named=_MOST_LISTED)
     steps = [(at, detail) for detail in (one, named, _SHORT_RUN) for at in failures]
     for at, detail in steps + [(at, one) for at in range(len(failures), len(groups))]:
-        briefer, blocks[at] = blocks[at], _cause(console, groups[at], detail)
-        if height() > _LINES_OF_FINDINGS:
-            blocks[at] = briefer
+        fuller = _cause(console, groups[at], detail)
+        if (growth := height(fuller) - height(blocks[at])) <= room:
+            blocks[at], room = fuller, room - growth
     return _findings(console, results, _LONG_RUN, blocks)
 
 
@@ -256,12 +256,11 @@ def _sample_table(results: Sequence[Result], width: int, has_a_compiler: bool) -
     for result in results:
         verdict = Text(result.verdict, COLOURS[result.verdict])
         of_conversion = text.share(result.share_of_flops), "-" if result.casts is None else str(result.casts)
-        cells = (
-            text.figure(text.error_of(result)),
-            *(text.compiler_figures(result) if has_a_compiler else of_conversion),
-        )
+        cells = text.compiler_figures(result) if has_a_compiler else of_conversion
         name = ending(text.printable(result.sample), width - _WIDTH_OF_FIGURES)
-        table.add_row(Text(name), Text(text.printable(result.dtype)), verdict, *cells)
+        table.add_row(
+            Text(name), Text(text.printable(result.dtype)), verdict, text.figure(text.error_of(result)), *cells
+        )
     return table
 
 
@@ -272,9 +271,7 @@ def _print_matrix(console: Console, report: Report, most: int | None) -> None:
         lines.sort(key=lambda line: -sum(not row.verdict.is_written for row in line[1].values()))
     table = plain_table("sample", "dtype", *text.short_names(compilers), left=2)
     for (sample, dtype), rows in lines[:most]:
-        cells = (
-            Text(text.cell(rows[name]), COLOURS[rows[name].verdict]) if name in rows else "-" for name in compilers
-        )
+        cells = (Text(text.cell(row), COLOURS[row.verdict]) if row else "-" for row in map(rows.get, compilers))
         name = ending(text.printable(sample), console.width - _WIDTH_OF_A_CELL * len(compilers) - len(" dtype"))
         table.add_row(Text(name), Text(text.printable(text.short_dtype(dtype))), *cells)
     console.print(table)

@@ -122,6 +122,3 @@ def original_of(entry: Entry, originals: Path) -> Path:
 
 def own_name(path: Path) -> str:
     return path.name if path.name not in ("", "..") else path.resolve().name
-
-
-Search = SampleFinder

@@ -1,0 +1,22 @@
+import torch
+from torch import device, inf, nan
+
+
+class GraphModule(torch.nn.Module):
+    def forward(
+        self,
+        L_fn_modules_0_parameters_weight_: torch.nn.parameter.Parameter,
+        L_fn_modules_0_parameters_bias_: torch.nn.parameter.Parameter,
+        L_args_0_: torch.Tensor,
+        L_fn_modules_1_parameters_weight_: torch.nn.parameter.Parameter,
+        L_fn_modules_1_parameters_bias_: torch.nn.parameter.Parameter,
+        L_fn_modules_2_parameters_weight_: torch.nn.parameter.Parameter,
+        L_fn_modules_2_parameters_bias_: torch.nn.parameter.Parameter,
+    ):
+        input_1 = torch.nn.functional.linear(L_args_0_, L_fn_modules_0_parameters_weight_, L_fn_modules_0_parameters_bias_);  L_args_0_ = L_fn_modules_0_parameters_weight_ = L_fn_modules_0_parameters_bias_ = None
+        input_2 = torch.nn.functional.linear(input_1, L_fn_modules_1_parameters_weight_, L_fn_modules_1_parameters_bias_);  input_1 = L_fn_modules_1_parameters_weight_ = L_fn_modules_1_parameters_bias_ = None
+        input_3 = torch.nn.functional.layer_norm(input_2, (8,), L_fn_modules_2_parameters_weight_, L_fn_modules_2_parameters_bias_, 1e-05);  input_2 = L_fn_modules_2_parameters_weight_ = L_fn_modules_2_parameters_bias_ = None
+        return (input_3,)
+
+
+# Converted to bfloat16.
