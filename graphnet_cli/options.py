@@ -15,7 +15,7 @@ _SHORT_NAMES = {"bf16": "bfloat16", "fp16": "float16", "f16": "float16", "half":
 
 
 def dtype_name(spelling: object) -> str:
-    """`bfloat16` for `BF16`, `torch.bfloat16` and the like."""
+    """Return torch's name for a dtype: `bfloat16` for `BF16`, `torch.bfloat16` and the like."""
     name = str(spelling).strip().lower().removeprefix("torch.")
     return _SHORT_NAMES.get(name, name)
 
@@ -28,7 +28,7 @@ def half_name(spelling: object) -> str:
 
 
 def output_name(spelling: object) -> str:
-    """A half dtype, or `float32` for the original as it is."""
+    """Return the name of a half dtype, or `float32`, which stands for the original as it is."""
     name = dtype_name(spelling)
     if name not in OUTPUT_NAMES:
         raise UsageError(f"{str(spelling)!r} is not a half dtype; use bf16 or fp16, or fp32 to copy the original")
@@ -36,7 +36,7 @@ def output_name(spelling: object) -> str:
 
 
 def device_names(spelling: str) -> list[str]:
-    """`["auto"]`, `["cpu"]`, or CUDA devices. Whether this machine has them is not checked."""
+    """Split `--device` into `["auto"]`, `["cpu"]` or CUDA devices. Whether this machine has them is not checked."""
     names = spelling.lower().replace(" ", "").split(",")
     if names not in (["auto"], ["cpu"]) and not all(re.fullmatch(r"cuda(:\d+)?", name) for name in names):
         raise UsageError(f"{spelling!r} is not auto, cpu, cuda, or a list such as cuda:0,cuda:1")

@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 import torch
 from builders import BF16, FP16, ROOT, W, X, convert, edited, files, tensor, validate, wide
+from torch.utils._pytree import tree_leaves
 
 from graphnet_cli import thresholds
 from graphnet_cli.blame.excuses import is_chaotic
@@ -152,4 +153,4 @@ def test_the_manual_has_each_threshold_with_its_value():
     assert listed.keys() == table.keys()
     for name, value in table.items():
         numbers = [float(number) for number in re.findall(r"(?<![\w.])\d[\d.]*(?:e-?\d+)?", listed[name])]
-        assert numbers == pytest.approx(list(value.values()) if isinstance(value, dict) else [value], rel=0.01)
+        assert numbers == pytest.approx(tree_leaves(value), rel=0.01)

@@ -29,7 +29,7 @@ class Sides(NamedTuple):
 
 @dataclass
 class Checkpoint:
-    """All nodes are the original's."""
+    """The values that the end of a graph reads from its head, in one rerun. All nodes are the original's."""
 
     pair: PairedGraph
     head: set[Node]  # the matmuls but the cheap last ones, and all that leads to them

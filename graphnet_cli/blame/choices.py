@@ -42,9 +42,9 @@ def is_choice(call: Call) -> bool:
 
 
 def share_choices(rerun: Rerun, arguments: Arguments) -> tuple[list[Deviation | None] | None, dict[Node, float]]:
-    """The results given the original's choices, if those differ only among near ties; and the share of each that does.
+    """Rerun with the original's choices. Return the results' errors, and how much of each choice had differed.
 
-    Raises `Crash` if the conversion does.
+    The errors are None unless the choices differ only among near ties. Raises `Crash` if the conversion does.
     """
     pair, readings, choices = rerun.pair, Readings(arguments.device), list[_Choice]()
     leader, follower = arguments.interpreter(pair.original), arguments.interpreter(pair.converted)
@@ -75,12 +75,12 @@ def share_choices(rerun: Rerun, arguments: Arguments) -> tuple[list[Deviation | 
 
 
 def _is_chosen(leaf: Any, result: Any) -> bool:
-    """The values beside a `topk`'s indices move no more than its operand does, so they are left to be compared."""
+    """True for a choice itself. The values beside a `topk`'s indices move as its operand does, and are compared."""
     return isinstance(leaf, torch.Tensor) and (leaf is result or not is_continuous(leaf))
 
 
 def _overrule(want: torch.Tensor, got: torch.Tensor, tolerance: float, readings: Readings) -> Later[float]:
-    """Overwrites `got` with `want` if any element differs, and gives the share that does."""
+    """Overwrite `got` with `want` if any element differs, and return the share of the elements that do."""
     if want.shape != got.shape:
         got.resize_(want.shape).copy_(want)
         return lambda: 1.0
@@ -93,6 +93,6 @@ def _overrule(want: torch.Tensor, got: torch.Tensor, tolerance: float, readings:
 
 
 def _skips_a_step(call: Call, want: torch.Tensor, got: torch.Tensor) -> Figure:
-    """Rounding to integers ties only between neighbours. Farther off, the operand has too few digits for its size."""
+    """True if a rounding to integers is off by more than 1. That is no tie: the operand has too few digits."""
     rounds = (call.is_cast or call.name in _STEPS) and call.name not in ("sign", "sgn")
     return rounds and want.shape == got.shape and want.numel() > 0 and (got.double() - want.double()).abs().max() > 1

@@ -1,6 +1,7 @@
-"""The floor: the results that a conversion would give if its tail ran in float32.
+"""Compute the floor: the results that a conversion would give if its tail ran in float32.
 
-Only the tail is run again, on the conversion's own values from before it, so this costs no matmul.
+Only the tail is run again, on the conversion's own values from before it, so this costs no matmul. It gives
+exactly what a wide tail would, so a ruined part always has a cure, and repair knows whether a result can be cast back.
 """
 
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from graphnet_cli.run.interpreter import Interpreter
 
 
 class Floor(Interpreter):
-    """Step it through the original's nodes with `follow`."""
+    """Runs only the tail of the original. Call `follow` for each node of the original, in order."""
 
     def __init__(self, arguments: Arguments, tail: set[Node]) -> None:
         original = arguments.interpreter(arguments.original)
@@ -27,7 +28,7 @@ class Floor(Interpreter):
         self.lent: Any = None
 
     def follow(self, node: Node, exact: Any, rounded: Any) -> None:
-        """`exact` is the original's value of this node, and `rounded` the conversion's, if it has one."""
+        """Take one step. `exact` is the original's value of this node, and `rounded` the conversion's, if any."""
         self.lent = exact, exact if rounded is None else rounded
         self.run_to(node)
         self.release()
@@ -44,5 +45,5 @@ class Floor(Interpreter):
 
 
 def _widened(exact: Any, rounded: Any) -> Any:
-    """A copy, since both graphs may go on to write to it."""
+    """Return a wide copy of the conversion's value, since both graphs may go on to write to it."""
     return rounded.to(exact.dtype, copy=True) if isinstance(rounded, torch.Tensor) else rounded

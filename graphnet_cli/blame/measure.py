@@ -41,7 +41,7 @@ def measure(
     may_sample: bool,
     earlier: Rerun | None = None,
 ) -> Later[list[Rerun]]:
-    """With an `earlier` rerun whose checkpoint suits every pair, only what follows the last matmuls is run."""
+    """Rerun the pairs on one case. After an `earlier` rerun with a checkpoint, run only what follows that."""
     typed, reference = arguments.original.typed, Reference(arguments.case, arguments.arithmetic.empties_masked_rows)
     leader = arguments.interpreter(arguments.original)
     choices = [call.node for call in typed.float_operations if is_choice(call)]

@@ -46,7 +46,7 @@ def judge_outputs(
     floor: list[Any] | None,
     readings: Readings,
 ) -> Iterator[JudgedOutput]:
-    """`actual` is None for a graph with no original, and `floor` for one with no tail."""
+    """Judge each result. `actual` is None for a graph with no original, and `floor` for one with no tail."""
     typed = pair.original.typed
     names, nodes = result_names(typed, len(expected)), result_nodes(typed)
     if actual is None:

@@ -1,4 +1,4 @@
-"""Is each converted node, and each cast, accurate when it is given the original's operands?
+"""Check each converted node, and each cast, by itself on the original's operands.
 
 In a chaotic graph the outputs differ however good the conversion is. This tells such a graph from a bad conversion.
 """
@@ -20,7 +20,7 @@ from graphnet_cli.verify.static.pairing import PairedGraph, cast_chain
 
 
 def first_inaccurate(pair: PairedGraph, arguments: Arguments, tolerance: float) -> tuple[Node, float] | None:
-    """The first node that errs beyond the tolerance, with its error. Raises `Crash` if a converted call does."""
+    """Return the first node that errs beyond the tolerance, with its error. Raise `Crash` if a converted call does."""
     readings = Readings(arguments.device)
     errors = _own_errors(pair, arguments, tolerance, readings)
     in_order = errors if readings.are_free else list(errors)  # to stop early, each would have to be waited for
@@ -74,7 +74,7 @@ def _through(value: Any, dtypes: list[torch.dtype], readings: Readings) -> Any:
 
 
 def _keeping_masks_finite(tensor: torch.Tensor, dtype: torch.dtype, readings: Readings) -> torch.Tensor:
-    """The conversion has its own stand-in for a huge finite number, and `0 * -inf` would be NaN."""
+    """Cast so that a mask's huge fill stays finite, as in the conversion. `0 * -inf` would be NaN."""
     may_be_a_mask = tensor.dtype != dtype and tensor.dtype.itemsize > 1  # float8 has no kernel to clamp it
     is_finite = Expected.of(tensor, readings).is_finite if may_be_a_mask else None
     if is_finite is None:

@@ -96,7 +96,7 @@ class Probes:
 
 
 def moves_beyond_jitter(when_changed: Callable[[], float], by_itself: Callable[[], float]) -> bool:
-    """Each function reruns the graph, and tells how far its results move. CUDA's `index_add` moves them by itself."""
+    """True if a change moves the results far more than they move by themselves, as under CUDA's `index_add`."""
     if not (least := when_changed()):
         return False
     jitter = max(by_itself() for _ in range(_REPEATS))

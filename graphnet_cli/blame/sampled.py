@@ -17,7 +17,7 @@ _SAMPLED = (torch.float32, torch.bfloat16, torch.float16)
 
 
 def sampled_error(expected: Expected, other: torch.Tensor, tolerance: float) -> float | None:
-    """None where all elements should be compared. It reads numbers at once, so it is for a CPU."""
+    """Estimate the error, or return None where all elements should be compared. On a GPU this would wait."""
     values, count = expected.values, expected.values.numel()
     if count < _LARGE or expected.is_finite is not None or other.shape != values.shape or other.dtype not in _SAMPLED:
         return None
@@ -33,5 +33,5 @@ def sampled_error(expected: Expected, other: torch.Tensor, tolerance: float) -> 
 
 
 def _is_finite(tensor: torch.Tensor) -> bool:
-    """A sum is the quickest pass, but in float16 it may overflow by itself."""
+    """True if all elements are finite. A sum is the quickest test, but in float16 it may overflow by itself."""
     return math.isfinite(tensor.sum()) or all(map(math.isfinite, tensor.aminmax()))

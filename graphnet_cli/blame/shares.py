@@ -2,7 +2,8 @@
 
 Squared errors add up where they are independent. So, from the outputs backwards, a node keeps the part of its squared
 error that its operands' do not explain, and hands the rest to them. An error that a later node damps, as a sigmoid
-does, thus gets little of the blame, however large it was.
+does, thus gets little of the blame, however large it was. A backward pass could rank nodes by their
+gradients, but would have to hold every activation and weight at once.
 """
 
 from collections import defaultdict
@@ -19,7 +20,7 @@ _SUMS = families.names("add sub rsub cat stack")
 
 
 def carried(typed: TypedGraph, measured: Mapping[Node, float]) -> dict[Node, float]:
-    """A figure for every value: views and casts, which are not measured, take their operands'."""
+    """Return a figure for every value. Views and casts are not measured, and take the figure of their operands."""
     figures: dict[Node, float] = {}
     for node, call in typed.calls.items():
         figures[node] = measured[node] if node in measured else max(map(figures.__getitem__, call.floats), default=0.0)
@@ -27,7 +28,7 @@ def carried(typed: TypedGraph, measured: Mapping[Node, float]) -> dict[Node, flo
 
 
 def error_shares(typed: TypedGraph, errors: Mapping[Node, float], rms: Mapping[Node, float]) -> dict[Node, float]:
-    """The shares add up to 1. There are none if the outputs are exact."""
+    """Return each node's share of the outputs' error. The shares add up to 1; exact outputs give none."""
     errors = {node: min(error, 1.0) for node, error in errors.items()}  # any error above 1 is as bad as 1
     error, size, shares = carried(typed, errors), carried(typed, rms), {}
     blame = defaultdict(float, {typed.graph.output_node(): 1.0})

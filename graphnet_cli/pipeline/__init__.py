@@ -1,1 +1,1 @@
-"""One sample's way through a command, from top to bottom."""
+"""Take one sample through the steps of a command, and put the verdict into words."""

@@ -47,7 +47,7 @@ _SAVE_IT = "save these lines as a new file, and give that to --rules"
 def with_help_for_convert(
     row: Result, found: Check, rules: ResolvedRules, has_searched: bool, passes_with: Callable[[ResolvedRules], bool]
 ) -> Result:
-    """`has_searched` is false under `--no-repair`. `passes_with` converts the sample again, under other rules."""
+    """Give a row of `convert` its help. `passes_with` converts the sample again, to try the rules that it is given."""
     if not row.code:
         return row
     if row.code == Code.NOT_CONVERTED:

@@ -1,4 +1,4 @@
-"""A conversion told step by step, as plain records."""
+"""Describe a conversion step by step, as plain records for `graphnet explain`."""
 
 from dataclasses import replace
 
@@ -37,7 +37,7 @@ def explain(conversion: ConvertedSample, timed_on: torch.device | None = None) -
 
 
 def _shares(rerun: Rerun) -> dict[Node, float]:
-    """Among near ties the error only shows where the picks are used, but it is the choice's doing."""
+    """Return each node's share of the error. Among near ties it is the choice's, though it shows only later."""
     if rerun.code is not Code.NEAR_TIES:
         return {} if rerun.overflow else rerun.shares
     rest = max(map(rerun.metric.share, rerun.given_choices.values()))
@@ -66,7 +66,7 @@ def _step(node: Node, conversion: ConvertedSample, module: str | None, layer: st
 
 
 def _peaks(conversion: ConvertedSample) -> dict[Node, Peak]:
-    """Without the values that hold a mask's constant, since the conversion has another number there."""
+    """Return each value's peak. Values that hold a mask's fill are left out: the conversion has another there."""
     if not (rerun := conversion.unrepaired.deciding):
         return {}
     pair, end, is_drawn = conversion.check.pair, torch.finfo(rerun.metric.dtype).max, rerun.case.kind != "real"
@@ -83,7 +83,7 @@ def _peaks(conversion: ConvertedSample) -> dict[Node, Peak]:
 
 
 def _overflow(conversion: ConvertedSample) -> Overflow | None:
-    """The result's own; failing that, the one that repair has cured."""
+    """Return the first overflow of the conversion or, if it has none, the one that repair has cured."""
     for found in (conversion.check, conversion.unrepaired):
         if found.code and (rerun := found.deciding) and rerun.evidence.overflowed:
             is_repaired = found is not conversion.check and bool(conversion.result.repairs)

@@ -1,4 +1,4 @@
-"""Which nodes repeat one layer of a model, and which of them is to blame for the outputs' error."""
+"""Find the nodes that repeat one layer of a model, and the layer that is most to blame for the outputs' error."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ from graphnet_cli.sample.modules import module_of
 
 
 def modules_of(typed: TypedGraph) -> dict[Node, str | None]:
-    """In GraphNet's samples only weights name modules. A call without one is "after" the latest that feeds it."""
+    """Name each node's module. Only weights have one in GraphNet's samples, so other calls are "after" one."""
     found: dict[Node, str | None] = {}
     for node in typed.calls:
         placed = [item for item in typed.calls[node].floats if found[item]]
@@ -21,7 +21,7 @@ def modules_of(typed: TypedGraph) -> dict[Node, str | None]:
 
 
 def layers_of(typed: TypedGraph) -> dict[Node, str]:
-    """A label that is the same for the nodes which repeat one layer.
+    """Give the same label to the nodes that repeat one layer.
 
     Their modules' paths differ only in an index. Without paths, they are alike in their operands and their shape.
     """
@@ -34,7 +34,7 @@ def layers_of(typed: TypedGraph) -> dict[Node, str]:
 
 
 def most_blamed(typed: TypedGraph, shares: Mapping[Node, float]) -> list[Node]:
-    """The worst node of each layer, from the layer with the largest share of the error down.
+    """Return the worst node of each layer, from the layer with the largest share of the error down.
 
     Twelve sigmoids with 6% each matter more than one linear with 10%, so a layer's shares are added up.
     """

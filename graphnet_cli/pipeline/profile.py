@@ -1,4 +1,4 @@
-"""From a rerun's figures for every node to the few that a row keeps."""
+"""Condense a rerun's figures for every node into the few that a row keeps for its plot."""
 
 import math
 from collections.abc import Iterable
@@ -17,14 +17,15 @@ MOST_STRETCHES = 40  # enough to see where a curve bends, and few enough that 5,
 
 
 def profile_of(rerun: Rerun, blamed: Node | None) -> Profile | None:
-    """None if the rerun measured no call, or had nothing to compare with."""
+    """Return the row's profile, or None if the rerun measured no call or had no original."""
     pair, typed = rerun.pair, rerun.pair.original.typed
     nodes = [node for node in typed.calls if node in rerun.reference.peaks or node is blamed]
     arguments, calls = ([node for node in nodes if (node.op == "placeholder") is kind] for kind in (True, False))
     if not calls or not pair.has_original:
         return None
     arguments.sort(key=lambda node: node is not blamed)  # a stretch goes by the line of its first node
-    stretches = [arguments] * bool(arguments) + _stretches(calls, blamed, MOST_STRETCHES - bool(arguments))
+    first = [arguments] if arguments else []
+    stretches = first + _stretches(calls, blamed, MOST_STRETCHES - len(first))
     errors, peaks = rerun.errors_with_choices, _low_peaks(rerun)
     tolerance, end = rerun.metric.tolerance, torch.finfo(rerun.metric.dtype).max
     return Profile(
@@ -41,7 +42,7 @@ def profile_of(rerun: Rerun, blamed: Node | None) -> Profile | None:
 
 
 def _stretches(calls: list[Node], blamed: Node | None, most: int) -> list[list[Node]]:
-    """About even. The blamed call is one by itself, so that the plot shows its own line and figures."""
+    """Cut the calls into even stretches. The blamed call is one by itself, so the plot shows its own figures."""
     own = {calls.index(blamed), calls.index(blamed) + 1} if blamed in calls else set()
     count = len(calls) if len(calls) <= most else most - len(own)
     cuts = own.union(at * len(calls) // count for at in range(count + 1))
@@ -49,14 +50,14 @@ def _stretches(calls: list[Node], blamed: Node | None, most: int) -> list[list[N
 
 
 def _low_peaks(rerun: Rerun) -> dict[Node, float]:
-    """Of the values that the conversion rounds, directly or through a view. One that stays float32 may be any size."""
+    """Return the peaks of the values that the conversion rounds, directly or through a view."""
     root, low = rerun.pair.original.typed.root, set(rerun.peaks_above(0.0))
     low |= {root[node] for node in low}
     return {node: peak for node, peak in rerun.reference.peaks.items() if node in low}
 
 
 def _worst(figures: Iterable[float | None], *limits: float) -> float | None:
-    """The largest finite one, rounded."""
+    """Return the largest finite figure, rounded so that it stays on its side of each limit."""
     finite = (figure for figure in figures if figure is not None and math.isfinite(figure))
     worst = max(finite, default=None)
     return worst and rounded(worst, *limits)

@@ -19,7 +19,7 @@ from graphnet_cli.rules.resolved import ResolvedRules
 
 
 def judge_of(name: str, dtype: str | None, rules: ResolvedRules, options: Options, device: torch.device) -> Judge:
-    """What `convert` does with `dtype`, and `validate` without."""
+    """Return a function that judges a subject as `convert` would with `dtype`, or as `validate` would without."""
 
     def judge(subject: Subject) -> Judged:
         if dtype in (None, "float32", subject.sample.converted_to):
@@ -37,7 +37,7 @@ def judge_of(name: str, dtype: str | None, rules: ResolvedRules, options: Option
 def reduce_subject(
     whole: Subject, judge: Judge, options: Options, device: torch.device, out: Path, on_trial: Callable[[Reduced], None]
 ) -> bool:
-    """`on_trial` is given the best so far. Returns false if the part stayed too large to try without each call."""
+    """Search, and tell `on_trial` the best so far. Return False if the part was too large to try without each call."""
     row, first_off, is_at_recorded_sizes = judge(whole)
     options = replace(options, dims={}) if is_at_recorded_sizes else options
     if row.verdict is Verdict.PASSED:
@@ -51,7 +51,7 @@ def reduce_subject(
 
 
 def _nothing_to_reduce(whole: Subject, row: Result) -> str:
-    """With the flag that may be missing, if the sample was only checked alone."""
+    """Say that the sample does not fail, and name the flag that may be missing if it was only checked alone."""
     said = f"{whole.sample.folder.path} does not fail in {row.dtype}, so there is nothing to reduce"
     if row.dtype == "float32":
         return f"{said}; to keep a failure of its conversion, give --dtype bf16 or fp16"

@@ -1,4 +1,4 @@
-"""From a check to the row of a report."""
+"""Turn a check into a row of the report."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +17,7 @@ from graphnet_cli.sample.model_printer import variable
 
 
 def repair_of(reason: str, nodes: Sequence[Node], precision: str = "float32") -> Repair:
-    """`nodes` are in the order of their graph."""
+    """Describe one cure for a row. `nodes` are in the order of their graph."""
     first = next((node for node in nodes if node.op != "placeholder"), next(iter(nodes), None))
     place = first.meta.get("location") if first else None
     return Repair(reason, tuple(map(variable, nodes)), precision, place.line if place else None)

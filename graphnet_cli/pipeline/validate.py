@@ -27,7 +27,8 @@ def validate_sample(
     if against is None:
         converted = prepare_as_recorded(sample)
         found, notes = _checked(None, converted, options, device)
-        notes += ("values were not compared, since there is no original",) * bool(found.reruns)
+        if found.reruns:
+            notes += ("values were not compared, since there is no original",)
     elif changed := changed_argument(sample, against):  # then the two cannot be given the same values
         converted = prepare_as_recorded(sample)
         found, notes = _checked(None, converted, replace(options, check="static"), device)
@@ -41,7 +42,7 @@ def validate_sample(
 
 
 def validate_copy(name: str, sample: ParsedSample, dtype: str, options: Options, device: torch.device) -> Result:
-    """For `convert` to `float32`, and of a sample that is already in `dtype`. Neither changes anything."""
+    """Judge a sample that `convert` only copies: to `float32`, or to the dtype that it is already in."""
     typed = prepare_as_recorded(sample)
     found, notes = _checked(None, typed, options, device)
     if dtype in HALF_NAMES:
@@ -54,7 +55,7 @@ def validate_copy(name: str, sample: ParsedSample, dtype: str, options: Options,
 
 
 def dtype_of(sample: TypedSample) -> str:
-    """The dtype that a sample is marked with; failing that, the half type that most of its values have."""
+    """Return the dtype that a sample is marked with or, failing that, the half type that most of its values have."""
     if (marked := sample.sample.converted_to) in HALF_NAMES:
         return str(marked)
     halves = Counter(call.dtype for call in sample.typed.calls.values() if call.dtype in HALF_DTYPES)

@@ -64,7 +64,7 @@ def build_candidate(
     cures: tuple[Cure, ...] = (),
     as_written: Callable[[Graph], Graph] = lambda graph: graph,
 ) -> Candidate:
-    """`as_written` turns the rewritten graph into the one that its users will get, which is the one to check."""
+    """Plan and rewrite with these cures. `as_written` gives the graph as users will get it, which is then checked."""
     widened = constraints.widened.union(*(cure.nodes for cure in cures))
     constraints = replace(constraints, widened=widened, casts_back=any(cure.casts_back for cure in cures))
     decisions, target = plan(original.typed, constraints), constraints.target

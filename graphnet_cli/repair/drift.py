@@ -1,4 +1,4 @@
-"""Cures for an error that no one measurement explains, from the cheapest to the dearest.
+"""Propose cures for an error that builds up over many nodes, from the cheapest to the dearest.
 
 First come the free calls around the nodes with the largest shares of the error, then all free calls, and then matmuls.
 """
@@ -46,7 +46,7 @@ def costly_cures(rerun: Rerun, candidate: Candidate, regions: Regions) -> Iterat
 
 
 def _nearest_before(magnifier: Node, nodes: list[Node], regions: Regions) -> list[Node]:
-    """The `nodes` that lead to a difference of near equals, the nearest first.
+    """Return those of `nodes` that lead to a difference of near equals, the nearest first.
 
     An early error is in both of its operands, and so cancels. The latest roundings do not.
     """
@@ -55,7 +55,7 @@ def _nearest_before(magnifier: Node, nodes: list[Node], regions: Regions) -> lis
 
 
 def _most_blamed_for_their_cost(nodes: list[Node], blamed: Counter[Node], regions: Regions) -> list[Node]:
-    """A region magnifies the rounding of the matmuls that feed it, so they share its blame."""
+    """Rank matmuls by blame per cost. Each shares the blame of the regions that magnify its rounding."""
     feeders: dict[frozenset[Node], set[Node]] = {}
     for node in nodes:
         for region in filter(None, map(regions.region_of.get, regions.users[node])):
@@ -68,7 +68,7 @@ def _most_blamed_for_their_cost(nodes: list[Node], blamed: Counter[Node], region
 
 
 def _most_blamed_regions(blamed: Counter[Node], regions: Regions, share: float) -> set[Node]:
-    """As few as hold this share of the free calls' blame, with the small arguments that feed them."""
+    """Return the fewest regions that hold this share of the free calls' blame, with their small arguments."""
     by_region: Counter[frozenset[Node]] = Counter()
     for node, amount in blamed.items():
         if node in regions.free:

@@ -1,4 +1,4 @@
-"""The cures that a rerun names outright, so that they need no search: a constant, a range, a crash, a ruined part."""
+"""Propose the cures that a rerun names outright: for a constant, a range, a crash or a ruined part."""
 
 from collections.abc import Iterator
 from itertools import compress

@@ -27,6 +27,6 @@ def narrowed(best: Trial, at: int, shares: Mapping[Node, float], trials: Trials)
 
 
 def _is_a_loss(found: Trial, best: Trial) -> bool:
-    """A gap in a wide stretch takes a cast down and one up again, or gives the tail its trouble back."""
+    """True if a narrower cure needs more casts, as a gap in a wide stretch does, or brings back the tail's trouble."""
     adds_casts = found.candidate.low_flops <= best.candidate.low_flops and found.candidate.casts > best.candidate.casts
     return adds_casts or found.has_a_troubled_tail > best.has_a_troubled_tail

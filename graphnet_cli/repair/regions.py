@@ -1,4 +1,4 @@
-"""A graph as repair sees it: calls that cost FLOPs or stored weights to widen, and the free stretches between them."""
+"""Divide a graph into calls that cost FLOPs or stored weights to widen, and the free regions between them."""
 
 import math
 from collections import defaultdict

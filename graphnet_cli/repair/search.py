@@ -1,4 +1,8 @@
-"""Search for the cheapest cure: what the rerun names, then a wide tail, then other free calls, then matmuls."""
+"""Search for the cheapest cure: what the rerun names, then a wide tail, then other free calls, then matmuls.
+
+The search checks at most 12 conversions. In a large graph it uses the worst case alone, and brings the others back,
+with a fresh draw, to confirm the cure. It then has no budget left to narrow the cure, as it does in a small graph.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,7 +25,7 @@ _WORTH_CASTS, _WORTH_FLOPS = 0.8, 0.5
 
 
 def repair(build: Build, check: Checker, cases: Sequence[Case], plain: Trial) -> Trial:
-    """The conversion to write, with its final verdict. `plain` has no cures, and is checked without `explains`."""
+    """Return the conversion to write, with its final verdict. `plain` has no cures, and no excuses for its misses."""
     trials, steps, best = Trials(plain, build, check), [plain], plain
     for _ in range(_MOST_ROUNDS if plain.check.reruns and plain.check.code is not Code.ORIGINAL_CRASHES else 0):
         trials.cases, earlier = _cases_to_search_on(best, cases, trials), best
@@ -39,7 +43,7 @@ def repair(build: Build, check: Checker, cases: Sequence[Case], plain: Trial) ->
 
 
 def _short_of_a_cure(steps: list[Trial], cases: Sequence[Case], trials: Trials) -> Trial:
-    """No cure has passed, so write the earliest step that does not fail: a benchmark would time useless casts."""
+    """Pick the earliest step that does not fail, when none has passed. A benchmark would time useless casts."""
     judged = []
     for candidate in {trial.candidate.program: trial.candidate for trial in steps}.values():
         judged.append(Trial(candidate, trials.check(candidate, cases, True)))
@@ -89,7 +93,7 @@ def _cure_underflow(latest: Trial, trials: Trials) -> Trial:
 
 
 def _undo_the_cast_back(base: Trial, trials: Trials) -> Trial:
-    """A result that survived its cast on the draws of the search may not survive it on a fresh one."""
+    """Leave the results in float32 if a fresh draw has shown that casting them back ruins a part."""
     rerun, cures = base.check.deciding, base.candidate.cures
     if not (base.candidate.constraints.casts_back and rerun and rerun.has_only_a_ruined_part):
         return base
@@ -140,7 +144,7 @@ def _cure_drift(base: Trial, trials: Trials) -> Trial:
 
 
 def _is_better(found: Trial, best: Trial, worth: float) -> bool:
-    """A pass beats a miss, and mere inaccuracy beats an overflow or a crash. Else the error must fall to `worth`."""
+    """True if `found` has the milder verdict or, with the same, if its error has fallen to `worth` of the best's."""
     stages = [(item.has_missed, item.check.code not in (None, Code.INACCURATE)) for item in (found, best)]
     if stages[0] != stages[1]:
         return stages[0] < stages[1]

@@ -1,4 +1,4 @@
-"""Repair for a sample, whose float32 convolutions will run in TF32 unless its user says otherwise."""
+"""Repair a sample, whose float32 convolutions will run in TF32 unless its user says otherwise."""
 
 from collections.abc import Sequence
 

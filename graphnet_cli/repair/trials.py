@@ -37,7 +37,7 @@ class Trial(NamedTuple):
 
     @property
     def is_off(self) -> bool:
-        """It has missed, or nearly so. A near miss counts only with the weights at their recorded scale."""
+        """True after a miss or a near miss. A near miss counts only with the weights at their recorded scale."""
         return self.has_missed or any(is_near_miss(rerun) and rerun.case.scale == 1 for rerun in self.check.reruns)
 
     @property
@@ -66,14 +66,14 @@ class Trials:
         return _SPARE_ELEMENTS // max(elements_of(self.typed), 1)
 
     def adding(self, base: Trial, cure: Cure, most_casts: int | None = None) -> Trial | None:
-        """None also if `cure` would widen nothing more."""
+        """Try `base` with one more cure. Return None if that widens nothing more, or if `attempt` does."""
         nodes = self.overrides(cure.nodes).difference(*(earlier.nodes for earlier in base.candidate.cures))
         if not any(base.candidate.is_low(node) or node in base.check.pair.changed for node in nodes):
             return None
         return self.attempt((*base.candidate.cures, replace(cure, nodes=nodes)), most_casts)
 
     def attempt(self, cures: tuple[Cure, ...], most_casts: int | None = None) -> Trial | None:
-        """None if it costs too much, or the reruns are spent."""
+        """Build and check a conversion. Return None if it costs too much, or the budget of reruns is spent."""
         if self.reruns_left <= 0:
             return None
         candidate = self.build(cures)
@@ -93,7 +93,7 @@ class Trials:
         return not trial.is_off and not any(trial.candidate.is_low(node) for nodes in free for node in nodes)
 
     def overrides(self, nodes: Iterable[Node]) -> frozenset[Node]:
-        """The nodes to pin to float32 so that `nodes` run wide.
+        """Return the nodes to pin to float32 so that `nodes` run wide.
 
         They include those that build a mask which `nodes` read: float32 scores could outgrow a mask that was cut to
         -32752.
@@ -107,7 +107,7 @@ class Trials:
         return frozenset(node for node in pinned if node in self.plain.plan)
 
     def _stays_low(self, candidate: Candidate) -> bool:
-        """Half of the FLOPs and of the weights must stay low; or as much as the rules left low, if that is less."""
+        """True if half of the FLOPs and of the weights stay low; or as much as the rules left low, if that is less."""
         if not self.typed.flops and not candidate.typed.values_share(candidate.constraints.target):
             return False
         has_few_weights = self.regions.weights < FEW_WEIGHTS

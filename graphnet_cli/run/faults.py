@@ -27,7 +27,7 @@ _LACK_OF_MEMORY = re.compile(
 
 
 def fault_of(problem: BaseException) -> Finding | None:
-    """None if the machine is not to blame."""
+    """Return a finding if the device or a lack of memory has caused this exception, and else None."""
     if isinstance(problem, torch.OutOfMemoryError | MemoryError) or _LACK_OF_MEMORY.search(str(problem)):
         return Finding(Code.OUT_OF_MEMORY, first_line(problem))
     if isinstance(problem, torch.AcceleratorError) or _FAULT.search(str(problem)):

@@ -154,7 +154,7 @@ class Interpreter:
             raise self._blamed(call, problem) from problem
 
     def _blamed(self, call: Call, problem: Exception) -> Exception:
-        """A GPU reports a fault at some later call, so its line is known only if each node is waited for."""
+        """Return the exception to raise for a call. A GPU reports a fault late, so its line may be an earlier one."""
         fault = fault_of(problem) or self._pending_fault()
         if fault is None:
             return Crash(call, first_line(problem))
@@ -164,7 +164,7 @@ class Interpreter:
         return SampleError(finding_at(call, fault.code, fault.message))
 
     def _pending_fault(self) -> Finding | None:
-        """A broken device can make a call raise in any words, so it is asked before the sample is blamed."""
+        """Ask the device for a fault before the sample is blamed: a broken one can make a call raise in any words."""
         try:
             if self.on_cuda:
                 torch.cuda.synchronize(self.device)

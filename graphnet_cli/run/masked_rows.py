@@ -19,7 +19,7 @@ _OVERFLOWS_BELOW = torch.finfo(torch.float32).min * math.log(2)
 
 
 def masks_of(call: Call) -> list[Node]:
-    """The float32 masks that the call hands to a fused attention kernel."""
+    """Return the float32 masks that the call hands to a fused attention kernel."""
     if call.name not in families.ATTENTION or call.value("need_weights"):
         return []
     given = map(call.arguments.get, MASKS)
@@ -27,7 +27,7 @@ def masks_of(call: Call) -> list[Node]:
 
 
 def may_mask_a_row(masks: list[torch.Tensor]) -> torch.Tensor:
-    """A row of -inf gives zeros everywhere. Two masks are added, and so may cover a row between them."""
+    """True if a row may be masked throughout by a finite fill. Two masks are added, and may cover a row together."""
     if len(masks) > 1:
         return torch.stack([((mask < _OVERFLOWS_BELOW) & mask.isfinite()).any() for mask in masks]).any()
     highest = masks[0].amax(-1) if masks[0].numel() else masks[0]

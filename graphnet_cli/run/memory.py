@@ -28,7 +28,7 @@ class TooLarge(SampleError):
 
 
 def check_fits(graphs: Sequence[TypedGraph], device: torch.device) -> None:
-    """`graphs` run side by side, the original first."""
+    """Raise `SampleError` if these graphs, the original first, cannot run side by side in the device's memory."""
     (needed, call), room = needed_for(graphs, device), capacity(device)
     if needed > room:
         whole = room / _share_of(device)
@@ -40,7 +40,7 @@ def check_fits(graphs: Sequence[TypedGraph], device: torch.device) -> None:
 
 
 def needed_for(graphs: Sequence[TypedGraph], device: torch.device) -> tuple[int, Call]:
-    """The bytes at the peak of a rerun, and the original's widest line."""
+    """Return the bytes at the peak of a rerun, and the call at which the original needs most."""
     original, peaks = graphs[0], [widest_point(typed) for typed in graphs]
     on_gpu = device.type == "cuda"
     judging = max((_to_judge(tensor, bool(original.flops), on_gpu) for tensor in _judged(original)), default=0)
@@ -53,7 +53,7 @@ def needed_for(graphs: Sequence[TypedGraph], device: torch.device) -> tuple[int,
 
 
 def widest_point(typed: TypedGraph) -> tuple[int, Call]:
-    """The most bytes alive at once, and where. An argument is made at its first use."""
+    """Return the most bytes that are alive at once, and the call there. An argument is made at its first use."""
     dead_after = last_uses(typed.graph)
     names_left = Counter(typed.root.values())
     alive, size, peak = {}, 0, (0, typed.calls[typed.graph.output_node()])
@@ -74,21 +74,21 @@ def widest_point(typed: TypedGraph) -> tuple[int, Call]:
 
 
 def capacity(device: torch.device) -> int:
-    """The bytes that this process may use."""
+    """Return the bytes that this process may use on the device."""
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory * _share_of(device))
     return process_memory_limit()
 
 
 def _share_of(device: torch.device) -> float:
-    """Less than 1 for a worker that has a neighbour on its card."""
+    """Return this process's share of the device's memory, which is below 1 beside another worker on a card."""
     with suppress(RuntimeError):  # an allocator that the user has plugged in keeps no such limit
         return min(torch.cuda.get_per_process_memory_fraction(device.index), 1.0) if device.type == "cuda" else 1.0
     return 1.0
 
 
 def _judged(typed: TypedGraph) -> Iterator[TensorType]:
-    """The outputs, the arguments that are written to, and the values that an index or a bool is made from."""
+    """Yield the outputs, the arguments that are written to, and the values that an index or a bool is made from."""
     yield from _floats(typed, typed.graph.output_node().all_input_nodes)
     yield from _floats(typed, (node for node in typed.writers if node.op == "placeholder"))
     for call in typed.float_operations:

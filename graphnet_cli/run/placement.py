@@ -23,14 +23,14 @@ _FROM_LITERALS = families.names("tensor as_tensor asarray")
 
 
 def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """A copy from ordinary memory would wait for all that the device has yet to do; one from pinned memory does not."""
+    """Copy to the device through pinned memory. A copy from ordinary memory would wait for all the device's work."""
     if not tensor.is_cpu or device.type == "cpu":
         return tensor.to(device)
     return tensor.contiguous().pin_memory().to(device, non_blocking=True)
 
 
 def settings_of(typed: TypedGraph) -> set[str]:
-    """The 0-dim arguments that are only read as numbers, such as an eps. They stay on the host, which reads them."""
+    """Return the 0-dim arguments that are only read as numbers, such as an eps. Those stay on the host."""
     arguments = typed.graph.find_nodes(op="placeholder")
     scalars = {node for node in arguments if getattr(typed.calls[node].result, "shape", None) == ()}
     users = {user for node in scalars for user in node.users}

@@ -28,7 +28,7 @@ class Readings:
         return self.device.type == "cpu"
 
     def later(self, function: Callable[..., T], *figures: Figure) -> Later[T]:
-        """`function` of these figures, as floats. It should hold on to no tensor."""
+        """Return a function that reads the figures as floats, and calls `function`, which must hold no tensor."""
         if self.are_free:
             return partial(function, *map(float, figures))
         start = len(self.numbers)
@@ -58,7 +58,7 @@ class Readings:
 
 
 def largest(figures: Iterable[tuple[T, Later[float]]]) -> dict[T, float]:
-    """For each key, in the order in which the keys first come."""
+    """Return the largest figure of each key, in the order in which the keys first come."""
     found: dict[T, float] = {}
     for key, figure in figures:
         found[key] = max(figure(), found.get(key, 0.0))

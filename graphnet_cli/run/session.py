@@ -1,4 +1,4 @@
-"""The state of the process while graphnet parses and runs graphs."""
+"""Set up the process while graphnet parses and runs graphs, and put it back afterwards."""
 
 import gc
 import warnings
@@ -14,7 +14,7 @@ from graphnet_cli.run.placement import HOST
 
 @contextmanager
 def inference_session() -> Iterator[None]:
-    """No gradients, no warnings of the sample's, and no collector: it makes parsing five times slower.
+    """Switch off gradients, the sample's warnings, and the garbage collector, which slows parsing fivefold.
 
     Tensors that name no device are made on the CPU, whatever default the caller's own program has set.
     A fault of the machine becomes a `SampleError`, wherever it shows.

@@ -1,4 +1,4 @@
-"""TF32: by default, recent NVIDIA cards keep only 10 bits of mantissa in float32 convolutions and RNNs.
+"""Emulate and switch off TF32, in which recent NVIDIA cards give float32 convolutions and RNNs 10 bits of mantissa.
 
 A zero-mean filter on inputs near 300 then errs by 0.09, where full float32 errs by 0.0005.
 """
@@ -93,7 +93,7 @@ def exact_cuda_kernels() -> Iterator[None]:
 
 
 def _restore(backend: str, operation: str, precision: str) -> None:
-    """A precision that was never set reads as its parent's, and writing that back would cut it off from the parent."""
+    """Put a precision back. One that was never set reads as its parent's, and must go on following that parent."""
     for attempt in ("none", precision):
         if float32_precision(backend, operation) != precision:
             set_float32_precision(backend, operation, attempt)

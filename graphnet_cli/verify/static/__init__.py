@@ -1,1 +1,1 @@
-"""Faults that need no values."""
+"""Find the faults of a conversion that show without running it."""

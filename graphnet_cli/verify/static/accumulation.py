@@ -18,13 +18,13 @@ from graphnet_cli.options import dtype_name
 
 
 def check_accumulation(typed: TypedGraph, tolerance: float) -> Finding | None:
-    """With no values, a sum is blamed only for the terms that it surely has."""
+    """Find a sum that is too long for its half type. Without values, count only the terms that it surely has."""
     findings = (_overlong(call, call, typed.known, tolerance) for call in typed.float_operations)
     return next(filter(None, findings), None)
 
 
 def overlong_sum(converted: Call, original: Call, value_of: Callable[[Node], Any], tolerance: float) -> Finding | None:
-    """In a rerun, with the shapes and the index that the original's call is about to be given."""
+    """Check the length of one sum during a rerun, on the shapes and the index that the original's call is given."""
     if converted.dtype not in HALF_DTYPES or not terms_of(original, {}):
         return None
     values = {node: value_of(node) for node in original.node.all_input_nodes}

@@ -1,4 +1,4 @@
-"""The constants that a conversion has changed, in its code or in a tensor's literal data.
+"""Find the constants that a conversion has changed, in its code or in a tensor's literal data.
 
 One that stands for infinity may become any other huge number of its sign. Any other change is doubtful: the rerun
 gives it to the original too, which must then compute the same outputs bit for bit.
@@ -18,7 +18,7 @@ Changes = dict[Node, dict[float, float]]  # a node of the original -> a constant
 
 
 def changed_data(original: Program, converted: Program) -> tuple[Changes, Finding | None]:
-    """The huge numbers that were replaced in literal data; and the first other difference, rounding aside."""
+    """Return the huge numbers that were replaced in literal data, and the first other change that is no rounding."""
     changes: Changes = {}
     for node in arguments_of(original.typed.graph):
         before, after = (side.literals.get(str(node.target)) for side in (original, converted))
@@ -40,7 +40,7 @@ def doubtful(changes: Changes) -> Changes:
 
 
 def first_unjustified(changes: Changes, dtype: torch.dtype) -> tuple[Node, float, float] | None:
-    """With no rerun to show that a change is harmless, a constant has reason to change only if it does not fit.
+    """Find a constant that was changed though it fits the dtype. Only a rerun could show that this is harmless.
 
     One that fits may still be cut to half of the range, which leaves room for a sum.
     """

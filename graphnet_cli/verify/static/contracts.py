@@ -19,7 +19,7 @@ def check_contracts(typed: TypedGraph) -> Finding | None:
 
 
 def _history(operand: Node, typed: TypedGraph) -> str:
-    """Where an operand took its dtype."""
+    """Say where an operand took its dtype, such as `bias is float32 since line 29 (to)`."""
     origin = typed.calls[operand]
     while not origin.is_cast and (same := [item for item, dtype in origin.floats.items() if dtype == origin.dtype]):
         origin = typed.calls[same[0]]

@@ -1,4 +1,4 @@
-"""A converted graph with each node paired with the original's, and all that can be told without running it."""
+"""Pair each node of a converted graph with the original's, and find the faults that need no run."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,17 +30,17 @@ class PairedGraph:
 
     @property
     def has_original(self) -> bool:
-        """A graph that has none is paired with itself."""
+        """False for a graph that is checked alone, which is paired with itself."""
         return self.original is not self.converted
 
     def twin(self, node: Node) -> Call:
-        """The converted call that stands for a node of the original, or for what that node casts."""
+        """Return the converted call that stands for a node of the original, or for the value that this node casts."""
         typed = self.converted.typed
         return typed.calls[self.partners.get(node) or self._inherited.get(node) or typed.graph.output_node()]
 
     @cached_property
     def _inherited(self) -> dict[Node, Node | None]:
-        """A node with no partner takes its first operand's. One pass finds all, however long a chain of casts is."""
+        """The partners that casts take over from their operands. One pass finds all, however long a chain is."""
         found: dict[Node, Node | None] = {}
         for node in self.original.typed.calls:
             if node not in self.partners and (operands := node.all_input_nodes):
@@ -48,11 +48,11 @@ class PairedGraph:
         return found
 
     def operands(self, call: Call) -> list[tuple[Node, Node]]:
-        """Each operand of a call of the original, with the one that its partner reads instead."""
+        """Return each operand of a call of the original, with the operand that the call's partner reads instead."""
         return list(zip(operands_in_order(call), operands_in_order(self.twin(call.node)), strict=True))
 
     def roundings(self, call: Call) -> dict[Node, set[torch.dtype]]:
-        """For each operand, the dtypes below float32 that it passes through on its way in, but not in the original."""
+        """Return, for each operand, the dtypes below float32 that it passes through only in the conversion."""
         return {
             ours: {dtype for dtype in cast_chain(theirs, self.converted.typed) if dtype.itemsize < 4}.difference(
                 cast_chain(ours, self.original.typed)
@@ -77,7 +77,7 @@ class PairedGraph:
 
 
 def cast_chain(node: Node, typed: TypedGraph) -> list[torch.dtype]:
-    """The float dtypes that a value has had, from the call that computed it through each cast to `node`."""
+    """Return the float dtypes that a value has had, from the call that computed it through each cast to `node`."""
     chain = [typed.calls[node]]
     while chain[-1].node.op != "placeholder" and is_transparent(chain[-1]):
         chain.append(typed.calls[chain[-1].arguments["input"]])
@@ -87,7 +87,7 @@ def cast_chain(node: Node, typed: TypedGraph) -> list[torch.dtype]:
 def pair_up(
     original: Program | None, converted: Program, metric: Metric, will_run: bool
 ) -> tuple[PairedGraph, Finding | None]:
-    """With the first finding that needs no values. A fault of the conversion outweighs an original that raises."""
+    """Pair the graphs, and return the first static finding. A fault of the conversion outweighs one of the original."""
     typed = converted.typed
     if original is None:
         pair = PairedGraph(converted, converted, {node: node for node in typed.calls}, {})
@@ -104,7 +104,7 @@ def pair_up(
 
 
 def _paired(original: Program, converted: Program) -> tuple[PairedGraph, Finding | None]:
-    """With a broken contract, a call that raises, or a difference between the graphs."""
+    """Pair the graphs, and return any broken contract, call that raises, or difference between them."""
     match = match_graphs(original.typed, converted.typed)
     data, other_data = changed_data(original, converted)
     finding = check_contracts(converted.typed)
@@ -117,7 +117,7 @@ def _paired(original: Program, converted: Program) -> tuple[PairedGraph, Finding
 
 
 def check_dtype(typed: TypedGraph, dtype: torch.dtype) -> Finding | None:
-    """More than a token has to be in its dtype. Only a graph with no FLOPs may be wholly wide."""
+    """Return a finding if only a token of the graph is in `dtype`. A graph with no FLOPs may be wholly float32."""
     if typed.flops and (share := typed.flops_share(dtype)) < LEAST_LOW_FLOPS:
         call = max((call for call in typed.float_operations if call.dtype != dtype), key=lambda call: call.flops)
         what = f"only {share:.2g} of the FLOPs run" if share else "no matmul or convolution runs"

@@ -28,7 +28,7 @@ def changed_argument(sample: ParsedSample, original: ParsedSample) -> Finding | 
 
 
 def _is_rounding(before: torch.Tensor, after: torch.Tensor) -> bool:
-    """What stands for infinity has only to keep its sign: the rerun shows whether it is still large enough."""
+    """True if `after` is `before` in another dtype. A mask's fill need only keep its sign: the rerun judges it."""
     is_same = before.to(after.dtype) == after
     if not is_same.all() and before.is_floating_point():
         is_same |= before.isnan() & after.isnan() | (before.abs() >= INFINITE) & (before.sign() == after.sign())

@@ -30,7 +30,7 @@ _NOT_COMPUTATION = families.INERT | families.ASSERTIONS | families.TYPE_QUERIES 
 
 @dataclass
 class Match:
-    """`partners` maps each original node to its converted one; casts have none."""
+    """How two graphs correspond. `partners` maps each original node but the casts to its converted one."""
 
     partners: dict[Node, Node] = field(default_factory=dict)
     changed: dict[Node, dict[float, float]] = field(default_factory=dict)  # original node -> literal -> its stand-in
@@ -61,14 +61,14 @@ def match_graphs(original: TypedGraph, converted: TypedGraph) -> Match:
 
 
 def operands_in_order(call: Call) -> list[Node]:
-    """A call's operands, in an order that is the same for its partner however that is spelled."""
+    """Return a call's operands in an order that is the same for its partner, however that is spelled."""
     if call.node.op == "output":
         return [node for node in returned(call) if node]
     return [leaf for leaf in leaves([value for _, value in _bearing_arguments(call)]) if isinstance(leaf, Node)]
 
 
 def returned(output: Call) -> list[Node | None]:
-    """For each of the flattened outputs, the node that gives it; None for a literal."""
+    """Return the node that gives each of the flattened outputs, or None for a literal."""
 
     def nodes(written: Any, inferred: Any) -> list[Node | None]:
         if isinstance(written, list | tuple):
@@ -79,13 +79,13 @@ def returned(output: Call) -> list[Node | None]:
 
 
 def written_arguments(typed: TypedGraph) -> list[Node]:
-    """In the order of their names."""
+    """Return the arguments that the graph writes to, in the order of their names."""
     written = [root for root, writers in typed.writers.items() if writers and root.op == "placeholder"]
     return sorted(written, key=lambda node: str(node.target))
 
 
 def _other_write(original: TypedGraph, converted: TypedGraph, match: Match) -> Finding | None:
-    """The caller sees a write to an argument though no output depends on it, so such a line is not dead code."""
+    """Find a write to an argument that only one graph makes. The caller sees it, though no output depends on it."""
     theirs = {(writer, root.target) for root in written_arguments(converted) for writer in converted.writers[root]}
     for argument in written_arguments(original):
         for writer in original.writers[argument]:
@@ -113,7 +113,7 @@ def is_transparent(call: Call) -> bool:
 
 
 class _Numbering:
-    """A number for each node but the casts."""
+    """Gives each node but the casts a number, which is equal for nodes that compute the same value."""
 
     def __init__(self, typed: TypedGraph, table: dict[Hashable, int]) -> None:
         self.typed, self.table = typed, table
@@ -146,7 +146,7 @@ class _Numbering:
         return key, self.draws[key]
 
     def _flattened(self, value: Any, output: Node) -> list[Hashable]:
-        """Returning a call's several results is the same as returning them one by one."""
+        """Describe one returned value. Returning a call's several results is the same as returning them one by one."""
         result = self.typed.calls[value].result if isinstance(value, Node) else None
         if not isinstance(result, list | tuple):
             return [self._describe(value, output)]
@@ -178,7 +178,7 @@ class _Numbering:
 
 
 def _bearing_arguments(call: Call) -> list[tuple[str, Any]]:
-    """The arguments that bear on the result's values, by name, without those that repeat a default."""
+    """Return the arguments that bear on the result's values, by name, without those that repeat a default."""
     if call.is_cast:
         return [("input", call.arguments["input"])]
     default_of = call.signature.default_of
