@@ -35,7 +35,8 @@ def to_html(report: Report, changes: Changes | None) -> str:
     results += [result for result in report.samples if result.verdict is Verdict.PASSED]
     results.sort(key=lambda result: result.key not in fails)
     moved = {"worse": changes.worse, "better": changes.better, "slower": changes.slower} if changes else {}
-    marks, before = defaultdict(list), {}
+    marks: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    before = {}
     for word, change in ((word, change) for word, group in reversed(moved.items()) for change in group):
         marks[change.result.key] += ["fails", word] if change.fails else [word]
         before[change.result.key] = "absent" if change.before == "new" else change.before
