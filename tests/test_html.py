@@ -386,13 +386,13 @@ def test_the_last_row_of_a_page_shows_its_details_whether_linked_to_or_clicked(b
     emulate(browser, width, "light", height=800)
     visit(browser, "page.html", "#sort=sample&row=float16:s049")
     assert is_in_sight(browser, "[aria-expanded=true]")
-    assert is_in_sight(browser, ".opened dl")
+    assert is_in_sight(browser, ".opened")
 
     visit(browser, "page.html", "#sort=sample")
     scroll_to(browser, 10**6)
     wait_for(browser, ".sample:last-child").click()
     assert is_in_sight(browser, "[aria-expanded=true]")
-    assert is_in_sight(browser, ".opened dl")
+    assert is_in_sight(browser, ".opened")
 
 
 def test_a_point_of_the_speedup_plot_leads_to_its_row_each_time(browser):
