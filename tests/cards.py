@@ -12,7 +12,8 @@ from pathlib import Path
 import torch
 
 from graphnet_cli.batch import slots, worker
-from graphnet_cli.run import cards, memory
+from graphnet_cli.run import cards as real_cards
+from graphnet_cli.run import memory
 
 BUSY = "CUDA error: CUDA-capable device(s) is/are busy or unavailable"
 
@@ -63,4 +64,4 @@ def start_worker_with(cards):
     torch.cuda.set_device = lambda device: launch_a_kernel(device.index)
     torch.cuda.set_per_process_memory_fraction = lambda fraction, device: share.insert(0, fraction)
     memory.capacity, memory._share_of = lambda device: cards[0].memory * share[0], lambda device: share[0]
-    cards.launch_a_kernel, worker._on_device = launch_a_kernel, on_the_cpu
+    real_cards.launch_a_kernel, worker._on_device = launch_a_kernel, on_the_cpu

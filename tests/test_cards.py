@@ -78,7 +78,7 @@ def test_a_worker_cannot_take_more_than_its_share(monkeypatch):
     monkeypatch.setenv("PYTORCH_NO_CUDA_MEMORY_CACHING", "0")  # the limit is that of torch's own allocator
     code = """
 import torch
-from graphnet_cli.batch.worker import settle_on
+from graphnet_cli.run.devices import settle_on
 from graphnet_cli.run.memory import capacity
 settle_on("cuda:0", 64)
 room = capacity(torch.device("cuda:0"))
