@@ -4,12 +4,16 @@ Judge it with `--compiler examples/compilers/onnxruntime_backend.py:backend`. It
 """
 
 import os
+from functools import cache
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as it is imported
 
 import onnxruntime
 import onnxscript  # noqa: F401  (the exporter's, imported here so that its version is recorded)
 import torch
+from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+ONNXRegistry.from_torchlib = cache(ONNXRegistry.from_torchlib)  # it takes most of a small graph's export
 
 
 def backend(graph, example_inputs):

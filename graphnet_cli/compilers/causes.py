@@ -43,7 +43,8 @@ def crash_of(who: str, problem: BaseException) -> CompilerCrash:
         chain.append(inner)
     root = chain[-1]
     frame = (traceback.extract_tb(root.__traceback__) or traceback.extract_tb(problem.__traceback__))[-1]
-    line, raised = telling_line(str(root)) or frame.line or "", f"{type(root).__name__} in {frame.name}"
+    function = frame.name.partition("(")[0].rpartition(" ")[2]  # TVM gives C++ frames their whole signature
+    line, raised = telling_line(str(root)) or frame.line or "", f"{type(root).__name__} in {function}"
     text, keep = "".join(traceback.format_exception(problem)), _LONGEST_TRACEBACK // 2
     return CompilerCrash(
         f"{who} raises {raised}: {line[:300]} ({Path(frame.filename).name}:{frame.lineno})",

@@ -107,7 +107,9 @@ class CompilerTrial:
                 self._note_what_ran()
             elif self.is_dynamic and calls[0].call.trait is Trait.RESIZED and self.graphs > graphs:
                 self.notes.append(f"Dynamo compiled it again at {spell_dims(calls[0].call.dims)}")
-            self.fault = self._audit() or self._confirmed_miss(self.answers[-1]) or self.fault
+            alone = [each for answer in self.answers[-1] for each in self._compare(answer)]
+            self.error = max(self.error, *(math.inf if each.mismatch else each.error for each in alone), 0.0)
+            self.fault = self._audit() or self._confirmed_miss(self.answers[-1], alone) or self.fault
             if self.has_failed:
                 break
         return None
@@ -188,10 +190,8 @@ class CompilerTrial:
         seen = Comparison(name or "", UNRELATED, self.metric.allowed(), mismatch=how)
         return self._fault(Evidence((seen,) if name else ()), seen.describe(self.metric), cause)
 
-    def _confirmed_miss(self, answers: list[Answer]) -> Fault | None:
+    def _confirmed_miss(self, answers: list[Answer], alone: Sequence[Comparison]) -> Fault | None:
         """Add fresh draws to those of a miss. A fault stays as large over all of them, and luck averages out."""
-        alone = [each for answer in answers for each in self._compare(answer)]
-        self.error = max(self.error, *(math.inf if each.mismatch else each.error for each in alone), 0.0)
         if not any(each.is_miss for each in alone):
             return None
         last, deadline = answers[-1].expected.call, time.monotonic() + (self.sandbox.timeout or math.inf)
