@@ -5,11 +5,16 @@ TORCH ?= torch
 # The oldest torch that pyproject.toml admits, which `make test-oldest` installs apart.
 OLDEST_TORCH := torch==2.9.*
 OLDEST_VENV ?= .venv-oldest
+# `make compilers` installs apart too. It judges each compiler on ORIGINALS, which may be any folder of samples.
+COMPILERS_VENV ?= .venv-compilers
+ORIGINALS ?= samples
+COMPILERS ?= inductor turbine_cpu $(patsubst %,examples/compilers/%_backend.py:backend,openvino onnxruntime tvm hidet)
+HIDET := hidet==0.6.1
 BIN := $(VENV)/bin
 STATIC_MODELS := batch_norm_cnn masked_encoder rotary_decoder mask_decoder fourier_mixer graph_convolution \
 	loud_feed_forward
 
-.PHONY: demo test pytest test-oldest test-gpu lint samples picture
+.PHONY: demo test pytest test-oldest test-gpu compilers lint samples picture
 
 demo: $(VENV)/installed
 	$(BIN)/graphnet convert samples/ --dtype bf16 --dtype fp16
@@ -24,7 +29,15 @@ test-oldest:
 	$(MAKE) pytest VENV="$(OLDEST_VENV)" TORCH="$(OLDEST_TORCH)"
 
 test-gpu: $(VENV)/installed-dev
+	$(BIN)/pip install --quiet "$(TORCH)" $(HIDET)
 	$(BIN)/python benchmarks/gpu.py
+
+# Status 1 only says that a sample or a compiler has failed, which is what the reports are for.
+compilers: $(COMPILERS_VENV)/installed-compilers
+	$(COMPILERS_VENV)/bin/graphnet convert $(ORIGINALS) --dtype bf16 --dtype fp16 --out graphnet-out/half || [ $$? = 1 ]
+	$(COMPILERS_VENV)/bin/graphnet validate graphnet-out/half --against $(ORIGINALS) --device cpu \
+		$(addprefix --compiler ,$(COMPILERS)) --out graphnet-out/compilers \
+		--json graphnet-out/compilers.json --html graphnet-out/compilers.html || [ $$? = 1 ]
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -46,4 +59,11 @@ $(VENV)/installed: pyproject.toml
 
 $(VENV)/installed-dev: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable ".[dev,ray]"
+	touch $@
+
+# OpenVINO's only other dependency is its telemetry. ONNX Runtime's is switched off in its adapter.
+$(COMPILERS_VENV)/installed-compilers: pyproject.toml
+	$(PYTHON) -m venv $(COMPILERS_VENV)
+	$(COMPILERS_VENV)/bin/pip install --quiet "$(TORCH)" --editable . apache-tvm iree-turbine onnxruntime onnxscript $(HIDET)
+	$(COMPILERS_VENV)/bin/pip install --quiet --no-deps openvino
 	touch $@

@@ -36,6 +36,7 @@ from graphnet_cli.sample.sample import arguments_of, parse_sample
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "samples"
 GPU = torch.device("cuda:0")
+COMPILERS = {"Inductor": "inductor", "hidet": f"{ROOT}/examples/compilers/hidet_backend.py:backend"}
 REPEATS = 3  # the fastest counts, since the first also loads kernels
 
 
@@ -52,7 +53,7 @@ def describe_card():
 
 
 def run_tests():
-    """Whether they passed, and their rows. In a process of their own, which a fault of the device may spoil."""
+    """Return whether the tests passed, and their rows. They get a process of their own, which a fault may spoil."""
     with TemporaryDirectory() as scratch:
         report = Path(scratch) / "tests.xml"
         command = [
@@ -86,34 +87,41 @@ def contracts_of(cases):
 
 
 def run_command(scratch, *arguments):
-    """The rows of its report. A command that cannot start, as on a card that is too old, ends us with its reason."""
-    report = scratch / f"{arguments[0]}.json"
+    """Return the rows of the command's report. One that cannot start has printed its reason, and has none."""
+    report = scratch / "report.json"
+    report.unlink(missing_ok=True)
     command = [sys.executable, "-m", "graphnet_cli", *arguments, "--device", str(GPU), "--json", report]
-    status = subprocess.run(command, check=False).returncode
-    if not report.exists():
-        sys.exit(status)
-    return msgspec.convert(msgspec.json.decode(report.read_bytes())["samples"], list[Result])
+    subprocess.run(command, check=False)
+    rows = msgspec.json.decode(report.read_bytes())["samples"] if report.exists() else []
+    return msgspec.convert(rows, list[Result])
 
 
 def run_commands(dtypes):
-    """Whether no sample failed, and the rows for the benchmark's values and for Inductor."""
+    """Return whether no sample failed, and the rows for the benchmark's values and for each compiler.
+
+    What hidet gets wrong is a finding about hidet, so it does not count as a failure here.
+    """
     with TemporaryDirectory() as folder:
         scratch, out = Path(folder), Path(folder, "half")
         flags = [word for dtype in dtypes for word in ("--dtype", dtype)]
         listed = run_command(scratch, "convert", SAMPLES, *flags, "--out", out, "--benchmark-list", scratch / "fit.txt")
-        compiled = []
-        if any(result.verdict.is_written for result in listed):
-            compiled = run_command(scratch, "validate", out, "--against", SAMPLES, "--compiler", "inductor")
+        if not listed:
+            sys.exit(2)  # as on a card that is too old
+        compiled = {name: [] for name in COMPILERS}
+        for name in COMPILERS if any(result.verdict.is_written for result in listed) else ():
+            compiled[name] = run_command(scratch, "validate", out, "--against", SAMPLES, "--compiler", COMPILERS[name])
     rows = {}
     for dtype in dtypes:
         counts = Counter(result.benchmark or "not tried" for result in listed if result.dtype == dtype)
         rows[f"Benchmark's values in {dtype}"] = ", ".join(f"{count} {word}" for word, count in counts.items())
-        rows[f"Inductor in {dtype}"] = describe_compiled([result for result in compiled if result.dtype == dtype])
-    return all(result.verdict.is_written for result in listed + compiled), rows
+        for name, results in compiled.items():
+            rows[f"{name} in {dtype}"] = describe_compiled([result for result in results if result.dtype == dtype])
+    return all(result.verdict.is_written for result in listed + compiled["Inductor"]), rows
 
 
 def describe_compiled(results):
-    """A conversion that has not passed by itself is never given to the compiler."""
+    if not results:
+        return "not run; the reason is printed above"
     compiled = [result for result in results if result.compiler and result.compiler.compile_seconds is not None]
     text = f"{len(compiled)} of {len(results)} compiled"
     if speedups := [result.compiler.speedup for result in compiled if result.compiler.speedup]:
@@ -122,7 +130,7 @@ def describe_compiled(results):
 
 
 def halve_models(dtypes):
-    """Whether `api.half` gave a copy of each model that `samples/` was captured from, and its rows."""
+    """Return whether `api.half` gave a copy of each model that `samples/` was captured from, and its rows."""
     models, rows, results = runpy.run_path(str(ROOT / "examples/models.py")), {}, []
     for dtype in dtypes:
         found = []
@@ -139,7 +147,7 @@ def halve_models(dtypes):
 
 
 def convert_samples(dtypes):
-    """Whether all were written, and their rows."""
+    """Return whether all samples were written, and their rows."""
     folders = [read_folder(path.parent) for path in sorted(SAMPLES.glob(f"*/{MODEL}"))]
     rows, results = {}, []
     for dtype in dtypes:
@@ -170,7 +178,7 @@ def describe_verdicts(results):
 
 @torch.no_grad()
 def forward_seconds(folder):
-    """As plain Python. These samples are our own, so they may be executed."""
+    """Time a sample as plain Python. These samples are our own, so they may be executed."""
     sized, scope = prepare_as_recorded(parse_sample(folder)), {}
     exec(folder.files[MODEL], scope)
     given = sized.inputs.sizes | {name: cases_of(sized, 0)[0].tensor(name, GPU) for name in sized.inputs.records}
@@ -179,7 +187,7 @@ def forward_seconds(folder):
 
 
 def fastest(work, *args):
-    """The seconds until the device has finished, and the result."""
+    """Return the seconds until the device has finished, and the result."""
     times = []
     for _ in range(REPEATS):
         torch.cuda.synchronize(GPU)

@@ -142,7 +142,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def rounded(value: float, *limits: float, digits: int = 2) -> float:
-    """With more digits where fewer would reach or cross a limit: 65500 fits float16, and 66000 does not."""
+    """Round a figure, but never onto or across a limit: 65500 fits float16, and 66000 does not."""
 
     def sides(number: float) -> list[tuple[bool, bool]]:
         return [(number < limit, number > limit) for limit in limits]
@@ -152,7 +152,7 @@ def rounded(value: float, *limits: float, digits: int = 2) -> float:
 
 
 def first_line(problem: BaseException) -> str:
-    """The headline of an exception; torch's go on for pages."""
+    """Return the first line of an exception's message, since torch's messages go on for pages."""
     return (str(problem).strip() or type(problem).__name__).splitlines()[0][:300]
 
 

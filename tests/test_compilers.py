@@ -387,8 +387,9 @@ def test_a_misspelt_function_is_named():
 
 
 def test_a_receipt_goes_by_the_backends_neighbours_too():
-    Path("mine.py").write_text("def backend(graph, inputs):\n    import kernels")
-    digests = [(Path("kernels.py").write_text(text), digest_of_backend("mine.py:backend"))[1] for text in "aab"]
+    Path("mine.py").write_text("def backend(graph, inputs):\n    import kernels.norms")
+    Path("kernels").mkdir()
+    digests = [(Path("kernels/norms.py").write_text(text), digest_of_backend("mine.py:backend"))[1] for text in "aab"]
     assert digests[0] == digests[1] != digests[2]
 
 

@@ -1,6 +1,7 @@
 """hidet, on a CPU or a GPU: `--compiler examples/compilers/hidet_backend.py:backend`."""
 
 import tempfile
+from types import SimpleNamespace
 
 import torch
 
@@ -12,3 +13,5 @@ import hidet
 from hidet.graph.frontend.torch.dynamo_backends import hidet_backend as backend  # noqa: F401
 
 hidet.option.cache_dir(tempfile.mkdtemp())  # a cached kernel may be an earlier version's
+if not torch.cuda.is_available():  # it times each kernel at the first call, and waits for a GPU even where it has none
+    hidet.cuda.current_stream = lambda: SimpleNamespace(synchronize=lambda: None)

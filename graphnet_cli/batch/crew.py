@@ -47,7 +47,7 @@ class Worker:
         self.is_warm = self.has_compiled = False
 
     def start(self, task: Task) -> Platform:
-        """Wait until it runs. Each process is asked anew what it has, since it may be on another node."""
+        """Wait until the worker runs. Each new process is asked what it has, since it may be on another node."""
         try:
             if not self.platform:
                 # Importing a compiler keeps a core busy. A Ray actor may wait for room, and must hold up nobody.
@@ -61,7 +61,7 @@ class Worker:
         return self.platform
 
     def run(self, job: Job, timeout: float | None) -> Attempt:
-        """A GPU reports a fault late, and is then of no use to that process. A fresh one looks for the line."""
+        """Run a job. After a GPU's fault, which comes late and spoils the process, a fresh one looks for the line."""
         if job.task.options.compiler:
             return self._run_with_compiler(job, timeout)
         first = self._attempt("run_job", job, timeout)
@@ -128,7 +128,7 @@ class Worker:
         self.platform, self.is_warm, self.has_compiled = None, False, False
 
     def _probe(self, task: Task) -> Platform:
-        """A worker that dies here has no sample to blame, so it gets a second chance."""
+        """Ask the process what it has. If it dies here, no sample is to blame, so it gets a second chance."""
         arguments = self.device, self.most_devices, self.sharers, self.timeout
         try:
             platform: Platform = self.slot.call("probe", task, *arguments)
@@ -140,7 +140,7 @@ class Worker:
 
 @contextmanager
 def employed(workers: Sequence[Worker]) -> Iterator[ThreadPoolExecutor]:
-    """Yields a thread per worker. Only those threads call workers, so Ctrl-C never lands in the middle of a call."""
+    """Yield a thread for each worker. Only those threads call workers, so Ctrl-C never lands in a call."""
     with ThreadPoolExecutor(len(workers)) as threads:
         try:
             yield threads

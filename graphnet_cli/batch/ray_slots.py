@@ -30,7 +30,7 @@ class _Worker:
 
 
 class Cluster:
-    """Ray counts only the nodes that are up. It may have none yet: an autoscaler adds nodes for actors that wait."""
+    """A Ray cluster. It may have no node yet, since an autoscaler adds nodes for the actors that wait."""
 
     def __init__(self, asked_device: str, say: Callable[[str], None]) -> None:
         resources = ray.cluster_resources()
@@ -47,7 +47,7 @@ class Cluster:
 
 
 class RaySlot:
-    """An actor, which unlike a task can be killed when it hangs."""
+    """A worker on Ray. It is an actor, because an actor can be killed when it hangs, and a task cannot."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
@@ -87,7 +87,7 @@ class RaySlot:
             return getattr(self.actor, method).remote(*args)
 
     def _wait_for_room(self) -> None:
-        """Ray queues an actor for as long as no node has room, and tells only its own log."""
+        """Wait for the actor to start, and tell the user if that takes long: Ray tells only its own log."""
         is_up = self._submit("is_up")
         for waited in range(_LONGEST_WAIT_SECONDS):
             if self.is_closed or ray.wait([is_up], timeout=1)[0]:
@@ -99,7 +99,7 @@ class RaySlot:
 
 
 def _may_have_lacked_memory(problem: Exception) -> bool:
-    """Ray's memory monitor says so. After the kernel's killer, Ray knows only that the actor has died."""
+    """Tell whether Ray's monitor ended the actor for memory, or whether the kernel may have, which Ray cannot see."""
     return isinstance(problem, ray.exceptions.OutOfMemoryError | ray.exceptions.ActorDiedError)
 
 

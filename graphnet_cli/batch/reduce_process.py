@@ -24,7 +24,7 @@ class ReduceProcess:
         self.best: Draft | None = None
 
     def search(self, show: Callable[[str, int], None], timeout: float) -> None:
-        """However this ends, the process is gone and `best` can be written. Raises `TimeoutError` if time runs out."""
+        """Run the search, and keep its `best` result however it ends. Raises `TimeoutError` if time runs out."""
         context = fork_server()
         ours, theirs = context.Pipe()
         process = context.Process(target=_search, args=(self.job, self.scratch, theirs), daemon=True)
@@ -43,7 +43,7 @@ class ReduceProcess:
             ours.close()
 
     def write(self) -> Reduction | None:
-        """None if the search ended before it had seen the sample fail."""
+        """Write the best result. Return None if the search ended before it had seen the sample fail."""
         if not self.best:
             return None
         destination.require_free(self.job.out, ())  # again, since the search may have taken minutes
@@ -71,7 +71,7 @@ class ReduceProcess:
 
 @contextmanager
 def scratch_beside(out: Path) -> Iterator[Path]:
-    """For stored values, which may be too large and too private for the system's temporary folder."""
+    """Make a folder for stored values, which may be too large and too private for the system's temporary one."""
     parent = next((folder for folder in out.resolve().parents if folder.exists()), out.resolve())
     with writing(out):
         scratch = TemporaryDirectory(prefix=f"{STATE_FOLDER}-", dir=parent)

@@ -30,7 +30,7 @@ from graphnet_cli.sample.sample import parse_sample
 
 
 class Reducer:
-    """Hands over each better result at once, since its process may be ended at any moment."""
+    """Runs the search, and sends the parent each better result at once, since it may be ended at any moment."""
 
     def __init__(self, job: ReduceJob, scratch: Path, parent: Connection) -> None:
         self.job, self.scratch, self.parent = job, scratch, parent
@@ -50,7 +50,7 @@ class Reducer:
         self.draft: Draft | None = None
 
     def search(self) -> Draft:
-        """The result, checked as it is to be written."""
+        """Find the smallest failing part, and check it once more in the form in which it will be written."""
         job = self.job
         with inference_session():
             is_thorough = reduce_subject(self.whole, self.judge, job.options, self.device, job.out, self._on_trial)
@@ -105,7 +105,7 @@ class Reducer:
         return Draft(reduction, self._sendable(files), original)
 
     def _sendable(self, files: Files) -> Files:
-        """A part's values are computed as they are read, which only this process can do. So they go to a file."""
+        """Write a part's values to a file. They are computed as they are read, which only this process can do."""
         unwritten: Files = {name: file for name, file in files.items() if not isinstance(file, bytes | FileOnDisk)}
         if not unwritten:
             return files

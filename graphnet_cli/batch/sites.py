@@ -51,7 +51,7 @@ def open_site(task: Task, batch: Batch, say: Callable[[str], None], samples: int
 
 
 def _local_seats(task: Task, batch: Batch, say: Callable[[str], None], samples: int | None) -> list[str]:
-    """A scout tries the cards. It has ended before any worker starts, since it would keep them off an exclusive one."""
+    """List each worker's device. A scout tries the cards first, and ends, so that it holds no exclusive one."""
     scout = Worker(LocalSlot(), batch.device, most_devices=min(filter(None, (samples, batch.jobs)), default=None))
     with employed([scout]) as threads:
         found = threads.submit(scout.start, task).result()
@@ -68,7 +68,7 @@ def _local_seats(task: Task, batch: Batch, say: Callable[[str], None], samples: 
 
 
 def _refusing_a_second_process(held: Sequence[str], task: Task) -> list[str]:
-    """Of the cards that the scout holds. torch does not tell a card's compute mode, and under MPS it would mislead."""
+    """Try a second process on each card that the scout holds, since torch does not tell a card's compute mode."""
     rivals = [Worker(LocalSlot(), device) for device in held]
     with employed(rivals) as threads:
         starts = [threads.submit(rival.start, task) for rival in rivals]

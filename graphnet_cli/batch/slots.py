@@ -86,13 +86,13 @@ def default_jobs(gpus: int) -> int:
 
 
 def call_worker(function: str, *args: Any) -> Any:
-    """Functions go by name, since the parent would have to import torch to refer to one."""
+    """Call a function of the worker module by name, since the parent would have to import torch to refer to it."""
     return getattr(importlib.import_module(WORKER_MODULE), function)(*args)
 
 
 @cache
 def fork_server() -> Any:
-    """It imports torch once and never touches CUDA, so every worker is a cheap, clean fork of it."""
+    """Start the server that workers are forked from. It imports torch once, and never touches CUDA."""
     # Large tensors are made and freed all the time; on huge pages that costs a fraction of the page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     context = multiprocessing.get_context("forkserver")
@@ -112,7 +112,7 @@ def start_worker() -> None:
 
 
 def _die_with_parent() -> None:
-    """A parent that is killed outright cannot stop its workers, so they watch it."""
+    """End this worker when its parent ends, since a parent that is killed outright cannot stop its workers."""
     if parent := multiprocessing.parent_process():
         wait([parent.sentinel])
         os._exit(1)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class Turns:
-    """A readers-writer lock for each device. One who waits to be alone goes before newcomers, so its turn comes."""
+    """A readers-writer lock for each device. A worker that waits to be alone goes before newcomers."""
 
     def __init__(self) -> None:
         self.changed = threading.Condition()

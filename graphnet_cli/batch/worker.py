@@ -1,4 +1,4 @@
-"""The worker's side: one job, end to end. Only this module of the folder imports torch."""
+"""The functions that the parent calls in a worker, by name. Each job is done here from end to end."""
 
 import gc
 import math
@@ -56,7 +56,7 @@ def warm_up() -> None:
 def probe(
     task: Task, device: str, most_devices: int | None, sharers: int = 1, timeout: float | None = None
 ) -> Platform:
-    """Raises `UsageError` for rules, a device or a compiler that this machine cannot serve."""
+    """Say what this machine has. Raises `UsageError` for rules, a device or a compiler that it cannot serve."""
     check_rules(task.rules)
     is_static, left_out = task.options.check == "static", list[str]()
     devices = {} if is_static else resolve_devices(device, task.dtypes, most_devices, left_out.append)
@@ -73,13 +73,13 @@ def run_job(job: Job, device: str) -> list[Outcome]:
 
 
 def run_job_blocking(job: Job, device: str) -> list[Outcome]:
-    """Waits for the GPU at each node, so that a fault names its line. The process stays slow afterwards."""
+    """Run a job, waiting for the GPU at each node, so that a fault names its line. The process stays slow."""
     os.environ[BLOCKING_SWITCH] = "1"
     return run_job(job, device)
 
 
 def execute(job: Job, device: str) -> list[Outcome]:
-    """Raises where `run_job` gives an `error`."""
+    """Run a job as `run_job` does, but raise an exception where that would give an `error` row."""
     return _on_device(_as_the_task_says, job, device)
 
 
@@ -156,7 +156,7 @@ def _convert(job: Job, device: torch.device) -> list[Outcome]:
 
 
 def _copied(job: Job, sample: ParsedSample, dtype: str, device: torch.device) -> Outcome:
-    """For `float32`, and for a sample that is already in `dtype`."""
+    """Check and copy a sample that needs no conversion: to `float32`, or to the dtype that it already has."""
     result = validate_copy(job.name, sample, dtype, job.task.options, device)
     files = marked_files(sample, result.code) if result.code and dtype in HALF_NAMES else job.folder.files
     return Outcome(result, files if result.verdict.is_written else None)
@@ -173,7 +173,7 @@ def _matched_patterns(rules: RuleSet, sample: ParsedSample) -> tuple[str, ...]:
 
 
 def _without_non_finite(result: Result) -> Result:
-    """JSON has no spelling for inf or NaN."""
+    """Replace each figure that is inf or NaN by None, since JSON cannot spell them."""
     figures = {name: value for name, value in vars(result).items() if isinstance(value, float)}
     nulls: dict[str, Any] = {name: None for name, value in figures.items() if not math.isfinite(value)}
     return replace(result, **nulls)

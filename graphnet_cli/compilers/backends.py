@@ -6,6 +6,7 @@ import importlib.metadata
 import importlib.util
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,19 +38,21 @@ def is_for_debugging(spelling: str) -> bool:
     return spelling in set(torch.compiler.list_backends(())) - set(torch.compiler.list_backends(("debug",)))
 
 
-def sources_of(file: Path) -> tuple[dict[Path, bytes], set[str]]:
-    """Return a backend's file with the modules that it imports from its own folder, and the packages that they use."""
+def sources_of(file: Path) -> tuple[dict[str, bytes], set[str]]:
+    """Return a backend's file with all that it imports from its own folder, and the other packages that they use."""
     files, packages, waiting = {}, set(), [file]
     for path in waiting:
-        files[path] = path.read_bytes()
-        nodes = list(ast.walk(ast.parse(files[path])))
+        content = files[path.relative_to(file.parent).as_posix()] = path.read_bytes()
+        nodes = []
+        with suppress(SyntaxError, ValueError):  # a library, or a file of the package that nothing imports
+            nodes = list(ast.walk(ast.parse(content)))
         names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-        names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
-        for name in (name.partition(".")[0] for name in names):
-            if not (neighbour := file.with_name(f"{name}.py")).is_file():
-                packages.add(name)
-            elif neighbour not in waiting:
-                waiting.append(neighbour)
+        names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module and not node.level]
+        for name in {name.partition(".")[0] for name in names} - packages:
+            patterns = (f"{name}.py", f"{name}.*so", f"{name}/**/*.py", f"{name}/**/*.so")
+            beside = {found for pattern in patterns for found in file.parent.glob(pattern)}
+            waiting += sorted(beside.difference(waiting))
+            packages.add(name)
     return files, packages
 
 
@@ -71,7 +74,7 @@ def version_of_backend(spelling: str) -> str:
 
 def digest_of_backend(spelling: str) -> str:
     place = file_and_function(spelling)
-    return digest({path.name: text for path, text in sources_of(place[0])[0].items()}) if place else ""
+    return digest(dict(sources_of(place[0])[0])) if place else ""
 
 
 def _module_name(file: Path) -> str:

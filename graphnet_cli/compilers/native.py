@@ -97,7 +97,7 @@ def _place(node: Node, call: Call, device: torch.device) -> None:
 
 
 def _spell_for_fx(node: Node, call: Call) -> None:
-    """fx prints `pow(-2, x)` as `-2 ** x`, and `iadd(size, 1)` as `size += 1`, which changes the earlier value."""
+    """Respell what fx would misprint: `pow(-2, x)` as `-2 ** x`, and `iadd(size, 1)` as a change of `size`."""
     is_tensor = isinstance(call.result, TensorType)
     if node.target is operator.pow and is_tensor and isinstance(node.args[0], int | float):
         node.target, node.meta["spelling"] = torch.pow, "torch.pow"

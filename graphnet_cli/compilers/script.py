@@ -30,7 +30,7 @@ def reproducer_of(trial: CompilerTrial, fault: Fault) -> dict[str, bytes]:
     compiler, files = trial.sandbox.compiler, {}
     imports, backend = PROVIDERS.get(compiler) and f"import {PROVIDERS[compiler]}", repr(compiler)
     if place := file_and_function(compiler):
-        files = {path.name: text for path, text in sources_of(place[0])[0].items()}
+        files = sources_of(place[0])[0]
         is_usable = place[0].stem.isidentifier() and place[0].name not in (SCRIPT, *FORMAT_FILES)
         module = place[0].stem if is_usable else BACKEND.removesuffix(".py")
         files[f"{module}.py"] = files.pop(place[0].name)
@@ -49,11 +49,13 @@ def reproducer_of(trial: CompilerTrial, fault: Fault) -> dict[str, bytes]:
         seen=ascii(f"{fault.code}: {fault.message}")[1:-1],
         versions=ascii(", ".join(dict.fromkeys((f"torch {torch.__version__}", trial.sandbox.version))))[1:-1],
         imports=imports,
+        packages=ascii(sorted({name.partition("/")[0] for name in files if "/" in name})).strip("[]"),
         backend=backend,
         is_dynamic=trial.is_dynamic,
         is_hidden=fault.message.startswith(("Dynamo hides", "Dynamo never")),
     )
-    return {name: text for name, text in files.items() if name not in FORMAT_FILES} | {SCRIPT: script.encode()}
+    beside = {name: text for name, text in files.items() if "/" not in name and name not in FORMAT_FILES}
+    return beside | {SCRIPT: script.encode()}
 
 
 def _model(trial: CompilerTrial, call: ServedCall) -> dict[str, object]:

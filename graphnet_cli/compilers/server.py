@@ -19,6 +19,7 @@ from graphnet_cli.compilers.fallback import kernels_still_run
 from graphnet_cli.compilers.native import module_of, results_of, same_bits
 from graphnet_cli.compilers.timing import medians, on_one_core
 from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.run.cards import resolve_devices
 from graphnet_cli.run.devices import measured_memory, settle_on
 from graphnet_cli.run.placement import HOST
 from graphnet_cli.run.results import Unreadable
@@ -61,6 +62,7 @@ class Server:
 
     def load(self, compiler: str, device: str, sharers: int) -> tuple[str, str, bool]:
         torch.set_num_threads(1)
+        resolve_devices(device, ())  # a card may admit no process beside the worker's
         settle_on(device, sharers)
         self.device, self.backend = torch.device(device), load_backend(compiler)
         gc.freeze()  # what is imported stays, so the collector need not look at it again

@@ -11,7 +11,7 @@ from graphnet_cli.sample.sample import arguments_of, is_weight
 
 
 def notes_on(best: Reduced, whole: Subject, is_finished: bool, is_thorough: bool) -> tuple[tuple[str, ...], str | None]:
-    """The notes, and a warning if the result holds what may be private."""
+    """Return the notes on a result, and a warning if it holds values that may be private."""
     notes = []
     if not is_finished:
         notes.append("the search was cut short; reduce this result to go on from here")

@@ -1,4 +1,4 @@
-"""A part of a sample as a sample of its own. Tensors that are cut off become arguments, and sizes become literals."""
+"""Make a part of a graph into a sample of its own. Tensors that are cut off become its arguments."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -60,7 +60,7 @@ class _Signature:
 
 
 class _MadeOnDemand(Tensors):
-    """So that a part with gigabytes of weights holds none of them."""
+    """Tensors that are made as they are read, so that a part with gigabytes of weights holds none of them."""
 
     def __init__(self, makers: Mapping[str, Callable[[], torch.Tensor]]) -> None:
         self.makers = makers
@@ -76,7 +76,7 @@ class _MadeOnDemand(Tensors):
 
 
 class Cutter:
-    """`paths` are the folders that the parts are meant for, the leader's first."""
+    """Cuts parts out of one subject. `paths` are the folders that its sides are meant for, the leader's first."""
 
     def __init__(self, sides: Sides, tracer: Tracer, paths: Sequence[str], symbols: PartSymbols) -> None:
         self.sides, self.tracer, self.paths, self.symbols = sides, tracer, paths, symbols
@@ -90,7 +90,7 @@ class Cutter:
         self.records: dict[str, Record] = {}  # measuring a tensor costs more than most trials
 
     def cut(self, nodes: set[Node], with_values: bool, likely: Sequence[Read]) -> CutPart:
-        """Raises `CannotCut`, or a `SampleError` if the part does not read back."""
+        """Cut out these nodes. Raises `CannotCut`, or a `SampleError` if the part does not read back."""
         sides = self.sides.of(nodes)
         shared = list(dict.fromkeys(self._in_leader(read) for side in sides for read in side.reads))
         traced = [read for read in shared if read.node in self.leader.typed.calls]
@@ -120,7 +120,7 @@ class Cutter:
     def _sample(
         self, side: Side, shared: list[Read], has_values: bool, path: str
     ) -> tuple[ParsedSample, dict[Node, Node]]:
-        """Both sides take all of `shared`, since a pair must have the same arguments."""
+        """Print one side of a part. Each side takes all of `shared`, since a pair must have the same arguments."""
         signature, typed, stand_ins = _Signature(), side.source.typed, {}
         for read in shared:
             own = read.node if read.node in typed.calls else self.sides.partners.get(read.node)
@@ -220,7 +220,7 @@ def _folder(
 
 
 def _computed_from_weights(typed: TypedGraph) -> set[Node]:
-    """The weights, and the values that no input has a part in. Cut off, those are weights too."""
+    """Find the weights, and the values that no input has a part in. Once cut off, those are weights too."""
     found: set[Node] = set()
     for node, call in typed.calls.items():
         tensors = [item for item in node.all_input_nodes if TensorType in map(type, leaves(typed.calls[item].result))]

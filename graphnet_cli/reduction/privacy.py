@@ -19,26 +19,26 @@ _READS_ELEMENTS = ("item", "tolist")
 
 @dataclass(frozen=True)
 class RealValues:
-    """What, in a part, stems from real tensors of the whole."""
+    """The arguments and numbers of a part that stem from real tensors of the whole sample."""
 
     arguments: frozenset[str]
     numbers: tuple[str, ...] = ()  # the variables that were read out of a tensor, and now stand in model.py as literals
 
 
 def spells_out_content(record: Record) -> bool:
-    """Masks, positions and 0-dim settings have none."""
+    """Tell whether a record lists values that may be private. Masks, positions and 0-dim settings are not."""
     data = record.data
     return bool(data and record.shape) and has_content(record.name, torch.tensor(data).view(record.shape))
 
 
 def real_arguments(sample: ParsedSample) -> list[Node]:
-    """Those that are not drawn: all if the values are stored, and else those that the meta files spell out."""
+    """List the arguments that are not drawn: all if values are stored, and else those that the meta files spell out."""
     tensors = (node for node in arguments_of(sample.graph) if not is_size(node))
     return [node for node in tensors if sample.values or spells_out_content(sample.records[variable(node)])]
 
 
 def computed_from(typed: TypedGraph, arguments: Iterable[Node]) -> set[Node]:
-    """`arguments`, and what holds anything of their elements. A size or a dtype does not."""
+    """Return `arguments` with each value that reveals anything of their elements. A size or a dtype does not."""
 
     def is_tensor(node: Node) -> bool:
         return any(type(leaf) is TensorType for leaf in leaves(typed.calls[node].result))

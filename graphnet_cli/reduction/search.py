@@ -87,7 +87,7 @@ class PartSearch:
         return True
 
     def _related(self, units: list[int]) -> list[int]:
-        """Those that the blamed call reaches, and those that feed any of these."""
+        """Keep the units that the blamed call reaches, and the units that feed any of those."""
         if self.anchor is None:
             return units
         found = {self.anchor}
@@ -102,7 +102,7 @@ class PartSearch:
 
 
 def _feeders(sides: Sides) -> list[set[int]]:
-    """For each unit, those whose values it reads, also by way of a cast that is no unit."""
+    """List for each unit the units whose values it reads, also by way of a cast that is no unit."""
     unit_of = {node: at for at, unit in enumerate(sides.units) for node in unit}
     feeders: list[set[int]] = [set() for _ in sides.units]
     stands_for: dict[Node, set[int]] = {}
@@ -115,7 +115,7 @@ def _feeders(sides: Sides) -> list[set[int]]:
 
 
 def _costs(sides: Sides) -> list[int]:
-    """In the elements that each unit reads and makes, so that the search ends the same on every machine."""
+    """Count each unit's cost in elements read and made, so that the search ends the same on every machine."""
     calls = sides.leader.typed.calls
     values = ([calls[item].result for node in unit for item in (node, *node.all_input_nodes)] for unit in sides.units)
     return [

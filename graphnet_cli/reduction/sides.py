@@ -20,7 +20,7 @@ from graphnet_cli.verify.static.structure import is_transparent, match_graphs, r
 
 @dataclass(frozen=True)
 class Side:
-    """What a part is in one graph."""
+    """The nodes and results that a part has in one of the two graphs."""
 
     source: TypedSample
     nodes: Set[Node]
@@ -50,14 +50,14 @@ class Sides:
         return self.unit_of(self.difference[0] if self.difference else self.blamed)
 
     def unit_of(self, node: Node | None) -> int | None:
-        """An argument or a cast has none of its own, and counts with its first user."""
+        """Return a node's unit. An argument or a cast has none of its own, and counts with its first user."""
         unit_of = {node: at for at, unit in enumerate(self.units) for node in unit}
         while node and self.in_leader.get(node, node) not in unit_of:
             node = next(iter(node.users), None)
         return unit_of[self.in_leader.get(node, node)] if node else None
 
     def of(self, part: Set[Node]) -> list[Side]:
-        """The leader's side first."""
+        """Return the part's side in each graph, the leader's first."""
         typed = self.leader.typed
         if not self.follower:
             results = results_of(typed, part) or [max(part, key=typed.index.__getitem__)]
@@ -86,7 +86,7 @@ class Sides:
         self.units = [unit for unit in self.units if not kept.isdisjoint(unit)]
 
     def _paired_results(self, part: Set[Node], follower: TypedGraph) -> list[tuple[Node, Node]]:
-        """An output of the whole graph keeps the casts on its way out, since one of them may be the fault."""
+        """Pair the results of both sides. An output keeps the casts on its way out, since one may be the fault."""
         typed = self.leader.typed
         outputs = (returned(graph.calls[graph.graph.output_node()]) for graph in (typed, follower))
         pairs = {
@@ -101,7 +101,7 @@ class Sides:
         return list((found | {node: pair for node, pair in pairs.items() if node in part}).values())
 
     def _results_at_the_difference(self, ours: Node, theirs: Node) -> tuple[list[Node], list[Node]]:
-        """A graph that lacks the other's call returns that call's operand. A write to an argument shows by itself."""
+        """Choose the results where the graphs part ways. One that lacks the other's call returns its operand."""
         assert self.follower
         leader, follower = self.leader.typed, self.follower.typed
         if ours.op == theirs.op == "output":
@@ -118,7 +118,7 @@ class Sides:
 
 
 def _side(source: TypedSample, part: Set[Node], results: list[Node], with_casts: bool) -> Side:
-    """Casts and picks have no sure partner in the other graph, so they come along with what reads them."""
+    """Make one side. Casts and picks have no sure partner in the other graph, so they come with what reads them."""
     typed = source.typed
 
     def comes_along(node: Node) -> bool:
@@ -131,7 +131,7 @@ def _side(source: TypedSample, part: Set[Node], results: list[Node], with_casts:
 
 
 def _arguments_that_differ(subject: Subject, blamed: Node) -> tuple[Node, Node]:
-    """Each graph's argument of that name; its `return`, if it has none."""
+    """Return each graph's argument with the blamed one's name, or its `return` if it has none."""
     ours, theirs = (
         next((node for node in arguments_of(sample.graph) if node.target == blamed.target), sample.graph.output_node())
         for sample in subject.samples
@@ -142,7 +142,7 @@ def _arguments_that_differ(subject: Subject, blamed: Node) -> tuple[Node, Node]:
 def _first_difference(
     leader: TypedGraph, follower: TypedGraph, partners: Mapping[Node, Node], blamed: Node | None
 ) -> tuple[Node, Node]:
-    """Where a graph has no call to set against the other's, its `return` stands in."""
+    """Find the first calls that differ. Where one graph has no such call, its `return` stands in."""
     theirs = blamed if blamed in follower.calls else follower.graph.output_node()
     assert theirs
     for ours, call in leader.calls.items():

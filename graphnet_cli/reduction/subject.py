@@ -19,7 +19,7 @@ class Subject:
 
     @property
     def samples(self) -> list[ParsedSample]:
-        """The one that gives the reference values comes first."""
+        """The samples, starting with the one that gives the reference values."""
         return [self.against, self.sample] if self.against else [self.sample]
 
     def blamed_by(self, row: Result) -> Node | None:

@@ -22,7 +22,7 @@ _SPARE_BYTES = 2**29
 
 
 class Tracer:
-    """`known` lacks the values that no run reaches; and all of them if `may_run` is false."""
+    """Runs the whole graph, and keeps values in `known`. It keeps none if `may_run` is false."""
 
     def __init__(self, sample: TypedSample, draw: Case, device: torch.device, may_run: bool) -> None:
         self.sample, self.draw, self.device = sample, draw, device
@@ -30,7 +30,7 @@ class Tracer:
         self.reach = len(sample.typed.calls) if may_run else 0  # the nodes before this one can be run
 
     def trace(self, wanted: Iterable[Read], likely: Sequence[Read]) -> None:
-        """`likely` are the reads that later cuts may want, the likeliest first."""
+        """Get the `wanted` values, and as many as fit of the `likely` ones, which later cuts may want."""
         reads = set(filter(self._is_in_reach, wanted))
         if reads <= self.known.keys():
             return
@@ -67,7 +67,7 @@ class Tracer:
 
 
 def _kept(value: Any) -> Any:
-    """A copy, since the graph may go on to write to the tensor."""
+    """Copy a value to the host, since the graph may go on to write to the tensor."""
     if not isinstance(value, torch.Tensor):
         return value
     return value.to("cpu", memory_format=torch.contiguous_format, copy=True).resolve_conj()

@@ -26,7 +26,7 @@ _OF_AN_OUTPUT = (*OF_DRIFT, Code.NO_SIGNAL)
 
 @dataclass(frozen=True)
 class Reduced:
-    """The best so far."""
+    """The smallest part so far that fails in the same way as the whole."""
 
     subject: Subject
     row: Result
@@ -38,7 +38,7 @@ class Reduced:
 
 
 class PartTrials:
-    """`on_trial` is given the best so far: at first, and after each trial."""
+    """Judges parts of one subject. `on_trial` is given the best part so far, at first and after each trial."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class PartTrials:
         on_trial(self.best)
 
     def fails(self, units: Sequence[int], with_values: bool, nearby: Sequence[int]) -> bool:
-        """If the part fails, it is the best from now on. `nearby` are the units where later cuts are likely."""
+        """Try a part, and keep it as the best if it fails. `nearby` are the units where later cuts are likely."""
         cutter = self._cutter_of_the_failing_draw if with_values else self.cutters[0]
         found = self._attempt(cutter, units, with_values, nearby)
         self.best = found or self.best
@@ -73,7 +73,7 @@ class PartTrials:
 
     @cached_property
     def _cutter_of_the_failing_draw(self) -> Cutter:
-        """A small graph is judged on several draws, and may fail on just one."""
+        """The cutter of the draw that fails. A small graph is judged on several draws, and may fail on just one."""
         everything = range(len(self.sides.units))
         several = self.cutters if len(self.cutters) > 1 else []
         return next((cutter for cutter in several if self._attempt(cutter, everything, True, ())), self.cutters[0])
@@ -109,7 +109,7 @@ class PartTrials:
 
     @cached_property
     def _reads(self) -> list[list[Read]]:
-        """What each unit would read from outside, if it stood alone."""
+        """For each unit, the values that it would read from outside if it stood alone."""
         typed = self.sides.leader.typed
         return [
             [read_by(typed, node, operand) for node in unit for operand in node.all_input_nodes if operand not in unit]
