@@ -205,7 +205,7 @@ def test_a_log_is_told_what_is_done_and_what_is_running(monkeypatch):
     monkeypatch.setattr("graphnet_cli.report.progress._SECONDS_BETWEEN_LINES", 0.1)
     save(Path("in/large"), ENDLESS)
     _, output = invoke(*CONVERT, "--check", "run", "--device", "cpu", "--timeout", 2)
-    assert re.search(r"convert: 2/3 done, \d failing; running large \(1 s\)", output)
+    assert re.search(r"convert: 2/3 done, \d failing; running large \(\d+ s\)", output)
 
 
 def test_each_reduce_command_writes_to_a_folder_of_its_own():

@@ -53,7 +53,6 @@ class Job:
     name: str
     folder: Folder
     original: Folder | None = None
-    is_timed: bool = True  # with a compiler
 
 
 @dataclass(frozen=True)

@@ -39,8 +39,8 @@ def _clash(path: Path, outputs: list[Path], read: list[Path | None], out: Path |
         return "would overwrite a file that this command reads"
     if not stream_to(path) and any(_holds(path, other) for other in outputs):
         return "is given to another flag too"
-    if Path(os.path.realpath(path)).name in FORMAT_FILES:
-        return "has the name of a sample's file"
+    if os.path.realpath(path).endswith((".py", *(f"/{name}" for name in FORMAT_FILES))):
+        return "is named like a file of a sample or a backend"
     if out and (_holds(path, out / REPAIRS) or _holds(out / STATE_FOLDER, path)):
         return f"is where --out {out} keeps its own files"
     return None

@@ -4,7 +4,8 @@ from typing import Any
 import click
 from rich.console import Console
 
-from graphnet_cli.batch.reduce_process import ReduceJob, ReduceProcess, scratch_beside
+from graphnet_cli.batch.reduce_job import ReduceJob
+from graphnet_cli.batch.reduce_process import ReduceProcess, scratch_beside
 from graphnet_cli.batch.selection import require_symbols
 from graphnet_cli.cli import parameters
 from graphnet_cli.cli.hints import failing_command

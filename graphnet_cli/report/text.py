@@ -10,7 +10,6 @@ from graphnet_cli.diagnostics import Code
 from graphnet_cli.results import UNKNOWN_DTYPE, Compilation, Repair, Report, Result, Verdict
 
 _LONGEST_NAME = 40
-_SEVERITY = (Verdict.FAILED, Verdict.ERROR, Verdict.UNVERIFIED)
 
 
 def printable(text: str) -> str:
@@ -172,15 +171,6 @@ def _worst_error(results: Iterable[Result]) -> float | None:
     """Leave out unverified rows, because their error may come from random weights."""
     errors = (error_of(result) for result in results if result.verdict in (Verdict.PASSED, Verdict.FAILED))
     return max((error for error in errors if error is not None), default=None)
-
-
-def causes(results: Iterable[Result], by_operation: bool = True) -> list[list[Result]]:
-    """What did not pass, grouped by cause and operation: the gravest first, then the commonest."""
-    groups = defaultdict(list)
-    for result in results:
-        if result.verdict is not Verdict.PASSED:
-            groups[result.verdict, result.code, result.op if by_operation else None].append(result)
-    return sorted(groups.values(), key=lambda group: (_SEVERITY.index(group[0].verdict), -len(group)))
 
 
 def evidence(report: Report) -> str:
