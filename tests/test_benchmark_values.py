@@ -116,7 +116,7 @@ def test_each_tensor_is_drawn_once_for_the_original_and_both_dtypes_also_after_r
 
 
 def test_a_sample_that_is_too_large_for_them_says_so(monkeypatch):
-    monkeypatch.setattr(cases, "MOST_PARAMETERS", 100)
+    monkeypatch.setattr(cases, "MOST_BENCHMARK_PARAMETERS", 100)
     assert "not tried on the benchmark's values" in converted(PLAIN, FP16).result.notes[0]
 
 

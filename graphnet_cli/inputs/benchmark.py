@@ -23,7 +23,6 @@ from graphnet_cli.sample.folder import INPUTS, WEIGHTS
 from graphnet_cli.sample.records import Record
 from graphnet_cli.sample.sample import ParsedSample, arguments_of, is_size
 
-MOST_PARAMETERS = 10**9  # drawing more would take minutes
 _SEED, _SCALE, _BOUND = 123, 0.2, 100
 _INTEGERS = (torch.int8, torch.int16, torch.int32, torch.int64)
 

@@ -11,16 +11,9 @@ from graphnet_cli.inputs.typed_sample import TypedSample
 from graphnet_cli.ops.calls import TensorType, leaves
 from graphnet_cli.sample.sample import arguments_of, is_weight
 from graphnet_cli.sample.stored import Tensors
-from graphnet_cli.thresholds import FEW_ELEMENTS
+from graphnet_cli.thresholds import ELEMENTS_OF_ALL_DRAWS, FEW_ELEMENTS, MOST_DRAWS
 
 T = TypeVar("T")
-
-# Random weights make some networks explode, and others chaotic. GraphNet's benchmark uses the last of these. Scales in
-# between are not tried: a network that is chaotic at 1 and dead at 0.5 passes there only by luck.
-SMALLER_SCALES = (0.5, 0.2)
-LARGER_SCALES = (2.0, 4.0)  # for a signal that fades below the range
-_MOST_DRAWS = 5
-_ELEMENTS_OF_ALL_DRAWS = 2**22
 
 
 def cases_of(sample: TypedSample, seed: int, converted_values: Tensors | None = None) -> list[Case]:
@@ -30,11 +23,11 @@ def cases_of(sample: TypedSample, seed: int, converted_values: Tensors | None = 
         return [Real(stored, inputs.shapes, converted_values or {}, sizes=inputs.sizes, dims=dims, seed=seed)]
     names = (str(node.target) for node in arguments_of(typed.graph) if is_weight(node))
     weights = frozenset(name for name in names if name in inputs.records and name not in sample.program.literals)
-    count = _MOST_DRAWS if _has_a_small_output(typed) else _ELEMENTS_OF_ALL_DRAWS // max(elements_of(typed), 1)
+    count = MOST_DRAWS if _has_a_small_output(typed) else ELEMENTS_OF_ALL_DRAWS // max(elements_of(typed), 1)
     variances = find_variances(typed)
     return [
         Drawn(inputs, number, weights, variances, sizes=inputs.sizes, dims=dims, seed=seed)
-        for number in range(min(max(count, 1), _MOST_DRAWS))
+        for number in range(min(max(count, 1), MOST_DRAWS))
     ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from graphnet_cli.diagnostics import Finding
-from graphnet_cli.inputs.benchmark import MOST_PARAMETERS, Benchmark
+from graphnet_cli.inputs.benchmark import Benchmark
 from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.inputs.typed_sample import TypedSample, resize
@@ -14,6 +14,7 @@ from graphnet_cli.options import HALF_NAMES, Options
 from graphnet_cli.run.memory import check_fits
 from graphnet_cli.sample.sample import ParsedSample
 from graphnet_cli.sample.stored import Tensors
+from graphnet_cli.thresholds import MOST_BENCHMARK_PARAMETERS
 
 
 def cases_for(
@@ -38,6 +39,7 @@ def with_the_benchmark(
     is_wanted = options.benchmark or (not original.values and (dtype == "float16" or options.strict))
     if not cases or dtype not in HALF_NAMES or not is_wanted:
         return list(cases), ()
-    if sum(math.prod(record.shape) for record in original.records.values()) > MOST_PARAMETERS:
-        return list(cases), (f"not tried on the benchmark's values, since it has over {MOST_PARAMETERS:,} parameters",)
+    if sum(math.prod(record.shape) for record in original.records.values()) > MOST_BENCHMARK_PARAMETERS:
+        note = f"not tried on the benchmark's values, since it has over {MOST_BENCHMARK_PARAMETERS:,} parameters"
+        return list(cases), (note,)
     return [*cases, Benchmark.of(original, options.benchmark)], ()
