@@ -1,4 +1,4 @@
-"""Samples of any size, each of which repeats one thing that could make a pass take quadratic time."""
+"""Build samples of any size, each of which repeats one thing that could make a pass take quadratic time."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -18,7 +18,7 @@ def tensor(*shape: int, **fields: object) -> dict[str, object]:
 
 
 def sample(lines: Iterable[str], outputs: str = "h", **arguments: dict[str, object]) -> Files:
-    """`lines` follow `h = x @ w`. An argument with an integer dtype is a size."""
+    """Build a sample in which `lines` follow `h = x @ w`. An argument with an integer dtype is a size."""
     arguments |= {"x": tensor(8, 32), "w": tensor(32, 32)}
     signature = [name + ": torch.SymInt" * (fields["dtype"] == "torch.int64") for name, fields in arguments.items()]
     parameters = "".join(f"        {parameter},\n" for parameter in ("self", *signature))  # as in GraphNet's files
@@ -36,7 +36,7 @@ def sample(lines: Iterable[str], outputs: str = "h", **arguments: dict[str, obje
 
 
 def each(count: int, *templates: str) -> list[str]:
-    """`count` lines, which go round the templates. `{0}` is the number of the round."""
+    """Return `count` lines, which go round the templates. `{0}` is the number of the round."""
     return [template.format(turn) for turn in range(count // len(templates)) for template in templates]
 
 
@@ -72,7 +72,7 @@ def results_of_one_call(count: int) -> Case:
 
 
 def writes(count: int) -> Case:
-    """To one table of positions, which a matmul reads between them."""
+    """Write many times to one table of positions, which a matmul reads between the writes."""
     lines = each(count, "table[0] = {0} % 2", "h = table @ w")
     return Case(sample(["table = torch.arange(32.0)", *lines, "h = h + table.sin()"]))
 
@@ -82,7 +82,7 @@ def writes_to_constants(count: int) -> Case:
 
 
 def views(count: int) -> Case:
-    """Of a parameter that the rules preserve, each with a reader."""
+    """Take many views of a parameter that the rules preserve, each with a reader."""
     lines = each(count, "v = v.view(32)", "y{0} = torch.nn.functional.batch_norm(h, v, v)")
     return Case(sample(lines, "y0", v=tensor(32, mean=1.0, std=0.1)))
 
@@ -92,7 +92,7 @@ def casts(count: int) -> Case:
 
 
 def upcasts(count: int) -> Case:
-    """Of one sum, which has as many other readers."""
+    """Upcast one sum many times, and give it as many other readers."""
     lines = [*each(count // 3, "y{0} = h * 2"), *each(count * 2 // 3, "u{0} = h.float()", "s{0} = u{0}.square()")]
     return Case(sample(["h = h + x", *lines], "y0, s0"))
 
@@ -109,7 +109,7 @@ def sizes(count: int, last_line: str = "pass") -> Case:
 
 
 def sizes_and_a_crash(count: int) -> Case:
-    """Another binding of the sizes might avoid it, so others are tried."""
+    """Crash after many size arguments, so that other bindings of them are tried."""
     return sizes(count, "h = h @ x")
 
 
@@ -125,7 +125,7 @@ GROWING: tuple[Callable[[int], Case], ...] = (
 
 
 def with_a_list(file: str, item: str, count: int) -> Files:
-    """A sample that has a list of `count` times `item` in one of its files."""
+    """Build a sample that has a list of `count` times `item` in one of its files."""
     literal = f"[{', '.join([item] * count)}]"
     if file == MODEL:
         return sample([f"table = torch.tensor({literal})"], "h, table")

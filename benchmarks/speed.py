@@ -99,7 +99,7 @@ def parse_time(path):
 
 @torch.no_grad()
 def two_forwards_time(path):
-    """Twice float32: without half hardware, a CPU's own half kernels would make any converter look fast."""
+    """Time a float32 pass and double it. A CPU's own slow half kernels would make any converter look fast."""
     sized = prepare_as_recorded(parse_sample(read_folder(path)))
     interpreter = Arguments(sized.program, cases_of(sized, 0)[0], torch.device("cpu")).interpreter(sized.program)
     for argument in sized.typed.graph.find_nodes(op="placeholder"):
@@ -144,7 +144,7 @@ def both(scratch, paths, selection):
 
 
 def cpu_per_sample(scratch, paths, selection):
-    """For pieces, which are so small that the fixed cost of a sample is most of it."""
+    """Print the CPU time of one sample. For tiny pieces, this fixed cost is most of the work."""
     run = convert(scratch / "cpu", *selection, "--dtype", "bf16")
     run.show("rerun, bf16")
     seconds = run.cpu_seconds / len(paths)
@@ -152,7 +152,7 @@ def cpu_per_sample(scratch, paths, selection):
 
 
 def job_seconds(scratch, case, check, repeats):
-    """The CPU time of a worker's job. A whole process would hide it behind the seconds that it takes to start."""
+    """Measure the CPU time of a worker's job. A whole process would hide it behind the seconds it takes to start."""
     (scratch / "rules.yaml").write_text(f"extends: default\n{case.rules}")
     task = Task("convert", ("float16",), Options(check=check), load_rules(scratch / "rules.yaml"))
     times = []
@@ -165,7 +165,7 @@ def job_seconds(scratch, case, check, repeats):
 
 
 def growth(scratch, check, repeats, only):
-    """In float16, which loses the guards' eps and cannot hold the masks."""
+    """Convert each growing graph at two sizes to float16, which loses the guards' eps and cannot hold the masks."""
     worker.warm_up()
     print(f"{'':22}{600:8,}{6000:10,}")
     worst = 0.0
@@ -190,7 +190,7 @@ def scale(scratch):
 
 
 def lists(scratch):
-    """In each file, the longest list that is read, and one of 9 MB."""
+    """Measure the memory of reading, in each file, the longest list that is accepted and a list of 9 MB."""
     worst, longest = 0, limits.IN_LONG_LISTS - 10
     for file in (MODEL, WEIGHTS, CONSTRAINTS):
         for item, count in (("1", longest), ("-1", longest // 2), ("1", 2_990_000), ("0.12345", 1_000_000)):

@@ -26,7 +26,7 @@ _WINDOW = 262_139  # a prime, so that no two rows of a matrix line up
 
 @dataclass(frozen=True)
 class Drawn(Case):
-    """Each tensor without literal data is `randn * std + mean`, within its recorded bounds."""
+    """A random case: each tensor without literal data is `randn * std + mean`, within its recorded bounds."""
 
     kind = "drawn"
     inputs: Inputs

@@ -208,7 +208,7 @@ def _operands(call: Call) -> list[_Operand]:
 
 
 def _is_exempt(call: Call, given: Any) -> bool:
-    """Empty tensors stand for absent ones, and `lerp` takes a 0-dim weight as a number."""
+    """Return True for an empty tensor, which stands for an absent one, and for the 0-dim weight of a `lerp`."""
     return isinstance(given, TensorType) and (not given.numel or (call.name == "lerp" and not given.shape))
 
 

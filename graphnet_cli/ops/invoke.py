@@ -39,7 +39,7 @@ def is_device(value: Any) -> bool:
 
 
 def _check_plain_arithmetic(node: Node, args: tuple[Any, ...]) -> None:
-    """Python's integers and sequences have no bound, so `9 ** 9 ** 9` would never return."""
+    """Refuse arithmetic on huge integers or sequences. Python sets no bound, so `9 ** 9 ** 9` would never return."""
     name = function_name(node.target)
     integers = [abs(argument) for argument in args if isinstance(argument, int)]
     lengths = [len(argument) for argument in args if isinstance(argument, list | tuple | str | bytes)]

@@ -125,7 +125,7 @@ def _rerun_together(original: TypedSample, plains: dict[Metric, Candidate], case
 
 
 def _fitnesses(checks: list[Check], cases: list[list[Case]], runner: Runner) -> dict[Metric, Fitness | None]:
-    """Run in step on the benchmark's values each conversion that has not failed, and has them among its cases."""
+    """Run the conversions in step on the benchmark's values, leaving out those that failed or do not ask for them."""
     replayed = [
         (found, own[-1])
         for found, own in zip(checks, cases, strict=True)

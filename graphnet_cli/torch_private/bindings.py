@@ -1,4 +1,4 @@
-"""The private homes of torch's tensor functions, and the private functions that Dynamo prints into graphs."""
+"""Name the private homes of torch's tensor functions, and the private functions that Dynamo prints into graphs."""
 
 import torch
 import torch._functorch.predispatch

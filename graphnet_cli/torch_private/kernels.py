@@ -1,4 +1,4 @@
-"""The types of torch's ATen operators, here called kernels, and what torch records of kernels and tensors."""
+"""Reach the types of torch's ATen operators, here called kernels, and what torch records of kernels and tensors."""
 
 from typing import Any
 
