@@ -112,6 +112,13 @@ def test_two_compilers_reports_merge_side_by_side():
     assert re.search(r"iree float16 2 0 0 0 .* tvm float16 1 0 1 0", output)
 
 
+def test_compilers_go_by_the_shortest_names_that_tell_them_apart():
+    compilers = ["a/tvm_backend.py:run", "inductor", "new/x.py:f", "old/x.py:f", "ours.py:fast", "ours.py:safe"]
+    write("r.json", *(row("a", compiler) for compiler in compilers))
+    header = invoke_verbatim("report", "r.json")[1].splitlines()[0].split()
+    assert header == ["sample", "dtype", "tvm", "inductor", "new/x.py:f", "old/x.py:f", "ours:fast", "ours:safe"]
+
+
 def test_each_compilers_shards_must_add_up():
     write("1.json", row("a"), shard={"index": 1, "count": 2})
     write("2.json", row("b", "iree"), shard={"index": 2, "count": 2})

@@ -26,7 +26,8 @@ def select_changed(
     whole = replace(whole, changed_since=ref, deleted=_names_below(paths, gone - absent))
     outside = {file.parent for file in changed if file.parent in absent and not is_sample(file.parent)}
     problem = Finding(Code.MISSING_FILE, f"it has changed since {ref}, but lies outside this sparse checkout")
-    unchecked = [Entry(name, Path(), problem) for name in _names_below(paths, outside) if not whole.is_listed]
+    unseen = set() if whole.is_listed else {*_names_below(roots, outside)} - {entry.name for entry in whole.found}
+    unchecked = [Entry(name, Path(), problem) for name in sorted(unseen)]
 
     has_changed, is_known = _touching(changed), _touching(set(known))
     sides = [[entry.path, original_of(entry, originals)] if originals else [entry.path] for entry in whole.found]

@@ -5,6 +5,7 @@ long as there is room.
 """
 
 import math
+import sys
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -272,9 +273,11 @@ def _print_matrix(console: Console, report: Report, most: int | None) -> None:
     table = plain_table("sample", "dtype", *text.short_names(compilers), left=2)
     for (sample, dtype), rows in lines[:most]:
         cells = (Text(text.cell(row), COLOURS[row.verdict]) if row else "-" for row in map(rows.get, compilers))
-        name = ending(text.printable(sample), console.width - _WIDTH_OF_A_CELL * len(compilers) - len(" dtype"))
+        name = ending(text.printable(sample), max(console.width - _WIDTH_OF_A_CELL * (len(compilers) + 1), 30))
         table.add_row(Text(name), Text(text.printable(text.short_dtype(dtype))), *cells)
-    console.print(table)
+    # Many compilers do not fit a narrow window, and whole lines read better than cells that are folded.
+    table.width = console.measure(table, options=console.options.update_width(sys.maxsize)).maximum
+    console.print(table, crop=False)
     _print(console, [_more(len(lines) - most)] if most and len(lines) > most else [])
 
 

@@ -72,9 +72,10 @@ def label(result: Result) -> str:
 
 
 def short_names(compilers: Sequence[str]) -> list[str]:
-    """Leave the folders out of backends' names, unless two would then read alike."""
-    short = [name.rpartition("/")[2] for name in compilers]
-    return list(map(printable, short if len(set(short)) == len(short) else compilers))
+    """Shorten `dir/tvm_backend.py:run` to `tvm`, or to `tvm:run`, as far as no two compilers then read alike."""
+    named = [re.sub(r".*/|(_backend)?\.py(?=:)", "", name) for name in compilers]
+    tries = [name.partition(":")[0] for name in named], named, list(compilers)
+    return [printable(next(t[at] for t in tries if t.count(t[at]) == 1)) for at in range(len(compilers))]
 
 
 def matrix(results: Sequence[Result]) -> dict[tuple[str, str], dict[str, Result]]:
