@@ -46,7 +46,7 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Repair:
-    """Nodes that were kept in float32 for one measured reason; or the return, whose outputs were cast back."""
+    """One step of a repair: it keeps some nodes in float32 for a measured reason, or casts the outputs back."""
 
     reason: str
     nodes: tuple[str, ...]

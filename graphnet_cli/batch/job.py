@@ -38,7 +38,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Batch:
-    """How a task is run."""
+    """Where a task runs, with how many workers and how much time, and where its originals are."""
 
     device: str = "auto"
     jobs: int | None = None

@@ -45,7 +45,7 @@ def plan_digest(task: Task, row: Result) -> str:
 
 
 def error_spares(earlier: Receipt | None, error: Result, origin: Origin | None) -> bool:
-    """An error takes an output away only if that is of a sample which has changed since."""
+    """Tell whether an earlier output outlives an error. It does, unless its sample has changed since."""
     if origin is None:  # the sample could not be read
         return True
     return earlier.sample == origin.sample if earlier and earlier.sample else error.code in _MISHAPS

@@ -28,8 +28,7 @@ class LogStream(io.TextIOBase):
 
     @property
     def buffer(self) -> BinaryIO:
-        """Click writes shell completions as bytes."""
-        return self.stream.buffer
+        return self.stream.buffer  # click writes shell completions as bytes
 
     def isatty(self) -> bool:
         return self.stream.isatty()

@@ -20,6 +20,6 @@ from graphnet_cli.cli.status import Status
 @parameters.batch_options
 @parameters.report_options
 def validate(paths: tuple[Path, ...], **flags: Any) -> Status:
-    """Check the samples below each PATH against the kernel contracts, and rerun them as they are. Writes none."""
+    """Check the samples below each PATH against the kernel contracts, and rerun them as they are."""
     compilers = tuple(dict.fromkeys(flags["compiler"]))
     return run_task(Task("validate", (), parameters.options_from(flags), compilers=compilers), paths, flags)

@@ -27,7 +27,7 @@ class Cause:
 
     @property
     def only_in_half(self) -> bool | None:
-        """Return None unless the compiler was tried on the float32 original too."""
+        """Tell whether the float32 original is free of this fault, or return None if it was not tried."""
         in_float32 = self.first.compiler.in_float32 if self.first.compiler else None
         return None if in_float32 is None else not in_float32
 

@@ -12,7 +12,7 @@ _COUNTED = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "
 
 
 def to_junit(report: Report, changes: Changes | None) -> str:
-    """A row that did not pass is marked as skipped if it does not fail the run: it is unverified, or no worse."""
+    """Write a test case for each row. One that neither passed nor fails the run is marked as skipped."""
     fails = {result.key for result in failing(report, changes)}
     worse = {change.result.key: change for change in changes.worse} if changes else {}
     root = Element("testsuites", name="graphnet")

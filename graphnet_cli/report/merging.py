@@ -53,7 +53,7 @@ def absent_shards(report: Report) -> list[str]:
 
 
 def differences(runs: Iterable[Run], others: Sequence[Run]) -> list[str]:
-    """Name the rules and options in which two sets of runs differ. Each compiler has its own rows, so it is none."""
+    """Name the rules and options in which two sets of runs differ. Different compilers do not count."""
     found = []
     for one, other in ((one, other) for one in runs for other in others if one.command and other.command):
         if one.command != other.command:

@@ -13,7 +13,7 @@ from graphnet_cli.sample.lists import Root, read_list
 
 @dataclass(frozen=True)
 class Entry:
-    """A sample's name (its path below PATH) and its folder; or why a listed name has none."""
+    """A sample's name, which is its path below PATH, and its folder. `problem` says why it has no folder."""
 
     name: str
     path: Path

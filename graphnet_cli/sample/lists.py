@@ -89,7 +89,7 @@ def _name_in(root: Path, listed: PurePosixPath, is_a_file: bool) -> str | None:
 
 
 def _below(root: Path, parts: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-    """A path may start at PATH or at any folder above it: git's start at the top of the checkout."""
+    """Yield each way to read a path as one below `root`. Git's paths, for one, start at the top of the checkout."""
     yield parts
     for above in dict.fromkeys([root.absolute().parts, root.resolve().parts, ("samples",)]):  # as GraphNet's lists do
         yield from (parts[count:] for count in range(1, len(parts) + 1) if parts[:count] == above[-count:])
