@@ -80,7 +80,8 @@ def same_bits(one: Any, other: Any) -> bool:
         return repr(one) == repr(other)
     if (one.dtype, one.shape) != (other.dtype, other.shape):
         return False
-    return one.equal(other := other.to(one.device)) or torch.allclose(one, other, 0, 0, equal_nan=True)
+    other = other.to(one.device)
+    return one.equal(other) or not ((one != other) & ~(one.isnan() & other.isnan())).any()
 
 
 def _place(node: Node, call: Call, device: torch.device) -> None:

@@ -101,7 +101,7 @@ class Sandbox:
 
 
 def _serve(pipe: Connection, folder: Path) -> None:
-    os.setsid()
+    os.setpgid(0, 0)
     output = os.open(folder / "output", os.O_WRONLY | os.O_APPEND)
     for stream in (1, 2):
         os.dup2(output, stream)
