@@ -314,7 +314,7 @@ def test_a_failing_report_leads_to_commands_that_work():
     _, output = invoke_verbatim("convert", "in", "--dtype", "fp16", "--no-repair", "--seed", 3, "--jobs", 1)
     explain, cut = (shlex.split(line)[1:] for line in output.splitlines() if line.startswith("  graphnet "))
     assert explain == ["explain", "in/it's loud", "--dtype", "fp16", "--seed", "3", "--no-repair"]
-    assert "Wrote reduced: 1 of 4 calls" in invoke(*cut)[1]
+    assert f"Wrote {cut[-1]}: 1 of 4 calls" in invoke(*cut)[1]
     assert "graphnet reduce" not in invoke("convert", "in", "--dtype", "bf16", "--jobs", 1)[1]
 
 

@@ -8,8 +8,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from graphnet_cli.batch.reduce_job import Draft, SearchProgress
-from graphnet_cli.batch.reduce_job import ReduceJob as ReduceJob
+from graphnet_cli.batch.reduce_job import Draft, ReduceJob, SearchProgress
 from graphnet_cli.batch.slots import call_worker, fork_server, start_worker
 from graphnet_cli.diagnostics import Code, Finding, SampleError, UsageError, describe_exit
 from graphnet_cli.explanation import Reduction

@@ -1,0 +1,61 @@
+"""Which line of a compiler's exception tells why, and which crashes share a cause. Most texts are real compilers'."""
+
+import pytest
+
+from graphnet_cli.compilers.causes import crash_of, telling_line
+
+
+def crash(text, kind=RuntimeError):
+    try:
+        try:
+            raise kind(text)
+        except kind as inner:
+            raise RuntimeError("backend='mine' raised") from inner
+    except RuntimeError as problem:
+        return crash_of("the compiler", problem)
+
+
+@pytest.mark.parametrize(
+    ("message", "line"),
+    [
+        ("failed to compile\nin pass 3\nno kernel for gelu", "no kernel for gelu"),
+        ("shapes differ\nTry to pad them", "shapes differ"),
+        (
+            "Build failed\n/tmp/a/b.cc:7:9: error: 'max' was not declared\n    7 | max(x)\n1 error",
+            "'max' was not declared",
+        ),
+        (
+            "tasks:\nTraceback (most recent call last):\n  File 'a.py'\nKeyError: 'gelu'\nSee the log",
+            "KeyError: 'gelu'",
+        ),
+        ("lowering failed\n\nWhile executing %gelu : call_function\nOriginal traceback:\n x", "lowering failed"),
+    ],
+)
+def test_the_telling_line(message, line):
+    assert telling_line(message) == line
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("cannot tile [2, 12, 64] by 16", "cannot tile [7] by 8"),
+        ("bad operand tensor<2x12xf16>", "bad operand tensor<300xbf16>"),
+        ("cannot open /tmp/a1/k.so at 0x7f3a", "cannot open /var/cache/zz/other.so at 0x55"),
+        ("cannot lower node linear_3", "cannot lower node conv2d"),
+        ("%add_12 reads l_self_modules_a_weight_", "%x reads l_ids_"),
+        ("gelu_4 has no kernel for float16", "gelu has no kernel for bfloat16"),
+    ],
+)
+def test_sizes_paths_addresses_and_node_names_are_no_part_of_a_cause(one, other):
+    assert crash(one).cause == crash(other).cause
+
+
+def test_another_operator_dtype_or_exception_is_another_cause():
+    texts = ("no kernel for conv2d in float16", "no kernel for conv3d in float16", "no kernel for conv2d in float64")
+    assert len({crash(text, kind).cause for text in texts for kind in (TypeError, RuntimeError)}) == 6
+
+
+def test_a_crash_keeps_the_whole_traceback_and_an_empty_message_gets_its_source_line():
+    found = crash("", AssertionError)
+    assert found.message.startswith("the compiler raises AssertionError in crash: raise kind(text)")
+    assert ("AssertionError" in found.traceback, "backend='mine' raised" in found.traceback) == (True, True)
