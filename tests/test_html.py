@@ -511,10 +511,10 @@ def test_a_compilers_failures_are_grouped_with_those_of_half_precision_first(bro
     visit(browser, "page.html")
     assert lines(browser, "#bugs h2, #bugs summary") == [
         "Failures in half precision alone 2 causes. The float32 original does not fail in this way.",
-        "2 slow.py:f crash dtypes differ in e",
+        "2 slow crash dtypes differ in e",
         "1 fast crash bad cast in f new",
         "Failures in float32 too 1 cause. The float32 original fails in the same way.",
-        "3 slow.py:f crash no such operator in a",
+        "3 slow crash no such operator in a",
     ]
     assert texts(browser, "#bugs [open] .copyable pre") == ["graphnet reduce e --compiler dir/slow.py:f"]
     follow(browser, "Show 2 rows in the table")
@@ -530,11 +530,12 @@ def test_compilers_stand_side_by_side_and_each_cell_opens_its_own_row(browser):
     write_page(Report(TWO_COMPILERS))
     visit(browser, "page.html")
     assert lines(browser, "#totals tbody tr") == [
-        "slow.py:f 0.7 float16 0 0 5 0 - -",
-        "fast 1.2 float16 5 1 1 0 2.00x 0.002",
+        "slow float16 0 0 5 0 - -",
+        "fast float16 5 1 1 0 2.00x 0.002",
     ]
+    assert lines(browser, "#versions") == ["slow 0.7 fast 1.2"]
     assert "not GraphNet's ES(t)" in texts(browser, "#summary")[0]
-    assert lines(browser, "#of-lines") == ["sample dtype slow.py:f 0.7 fast 1.2"]
+    assert lines(browser, "#of-lines") == ["sample dtype slow fast"]
     assert sorted(lines(browser, ".line"))[2:] == [
         "c float16 crash 2.00x",
         "d float16 crash half-only 2.00x",
@@ -548,7 +549,7 @@ def test_compilers_stand_side_by_side_and_each_cell_opens_its_own_row(browser):
     press(browser, Keys.TAB, Keys.ENTER)
     assert browser.current_url.endswith("#row=fast%3Afloat16%3Ad")
     shown = facts(browser)
-    assert [shown[name] for name in ("compiler", "a compiled call", "an eager call")] == ["fast 1.2", "0.5 ms", "1 ms"]
+    assert [shown[name] for name in ("version", "a compiled call", "an eager call")] == ["1.2", "0.5 ms", "1 ms"]
     press(browser, Keys.DOWN)
     assert texts(browser, ".line:focus-within th, :focus") == ["f", "crash"]
     opened(browser, "d")
@@ -558,7 +559,7 @@ def test_compilers_stand_side_by_side_and_each_cell_opens_its_own_row(browser):
     follow(browser, "1")
     assert lines(browser, ".line") == ["g float16 not run chaotic"]
     visit(browser, "page.html", "#view=rows&search=TypeError")
-    assert lines(browser, ".sample")[0].startswith("d half-only float16 slow.py:f failed compiler-crash")
+    assert lines(browser, ".sample")[0].startswith("d half-only float16 slow failed compiler-crash")
 
 
 def test_every_text_of_a_compiler_stays_text(browser):

@@ -149,7 +149,8 @@ def _facts(result: Result) -> dict[str, str | None]:
     before = f", from {_size(result.original_bytes)}" if result.original_bytes else ""
     compiler = result.compiler or Compilation(result.compiler_name)
     return {
-        "compiler": f"{compiler.name} {compiler.version or ''}".strip(),
+        "compiler": compiler.name,
+        "version": compiler.version,
         "in float32": {True: "fails in the same way", False: "does not fail this way", None: None}[compiler.in_float32],
         "compiled in": _duration(compiler.compile_seconds),
         "a compiled call": _duration(compiler.seconds),

@@ -24,7 +24,7 @@ class Summary:
     """How one compiler did in one dtype. It is an entry of `compilers` in the JSON report."""
 
     name: str
-    version: str | None  # merged reports may hold several, with commas between them
+    version: str | None  # merged reports may hold several, with semicolons between them
     dtype: str
     compiled: int
     passed: int
@@ -34,7 +34,7 @@ class Summary:
     speedup: float | None  # the geometric mean of those
 
     def __str__(self) -> str:
-        name = f"{self.name} {self.version or ''}".strip()
+        name = f"{self.name} ({self.version})" if self.version else self.name
         counts = (
             f"{self.passed:,} of {self.compiled:,} passed, {self.inaccurate:,} inaccurate, {self.crashed:,} crashed"
         )
@@ -48,7 +48,7 @@ def summary(suite: Sequence[Result]) -> Summary | None:
         return None
     codes, passed = Counter(row.code for row in rows), [row for row in rows if row.verdict is Verdict.PASSED]
     speedups = list(filter(None, map(_speedup, passed)))
-    version = ", ".join(sorted({row.compiler.version for row in rows if row.compiler and row.compiler.version}))
+    version = "; ".join(sorted({row.compiler.version for row in rows if row.compiler and row.compiler.version}))
     counts = len(rows), len(passed), codes[Code.COMPILER_INACCURATE], codes[Code.COMPILER_CRASH], len(speedups)
     mean = round(geometric_mean(speedups), 4) if speedups else None
     return Summary(rows[0].compiler_name, version or None, rows[0].dtype, *counts, mean)

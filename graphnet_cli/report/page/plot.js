@@ -119,7 +119,7 @@ function plot(profile, dtype, blamedLine) {
     charts[1],
     html("p", { class: "ends" }, ends.map((label) => html("span", {}, label))),
     readout,
-    html("p", { class: "muted" }, "These are of the one draw that decided the verdict. The row's error is that of its worst result."),
+    html("p", { class: "muted" }, "These are of the one draw that decided the verdict. The row's error is that of its worst result, which may be from another draw."),
   );
 
   let current;
