@@ -12,11 +12,11 @@ from typing import Any, Literal, TypeVar, cast
 import torch
 
 from graphnet_cli.batch.job import Job, Task
-from graphnet_cli.batch.saving import save_sample
 from graphnet_cli.batch.selection import require_known, symbols_of
 from graphnet_cli.batch.worker import execute, first_device
 from graphnet_cli.capture.module import SampleModule
 from graphnet_cli.diagnostics import SampleError, UsageError
+from graphnet_cli.files.saving import save_sample
 from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 from graphnet_cli.model.half.halving import Halving
 from graphnet_cli.options import Options, half_name, output_name
@@ -42,14 +42,25 @@ def half(
     metric: Callable[[Any, Any], Any] | None = None,
     rules: str | PathLike[str] = "default",
 ) -> tuple[Model | None, Result]:
-    """A copy of `model` with its weights and matmuls in `dtype`, checked and repaired. It is None if that failed.
+    """Return a copy of `model` with its matrices in `dtype`, checked and repaired, and its row. If it fails, None.
 
-    Each example is one call: a tensor, a tuple, or a dict of keywords. With none, `rules` are applied unchecked.
-    `metric(expected, actual)` takes the two models' results, and gives the error that `tolerance` bounds.
+    Args:
+        model: a float32 module on the CPU or on one CUDA card. It is left as it was.
+        examples: calls to check the copy on, each a tensor, a tuple or a dict of keywords. With none, `rules` are
+            applied unchecked.
+        dtype: `"fp16"` or `"bf16"`.
+        tolerance: the relative L2 error of each result, or `"autocast"` for 1.1 times that of `torch.autocast`.
+        metric: takes the model's result and the copy's, and returns the error that `tolerance` bounds.
+        rules: a preset or a rules file, such as a saved `result.cure`.
+
+    Example:
+        half, result = api.half(model.eval(), [x], "fp16")
+        assert half is not None, result.message
+        Path("cure.yaml").write_text(result.cure)
     """
     halving = Halving(model, examples, half_name(dtype), check_rules(load_rules(str(rules))), metric)
-    halved = halving.run(halving.metric_for(tolerance))
-    for message in halved.warnings:
+    halved = halving.run(tolerance)
+    for message in halving.warnings:
         warnings.warn(f"graphnet: {message}", stacklevel=2)
     return cast(Model | None, halved.module), halved.result
 

@@ -9,6 +9,10 @@ def error(actual, expected):
     return ((actual - expected).norm() / expected.norm()).item()
 
 
+def stored_dtypes(model, *paths):
+    return [model.state_dict()[path].dtype for path in paths]
+
+
 def projection(gain=1.0, width=16):
     layer = nn.Linear(width, width, bias=False)
     nn.init.normal_(layer.weight, std=gain * width**-0.5)

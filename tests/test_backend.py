@@ -171,3 +171,31 @@ def test_the_converted_graph_is_handed_on_to_inductor_with_its_mode(monkeypatch)
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises(Exception, match=message):
         torch.compile(torch.nn.ReLU(), backend="graphnet", options=options)(torch.ones(2))
+
+
+def test_what_the_other_backend_returns_is_judged():
+    def faulty(graph, examples):
+        return lambda *args: [1.2 * result for result in graph.forward(*args)]
+
+    layer, x = torch.nn.Linear(16, 16), torch.randn(4, 16)
+    with pytest.warns(UserWarning, match=r"compiler-inaccurate\]: once it is compiled, the relative error of output"):
+        assert torch.equal(torch.compile(layer, backend="graphnet", options={"backend": faulty})(x), layer(x))
+
+
+def test_the_other_backend_is_given_true_example_values():
+    agree = []
+
+    class Compares(torch.fx.Interpreter):
+        def run_node(self, node):
+            if torch.is_tensor(value := super().run_node(node)):
+                agree.append(
+                    (value.dtype, value.dim()) == (node.meta["example_value"].dtype, node.meta["example_value"].dim())
+                )
+            return value
+
+    def picks(x, weight):
+        return ((x @ weight).relu().view(2, -1, 8) @ weight).argmax(-1)
+
+    options = {"dtype": "fp16", "backend": lambda graph, _: Compares(graph).run}
+    torch.compile(picks, backend="graphnet", dynamic=True, options=options)(torch.randn(6, 8), torch.randn(8, 8))
+    assert len(agree) > 20 and all(agree)

@@ -21,6 +21,7 @@ from builders import (
     rows_on_the_gpu,
     rules_file,
     run_with_python,
+    skip_unless_the_gpu_computes,
     tensor,
     validate,
     wide,
@@ -31,7 +32,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from graphnet_cli import api
-from graphnet_cli.model.half import emitter
+from graphnet_cli.model.half import weight
 from graphnet_cli.run import indices, interpreter
 from graphnet_cli.run.tf32 import without_tf32
 
@@ -122,7 +123,7 @@ def switch_at_each_convolution(run, x):
 @pytest.mark.filterwarnings("ignore:.*Warning only once")
 @pytest.mark.parametrize("route", ["backend", "half", "compiled half"])
 def test_a_users_model_runs_its_float32_convolution_without_tf32(route, monkeypatch):
-    monkeypatch.setattr(emitter, "_WITH_TF32", ("cpu",))
+    monkeypatch.setattr(weight, "_WITH_TF32", ("cpu",))
     torch.compiler.reset()
     model, x = FindsEdges().eval(), 300 + 0.3 * torch.randn(4, 1, 10, 10)
     with torch.no_grad():
@@ -131,7 +132,7 @@ def test_a_users_model_runs_its_float32_convolution_without_tf32(route, monkeypa
         else:
             half, result = api.half(model, [x], "fp16")
             assert result.verdict == "passed"
-            run = pickle.loads(pickle.dumps(half)) if route == "half" else torch.compile(half, backend="eager")
+            run = pickle.loads(pickle.dumps(half)) if route == "half" else torch.compile(half, backend="aot_eager")
         run(x)
         actual, switches = switch_at_each_convolution(run, x)
         assert 0 < error(actual, model(x)) < 0.01
@@ -300,4 +301,5 @@ def test_on_a_gpu_a_convolution_that_is_kept_in_float32_has_all_its_digits(wrap,
     with torch.no_grad():
         actual = wrap(api.half(model, [], "fp16", rules=rules)[0].cuda())(x.cuda())
         assert actual.dtype == torch.float32
-        assert not gpu_computes() or error(actual.cpu(), model(x)) < 0.01
+        skip_unless_the_gpu_computes()
+        assert error(actual.cpu(), model(x)) < 0.01

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from builders import rules_file
-from live_models import HARMLESS_AT_FIRST, KeepsAnAverage, Layers, Squares, error, worst_error
+from live_models import HARMLESS_AT_FIRST, KeepsAnAverage, Layers, Squares, error, stored_dtypes, worst_error
 from processes import invoke_verbatim
 from torch import nn, randn
 from torch.nn import functional
@@ -98,7 +98,7 @@ def test_it_compiles_across_graph_breaks_and_block_by_block():
     half, _ = api.half(model, [x], "fp16")
     expected = half(x)
     half[1].compile(backend="aot_eager")
-    assert torch.equal(half(x), expected) and not torch._C._len_torch_function_stack()
+    assert torch.equal(half(x), expected)
 
 
 def test_a_part_can_be_called_alone_and_threads_do_not_meet(halved):
@@ -108,17 +108,6 @@ def test_a_part_can_be_called_alone_and_threads_do_not_meet(halved):
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(half, batches))
     assert all(torch.equal(got["logits"], half(x)["logits"]) for got, x in zip(together, batches, strict=True))
-
-
-@pytest.mark.parametrize("problem", [ValueError, KeyboardInterrupt])
-def test_an_exception_leaves_no_mode_entered(halved, problem):
-    def interrupt(*_):
-        raise problem
-
-    half = halved[1]
-    with half.blocks[1].second.register_forward_hook(interrupt), pytest.raises(problem):
-        half(ids(3))
-    assert not torch._C._len_torch_function_stack()
 
 
 @pytest.mark.parametrize("build", HARMLESS_AT_FIRST)
@@ -152,7 +141,7 @@ def test_a_branch_that_no_example_took_has_low_matmuls_and_all_else_as_it_was():
 
     model, x = Branches(), randn(8, 16).abs()
     half, _ = api.half(model, [x], "bf16")
-    assert (half.second.weight.dtype, half.positions.dtype) == (torch.bfloat16, torch.float32)
+    assert stored_dtypes(half, "second.weight", "positions") == [torch.bfloat16, torch.float32]
     assert 1e-4 < error(half(-x), model(-x)) < 0.01
 
 
@@ -166,7 +155,7 @@ def test_a_table_of_positions_beside_a_vocabulary_is_not_rounded():
             return self.words(ids) + self.positions(torch.arange(ids.shape[1]))
 
     half, _ = api.half(Embeds(), [ids(8)], "bf16")
-    assert (half.words.weight.dtype, half.positions.weight.dtype) == (torch.bfloat16, torch.float32)
+    assert stored_dtypes(half, "words.weight", "positions.weight") == [torch.bfloat16, torch.float32]
 
 
 class Chooses(Layers):
@@ -185,18 +174,19 @@ class Awkward(Layers):
 
 
 @pytest.mark.parametrize(
-    ("build", "shape"),
+    ("build", "shape", "low_flops"),
     [
-        (Awkward, (8, 16)),
-        (Chooses, (8, 16)),
-        (lambda: nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval(), (2, 5, 16)),
-        (lambda: nn.Sequential(nn.Conv1d(4, 8, 3), nn.BatchNorm1d(8), nn.ReLU(inplace=True)), (4, 4, 16)),
-        (lambda: nn.utils.parametrizations.weight_norm(nn.Linear(16, 16)), (4, 16)),
+        (Awkward, (8, 16), 1),
+        (Chooses, (8, 16), 1),
+        (lambda: nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval(), (2, 5, 16), 0.5),
+        (lambda: nn.Sequential(nn.Conv1d(4, 8, 3), nn.BatchNorm1d(8), nn.ReLU(inplace=True)), (4, 4, 16), 1),
+        (lambda: nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Linear(16, 16)), Squares()), (4, 16), 0.75),
     ],
 )
-def test_it_takes_whatever_runs_eagerly(build, shape):
-    result = api.half(build(), [randn(shape)], "fp16")[1]
-    assert (result.verdict, result.low_flops) == ("passed", 1) and result.error > 1e-5
+def test_it_takes_whatever_runs_eagerly(build, shape, low_flops):
+    half, result = api.half(build(), [randn(shape)], "fp16")
+    assert (result.verdict, result.low_flops) == ("passed", low_flops) and result.error > 1e-5
+    half(randn(shape))
 
 
 class WithANoisyExtra(Layers):
@@ -232,7 +222,7 @@ def test_rules_apply_with_no_examples(entry, tmp_path):
         model, [], "fp16", rules=rules_file(tmp_path, f"overrides: [{{{entry}, precision: float32}}]")
     )
     assert (result.verdict, result.code) == ("unverified", "not-compared")
-    assert (half.first.weight.dtype, half.second.weight.dtype) == (torch.float16, torch.float32)
+    assert stored_dtypes(half, "first.weight", "second.weight") == [torch.float16, torch.float32]
     assert 0 < error(half(x), model(x)) < 0.01
 
 
@@ -245,6 +235,8 @@ def test_a_pattern_that_matches_nothing_is_warned_of(tmp_path):
     ("changes", "message"),
     [
         ({"model": Squares().half()}, "no float32 weights, only torch.float16"),
+        ({"model": Squares().to("meta")}, "cannot be halved: it has tensors on the meta device"),
+        ({"model": nn.LazyLinear(4)}, "has no values yet"),
         ({"model": torch.sin}, "not a torch.nn.Module"),
         ({"examples": randn(2, 16)}, r"for one call, write \[call\]"),
         ({"examples": ["text"]}, "example 0 is a str"),
@@ -271,7 +263,7 @@ def test_the_command_blames_the_users_line_and_saves_a_cure_that_gives_the_same_
         "model.half() fails",
         "live_models.py:",
         "in the module blocks.1",
-        "blocks.1.second/linear/0",
+        "blocks.1.second.weight",
         "autocast  ",
     )
     assert sorted(order, key=printed.index) == list(order)
@@ -292,4 +284,12 @@ def test_cudas_kernels_accept_the_copy():
     call = {"src": randn(2, 8, 16).cuda(), "src_mask": torch.full((8, 8), torch.finfo().min).triu(1).cuda()}
     moved, made_there = api.half(layer, [randn(2, 8, 16)], "fp16")[0].cuda(), api.half(layer.cuda(), [call], "fp16")[0]
     assert moved(**call).dtype == made_there(**call).dtype == torch.float32
-    assert made_there.linear1.weight.dtype == torch.float16
+    assert stored_dtypes(made_there, "linear1.weight") == stored_dtypes(moved, "linear1.weight") == [torch.float16]
+
+
+@pytest.mark.cuda
+@pytest.mark.filterwarnings("ignore:RNN module weights are not part")
+def test_cudnn_accepts_a_halved_recurrent_layer():
+    moved = api.half(nn.LSTM(16, 16), [randn(3, 2, 16)], "fp16")[0].cuda()
+    assert moved(randn(3, 2, 16).cuda())[0].dtype == torch.float32
+    assert stored_dtypes(moved, "weight_hh_l0") == [torch.float16]

@@ -12,7 +12,7 @@ from builders import rules_file
 from live_models import HARMLESS_AT_FIRST, KeepsAnAverage, Layers, Squares, error, worst_error
 from torch import nn, randn
 
-from graphnet_cli.model import watched
+from graphnet_cli.model import converter, watched
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +44,7 @@ def test_a_louder_or_quieter_input_is_checked_and_cured(scale, rows):
     run = compiled(model)
     for given in (x, 2 * x, scale * x, scale * x):
         assert 0 < error(run(given), model(given)) < 0.01
-    assert [cured(row) for row in rows()] == [[], ["second/linear/0"]]
+    assert [cured(row) for row in rows()] == [[], ["second.weight"]]
 
 
 def test_a_check_on_zeros_speaks_for_nothing_else(rows):
@@ -109,7 +109,7 @@ def test_each_block_that_shares_a_graph_is_checked_and_named_as_in_the_model(row
     model, x = nn.Sequential(Squares(breaks=True), Squares(3000, breaks=True)), randn(8, 16)
     run = compiled(model)
     assert all(0 < error(run(x), model(x)) < 0.01 for _ in range(3))
-    assert [cured(row) for row in rows()] == [[], ["1.second/linear/0"]]
+    assert [cured(row) for row in rows()] == [[], ["1.second.weight"]]
 
 
 @pytest.mark.parametrize("entry", ["module: 1.second", "node: 1.second/linear/0"])
@@ -137,7 +137,7 @@ def test_a_cure_carries_over_to_the_next_graph(rows):
     model = Squares(300)
     run = compiled(model, dynamic=False)
     assert all(run(randn(length, 16)).isfinite().all() for length in (8, 9))
-    assert [(round(3 * row.low_flops), cured(row)) for row in rows()] == [(2, ["second/linear/0"]), (2, [])]
+    assert [(round(3 * row.low_flops), cured(row)) for row in rows()] == [(2, ["second.weight"]), (2, [])]
 
 
 def test_a_later_cure_is_handed_on_to_the_other_backend_too():
@@ -212,3 +212,30 @@ def test_a_call_waits_for_a_gpu_twice_or_never(check, waits):
         finally:
             torch.cuda.set_sync_debug_mode("default")
     assert sum("called a synchronizing" in str(warning.message) for warning in caught) == waits
+
+
+@pytest.mark.parametrize(("check", "bad"), [("run", 1e6), ("run", torch.inf), ("once", torch.nan)])
+def test_a_bad_input_leaves_later_good_calls_low(check, bad, rows):
+    warnings.filterwarnings("ignore", "graphnet")
+    model, x = nn.Linear(16, 16), randn(8, 16)
+    run = compiled(model, check=check)
+    for _ in range(2 if check == "run" else 1):
+        torch.testing.assert_close(run(x * bad), model(x * bad), rtol=0, atol=0, equal_nan=True)
+        assert 0 < error(run(x), model(x)) < 0.01
+    assert len(rows()) == 2
+
+
+def test_an_index_out_of_range_leaves_later_good_calls_low():
+    model, ids = nn.Sequential(nn.Embedding(9, 16), nn.Linear(16, 16)), torch.arange(9)
+    run = compiled(model)
+    with pytest.warns(UserWarning, match="original-crashes"), pytest.raises(IndexError):
+        run(ids + 1)
+    assert 0 < error(run(ids), model(ids)) < 0.01
+
+
+def test_a_few_rows_through_many_weights_are_not_worth_casts(rows, monkeypatch):
+    monkeypatch.setattr(converter, "_MANY_WEIGHTS", 64 * 64)
+    model, x = nn.Linear(64, 64), randn(16, 64)
+    run = compiled(model)
+    assert torch.equal(run(x[:4].clone()), model(x[:4])) and not rows()
+    assert 0 < error(run(x), model(x)) < 0.01

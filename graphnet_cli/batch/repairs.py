@@ -8,12 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from graphnet_cli.batch.store import Store
-from graphnet_cli.files.signed_rules import REPAIRS, Override, as_seen_from, is_repairs_file, save_overrides
+from graphnet_cli.files.signed_rules import REPAIRS, Override, is_repairs_file, save_overrides
 from graphnet_cli.results import Result, Verdict
 from graphnet_cli.rules.printer import pattern_for
 
-__all__ = ["FILE_NAME", "as_seen_from", "is_repairs_file", "record_repairs"]
-FILE_NAME = REPAIRS
 _HEADING = "Written by graphnet convert. With --no-repair, these rules give the repaired samples again."
 
 

@@ -58,7 +58,7 @@ def _is_row_major(tensor: torch.Tensor) -> bool:
 
 
 def _overlap(one: torch.Tensor, other: torch.Tensor) -> bool:
-    """Byte by byte, since `cache[..., 0]` and `cache[..., 1]` lie among each other and share nothing."""
+    """Compare byte by byte, since `cache[..., 0]` and `cache[..., 1]` lie among each other and share nothing."""
     spans = [_span(tensor) for tensor in (one, other)]
     if one.device != other.device or max(span.start for span in spans) >= min(span.stop for span in spans):
         return False

@@ -17,13 +17,13 @@ from graphnet_cli.ops.calls import leaves
 from graphnet_cli.ops.invoke import invoke
 from graphnet_cli.sample import call
 from graphnet_cli.sample.folder import INFO, VALUES
-from graphnet_cli.sample.infinity import stored_as
 from graphnet_cli.sample.model_printer import last_uses
 from graphnet_cli.sample.sample import arguments_of, is_size, is_weight
+from graphnet_cli.sample.stored import stored_as
 
 
 class SampleModule(torch.nn.Module):
-    """For inference. The stored tensors that are no input of the model are its buffers."""
+    """Runs a sample, for inference. The stored tensors that are no input of the model are its buffers."""
 
     def __init__(self, sample: TypedSample) -> None:
         super().__init__()

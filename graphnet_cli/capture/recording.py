@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, Node
-from torch.fx.node import _get_qualified_name, map_arg
+from torch.fx.node import map_arg
 
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.model.traced import annotation_of, concrete, traced_module
@@ -21,6 +21,7 @@ from graphnet_cli.sample.records import Record, print_records
 from graphnet_cli.sample.sample import arguments_of, encode_files, is_weight
 from graphnet_cli.sample.statistics import record_of
 from graphnet_cli.sample.stored import EncodedValues, dtype_code
+from graphnet_cli.torch_private.dynamo import qualified_name
 
 _HOMES = ("torch.nn.functional", "torch", "torch.fft", "torch.linalg", "torch.special", "math")
 _DYNAMO_SYMBOL = re.compile(r"\bs\d+\b")
@@ -34,7 +35,7 @@ class Trace:
 
 
 def record_sample(trace: Trace, name: str, with_values: bool, ties: Mapping[str, str]) -> Files:
-    """`ties` names, for some symbols of a recording without it, the symbol that is to stand for them."""
+    """`ties` maps a symbol of an earlier recording to the one that must equal it, and is to take its place."""
     symbols = _Symbols(trace.graph, ties)
     graph = _printable_copy(trace, symbols)
     kept = {node.target for node in arguments_of(graph)}
@@ -90,7 +91,7 @@ def _traced_shape(argument: Node) -> tuple[int | torch.SymInt, ...]:
 
 
 def _printable_copy(trace: Trace, symbols: _Symbols) -> Graph:
-    """With each function's spelling, and with tensors as its only arguments."""
+    """Return a copy of the graph that has each function's spelling, and tensors as its only arguments."""
     graph = Graph()
     copies = _copy_arguments(trace, symbols, graph)
     for node in (node for node in trace.graph.nodes if node.op != "placeholder"):
@@ -104,7 +105,7 @@ def _printable_copy(trace: Trace, symbols: _Symbols) -> Graph:
 
 
 def _copy_arguments(trace: Trace, symbols: _Symbols, graph: Graph) -> dict[Node, Any]:
-    """What stands for each of Dynamo's arguments. A size is read off a tensor that has it, or else is a literal.
+    """Return what stands for each of Dynamo's arguments. A size is read off a tensor that has it, or is a literal.
 
     GraphNet would pass a size argument as a tensor, and its validator cannot trace a graph that slices by one.
     """
@@ -135,7 +136,7 @@ def _spelling(node: Node) -> str | None:
         return None
     if not isinstance(target, str):
         short = bare_name(target).removeprefix("fft_").removeprefix("linalg_").removeprefix("special_")
-        for path in (*(f"{home}.{short}" for home in _HOMES), _get_qualified_name(target)):
+        for path in (*(f"{home}.{short}" for home in _HOMES), qualified_name(target)):
             if callables.tensor_function(path) is target:
                 return path
     raise UsageError(

@@ -13,11 +13,11 @@ from graphnet_cli.inputs.arguments import Arguments
 from graphnet_cli.inputs.cases import cases_of
 from graphnet_cli.inputs.typed_sample import TypedSample, prepare_as_recorded, resize
 from graphnet_cli.run.interpreter import Crash
-from graphnet_cli.sample.sample import Sample
+from graphnet_cli.sample.sample import ParsedSample
 
 
-def tied_symbols(sample: Sample) -> dict[str, str]:
-    """For each symbol that cannot grow without an earlier one, or the earlier one without it: that earlier one."""
+def tied_symbols(sample: ParsedSample) -> dict[str, str]:
+    """Map each symbol that can grow only together with an earlier one to that earlier one."""
     by_size = defaultdict(list)
     for symbol, size in sample.constraints.examples.items():
         by_size[size].append(symbol)

@@ -1,22 +1,19 @@
 """Trace a user's model with Dynamo, and save it as a sample."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-import torch._dynamo
-import torch.fx.experimental._config
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_map_only
 
-from graphnet_cli.batch.saving import replaceable_files, save_sample
 from graphnet_cli.capture.layout import require_no_shared_writes, require_no_strides
 from graphnet_cli.capture.recording import Trace, record_sample
 from graphnet_cli.capture.symbols import tied_symbols
 from graphnet_cli.diagnostics import SampleError, UsageError
+from graphnet_cli.files.saving import replaceable_files, save_sample
 from graphnet_cli.model.traced import concrete
 from graphnet_cli.model.user_code import build_model, parse_reference, users_code
 from graphnet_cli.run.placement import HOST
@@ -24,13 +21,16 @@ from graphnet_cli.run.session import inference_session
 from graphnet_cli.sample.call import ModelCall, outline_of
 from graphnet_cli.sample.folder import Files, Folder
 from graphnet_cli.sample.sample import arguments_of, parse_sample
+from graphnet_cli.torch_private.dynamo import literal_floats_and_free_sizes
+from graphnet_cli.torch_private.kernels import version_of
 
 
 def capture_to_folder(reference: str, out: Path, dynamic: bool, with_values: bool = False) -> None:
     file, function = parse_reference(reference)
     try:
         replaceable_files(out, {})  # now as well, since the model may take minutes to load
-        save_sample(out, capture(*build_model(file, function), function, dynamic, with_values), replace=True)
+        module, inputs = build_model(file, function)
+        save_sample(out, capture(module, inputs, function, dynamic, with_values), replace=True)
     except OSError as problem:
         raise UsageError(f"cannot write {out}: {problem.strerror or problem}") from problem
 
@@ -78,7 +78,11 @@ def _trace(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool, wi
     if isinstance(module, torch.nn.Module):
         module.eval()
     torch.compiler.reset()
-    with users_code(f"{name}'s model cannot be captured as one graph"), torch.no_grad(), _tracing_settings():
+    with (
+        users_code(f"{name}'s model cannot be captured as one graph"),
+        torch.no_grad(),
+        literal_floats_and_free_sizes(),
+    ):
         result = torch.compile(module, backend=record, fullgraph=True, dynamic=dynamic)(*args, **kwargs)
     if len(traces) != 1:
         raise UsageError(f"{name}'s model gave {len(traces)} graphs of tensor operations, and a sample is one")
@@ -101,11 +105,11 @@ def _trace(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool, wi
 def _is_written(argument: Node) -> bool:
     """Dynamo has run the graph on stand-ins for its arguments, which count their writes as tensors do."""
     example = argument.meta.get("example_value")
-    return torch.is_tensor(example) and not example.is_inference() and example._version > 0
+    return torch.is_tensor(example) and version_of(example) > 0
 
 
 def _snapshot(argument: Node, value: Any) -> Any:
-    """As it is before the graph runs. Parameters are most of the memory, so only those that it writes are copied."""
+    """Return the value as it is before the graph runs. Of the parameters, only those that it writes are copied."""
     if isinstance(value, torch.nn.Parameter):
         return torch.nn.Parameter(value.detach().clone(), requires_grad=False) if _is_written(argument) else value
     return value.detach().clone() if torch.is_tensor(value) else value
@@ -115,13 +119,3 @@ def _positional_parameters(module: Callable[..., Any], at_least: int) -> list[st
     parameters = inspect.signature(getattr(module, "forward", module)).parameters.values()
     names = [item.name for item in parameters if item.kind in (item.POSITIONAL_ONLY, item.POSITIONAL_OR_KEYWORD)]
     return names + [f"argument {at}" for at in range(len(names), at_least)]
-
-
-@contextmanager
-def _tracing_settings() -> Iterator[None]:
-    """Floats such as an eps stay literals, and two dimensions that happen to be equal stay apart."""
-    with (
-        torch._dynamo.config.patch(specialize_float=True),
-        torch.fx.experimental._config.patch(use_duck_shape=False),  # type: ignore[attr-defined, unused-ignore]
-    ):
-        yield

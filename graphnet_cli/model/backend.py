@@ -18,7 +18,7 @@ class Backend:
         self.has_warned_of_gradients = False
 
     def reset(self) -> None:
-        """Called by `torch.compiler.reset()`."""
+        """`torch.compiler.reset()` calls this."""
         self.has_warned_of_gradients = False
         forget_cures()
 
@@ -34,7 +34,7 @@ class Backend:
         with torch.no_grad():
             converter, values = GraphConverter(traced, settings), list(map(concrete, examples))
             first = converter.convert(values, examples)
-            is_watched = settings.check == "run" and not first.is_final
+            is_watched = (settings.check == "run" and not first.is_final) or first.had_a_bad_input
             return torch.no_grad()(WatchedGraph(converter, values, first).run if is_watched else first.run)
 
     def _warn_of_gradients(self, examples: Sequence[Any], settings: Settings) -> None:

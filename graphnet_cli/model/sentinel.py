@@ -12,9 +12,9 @@ from graphnet_cli.ops.calls import Call, TensorType
 
 
 def with_a_sentinel(typed: TypedGraph) -> Graph | None:
-    """A copy with one more output: NaN if a value that a choice is made from has overflowed, and else 1.
+    """Return a copy with one more output: NaN if a value that a choice is made from has overflowed, and else 1.
 
-    None if no choice depends on a float16 value.
+    Return None if no choice depends on a float16 value.
     """
     if not (watched := list(_hidden_values(typed))):
         return None

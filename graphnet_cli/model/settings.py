@@ -1,19 +1,15 @@
 """The options of the `torch.compile` backend."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import torch
-import torch._dynamo
-import torch._inductor
-from torch.fx import GraphModule
-
 from graphnet_cli.diagnostics import UsageError, did_you_mean
-from graphnet_cli.options import DEFAULT_TOLERANCE, half_name
+from graphnet_cli.options import half_name
 from graphnet_cli.rules.loader import load_rules
 from graphnet_cli.rules.resolved import ResolvedRules, check_rules
+from graphnet_cli.thresholds import DEFAULT_TOLERANCE
 
 Checking = Literal["run", "once", "static"]
 
@@ -38,22 +34,6 @@ class Settings:
         if self.strict:
             raise RuntimeError(f"graphnet, with strict: {message}")
         warnings.warn(f"graphnet: {message}", stacklevel=1)
-
-    def compile(self, graph: GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
-        """While Dynamo compiles. `examples` are those that it gave, with their symbolic sizes."""
-        if self.backend is None:
-            return graph.forward
-        settings: dict[str, Any] = {"mode": self.mode} if self.mode else {}
-        if self.backend == "inductor" and self.mode:  # the one backend whose modes `torch.compile` itself spells out
-            settings = {"config_patches": torch._inductor.list_mode_options(self.mode)}
-        compiled: Callable[..., Any] = torch._dynamo.lookup_backend(self.backend)(graph, list(examples), **settings)
-        return compiled
-
-    def compile_later(self, graph: GraphModule, is_dynamic: bool) -> Callable[..., Any]:
-        """In a later call. A compiler may assume things of the sizes, and only a new trace can still guard those."""
-        if self.backend is None:
-            return graph.forward
-        return torch.compile(graph.forward, backend=self.backend, mode=self.mode, dynamic=is_dynamic or None)
 
 
 def read_settings(options: Mapping[str, Any], mode: str | None) -> Settings:

@@ -1,7 +1,7 @@
 """A graph that was traced from a model, with its real arguments, as a program and a case."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -38,12 +38,8 @@ def live_program(
     return Program.of(graph, arguments | sizes), Real(tensors, is_in_memory=True, sizes=sizes)
 
 
-def device_of(values: Iterable[Any]) -> torch.device:
-    return next((value.device for value in values if torch.is_tensor(value) and not value.is_cpu), torch.device("cpu"))
-
-
 def concrete(value: Any) -> Any:
-    """A symbolic number's value in this trace. Asking with `int()` would fix it for good."""
+    """Return a symbolic number's value in this trace. Asking with `int()` would fix it for good."""
     return value.node.hint if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool) else value
 
 
@@ -56,7 +52,7 @@ def annotation_of(value: Any) -> str:
 
 
 def traced_module(node: Node) -> str | None:
-    """The path of the innermost module that was running when the node was traced."""
+    """Return the path of the innermost module that was running when the node was traced."""
     stack = list((node.meta.get("nn_module_stack") or {}).values()) if node.op != "placeholder" else []
     steps = _STEP.findall(_ROOT.sub("", stack[-1][0])) if stack else []
     return ".".join(step for step in steps if step not in ("_modules", "getattr")) or None

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch._dynamo
 
 from graphnet_cli.diagnostics import UsageError, did_you_mean, first_line
+from graphnet_cli.torch_private.dynamo import Unsupported
 
 _LIBRARIES = tuple(f"{folder}/" for folder in (Path(torch.__file__).parent, Path(__file__).parent.parent))
 
@@ -27,7 +27,8 @@ def parse_reference(reference: str) -> tuple[Path, str]:
     return Path(file), function
 
 
-def build_model(file: Path, function: str) -> tuple[Any, Any]:
+def build_model(file: Path, function: str, longest: int = 2) -> tuple[Any, ...]:
+    """Return what the function does: the module, its inputs, and up to `longest` items in all."""
     spec = importlib.util.spec_from_file_location(f"captured_{file.stem}", file)
     if spec is None or spec.loader is None:
         raise UsageError(f"{file} is not a Python file")
@@ -40,11 +41,11 @@ def build_model(file: Path, function: str) -> tuple[Any, Any]:
     with users_code(f"{function}() raises"), torch.random.fork_rng([]):
         torch.manual_seed(0)  # so that capturing again gives the same statistics
         built = getattr(module, function)()
-    if not (isinstance(built, tuple | list) and len(built) == 2 and callable(built[0])):
+    if not (isinstance(built, tuple | list) and 2 <= len(built) <= longest and callable(built[0])):
         raise UsageError(f"{function}() must return (module, inputs), not {type(built).__name__}")
     if isinstance(built[0], torch.nn.Module):
         built[0].eval()
-    return built[0], built[1]
+    return tuple(built)
 
 
 @contextmanager
@@ -56,5 +57,5 @@ def users_code(headline: str) -> Iterator[None]:
         frames = getattr(problem, "real_stack", None) or traceback.extract_tb(problem.__traceback__)
         theirs = [frame for frame in frames if is_users(frame.filename)]
         where = f" at {theirs[-1].filename}:{theirs[-1].lineno}" if theirs else ""
-        kind = "graph break" if isinstance(problem, torch._dynamo.exc.Unsupported) else type(problem).__name__
+        kind = "graph break" if isinstance(problem, Unsupported) else type(problem).__name__
         raise UsageError(f"{headline}: {kind}{where}: {first_line(problem)}") from problem

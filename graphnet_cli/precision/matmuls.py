@@ -3,12 +3,14 @@
 A sum, a position, a mask or a state that is harmless in half at 12 tokens is ruined at 2,000, and no rerun at 12 can
 show that. So every value keeps its dtype, with three exceptions.
 
-- Matmuls, convolutions and attention go low, unless a pin, the model's own upcast or a float mask keeps one wide.
+- Matmuls, convolutions and attention go low, unless a pin, the model's own upcast or a float mask keeps one wide. The
+  last ones stay wide too if they cost next to nothing, so that scores keep their resolution.
 - What merely passes a value from one low matmul to the next stays low. That changes no bit, and saves two casts.
-- An argument that may be retyped is stored low if only low matmuls and embeddings read it. A small table beside a
+- An argument that may be retyped is stored low if only low matmuls and look-ups read it. A small table beside a
   vocabulary is not: it holds positions or kinds, so its rounding is in every token, and it takes no room.
 """
 
+from collections import Counter
 from dataclasses import replace
 from itertools import accumulate
 
@@ -16,17 +18,20 @@ import torch
 from torch.fx import Node
 
 from graphnet_cli.diagnostics import Location
+from graphnet_cli.graph.flow import leading_to
 from graphnet_cli.graph.infer import TypedGraph
 from graphnet_cli.ops import families
 from graphnet_cli.ops.calls import HALF_DTYPES, Call, TensorType, float_dtype
 from graphnet_cli.precision.pins import Pin, PlanConstraints, Precision, find_pins
 from graphnet_cli.precision.plan import Decision, Plan
 from graphnet_cli.sample.sample import names_of
+from graphnet_cli.thresholds import LAST_MATMULS
 
 # Beside views: each element of the result is an element of the operand, or zero.
 _PASSING = families.names("getitem index_select relu clone contiguous max_pool1d max_pool2d max_pool3d")
 _SIZE_QUERIES = families.TYPE_QUERIES - {"dtype", "assert_tensor_metadata"}
 _SMALL_TABLES = 0.03
+_NOT_STORED = "these are small tables, or are read by more than matmuls and look-ups"
 _ALWAYS = Location("the plan for a user's model")
 
 
@@ -36,10 +41,14 @@ def plan_matmuls(typed: TypedGraph, constraints: PlanConstraints) -> Plan:
     pins = find_pins(typed, replace(constraints, rules=rules), {}, guessing=True)
     matmuls = [call for call in typed.float_operations if call.name in families.HEAVY and call.floats]
     wide = {
-        names_of(call.node)[-1]: reason  # a line that runs several times has one name, and so one precision
+        names_of(call.node)[-1]: reason  # all matmuls of one weight have one name, and so one precision
         for call in matmuls
         if call.node not in autocasts and (reason := _why_wide(call, pins[call.node]))
     }
+    wide = (
+        dict.fromkeys(_cheap_last_names(typed, matmuls), "the last matmuls cost little, and decide how fine scores are")
+        | wide
+    )
     low = {call.node for call in matmuls if names_of(call.node)[-1] not in wide}
     wanted_low = _wanted_low(typed, low, pins)
     plan: Plan = {}
@@ -50,17 +59,46 @@ def plan_matmuls(typed: TypedGraph, constraints: PlanConstraints) -> Plan:
             casts = {item: target for item in call.floats if item not in given_low}
             plan[node] = Decision(target, "matmul, convolution and attention go low", casts=casts)
         elif node.op == "placeholder" and node in wanted_low:
-            plan[node] = Decision(target, "only low matmuls and embeddings read it")
+            plan[node] = Decision(target, "only low matmuls and look-ups read it")
         elif any(call.floats[item] != target for item in given_low):
             plan[node] = Decision(target, "it only passes on a low value")
         else:
             dtype = call.dtype or max(call.floats.values(), key=lambda dtype: dtype.itemsize)
-            plan[node] = Decision(dtype, wide.get(names_of(node)[-1], "it stays as it was"))
+            usual = _NOT_STORED if node.op == "placeholder" else "it stays as it was"
+            plan[node] = Decision(
+                dtype, wide.get(names_of(node)[-1], pins[node].reason if _is_ruled(node, pins) else usual)
+            )
             continue
         if node not in wanted_low and isinstance(call.result, TensorType):
             own = autocasts.get(node, call.dtype)
             plan[node].held_as = None if own == target else own
     return plan
+
+
+def is_look_up(call: Call) -> bool:
+    return call.name in ("embedding", "embedding_bag", "getitem", "index_select") and not call.is_view
+
+
+def _cheap_last_names(typed: TypedGraph, matmuls: list[Call]) -> list[str]:
+    """Return the names of the matmuls that no other follows, the cheapest first, as many as cost a small share."""
+    weights = {
+        names_of(call.node)[-1]: call.result.numel for call in typed.float_calls if call.node.op == "placeholder"
+    }
+    flops = Counter[str]()
+    for call in matmuls:
+        flops[names_of(call.node)[-1]] += call.flops
+    earlier = leading_to(typed, [operand for call in matmuls for operand in call.floats])
+    last = dict.fromkeys(names_of(call.node)[-1] for call in matmuls if call.node not in earlier)
+    size = sum(
+        call.result.numel for call in typed.float_calls if call.node.op == "placeholder" and names_of(call.node)[1:]
+    )
+    costs = {name: max(flops[name] / max(typed.flops, 1), weights.get(name, 0) / max(size, 1)) for name in last}
+    ordered = sorted(costs, key=costs.__getitem__)
+    return [
+        name
+        for name, total in zip(ordered, accumulate(map(costs.__getitem__, ordered)), strict=True)
+        if total < LAST_MATMULS
+    ]
 
 
 def _why_wide(call: Call, pin: Pin) -> str | None:
@@ -81,36 +119,49 @@ def _adds_a_float_mask(call: Call) -> bool:
 
 
 def _wanted_low(typed: TypedGraph, matmuls: set[Node], pins: dict[Node, Pin]) -> set[Node]:
-    """The values whose every user would round them anyway."""
+    """Return the values whose every user would round them anyway."""
     found, small = set[Node](), _small_tables(typed)
 
     def takes_it_low(user: Call, value: Node) -> bool:
         if value not in user.floats:
             return user.name in _SIZE_QUERIES
-        if user.name == "embedding":
-            return _is_free(user.node, pins) and value.op == "placeholder" and value not in small
+        if is_look_up(user) and value.op == "placeholder":
+            return _is_free(user.node, pins) and value not in small
         return user.node in matmuls or (user.node in found and _passes_on(user))
 
     for call in reversed(typed.float_calls):
         node, users = call.node, [typed.calls[user] for user in call.node.users]
         is_read = any(node in user.floats for user in users)
-        if is_read and _is_free(node, pins) and not typed.is_written_after(node):
+        if is_read and (_is_free(node, pins) or _changes_nothing(call)) and not typed.is_written_after(node):
             found |= {node} if all(takes_it_low(user, node) for user in users) else set()
     return found
 
 
 def _small_tables(typed: TypedGraph) -> set[Node]:
-    """The smallest embeddings but never the largest, as many as make up a small share of all arguments."""
-    tables = {item: None for call in typed.float_operations if call.name == "embedding" for item in call.floats}
+    """Return the smallest tables, as many as make up a small share of all arguments, but never the vocabulary."""
+    tables = {item: None for call in typed.float_operations if is_look_up(call) for item in call.floats}
     sizes = {node: typed.calls[node].result.nbytes for node in tables if node.op == "placeholder"}
-    ordered, room = sorted(sizes, key=sizes.__getitem__)[:-1], _SMALL_TABLES * typed.argument_bytes
+    ordered, room = sorted(sizes, key=sizes.__getitem__), _SMALL_TABLES * typed.argument_bytes
+    if ordered and any(typed.calls[user].name == "embedding" for user in ordered[-1].users):
+        ordered.pop()
     return {
         node for node, total in zip(ordered, accumulate(map(sizes.__getitem__, ordered)), strict=True) if total <= room
     }
 
 
 def _passes_on(call: Call) -> bool:
-    return len(call.floats) == 1 and not call.written and (call.is_view or call.name in _PASSING)
+    return (
+        len(call.floats) == 1 and not call.written and (call.is_view or call.name in _PASSING or _changes_nothing(call))
+    )
+
+
+def _changes_nothing(call: Call) -> bool:
+    """Return True for a cast such as `weight.to(x.dtype)`, which in a float32 model hands back its operand."""
+    return call.is_cast and {call.dtype, *call.floats.values()} == {torch.float32}
+
+
+def _is_ruled(node: Node, pins: dict[Node, Pin]) -> bool:
+    return node in pins and pins[node].precision is Precision.WIDE
 
 
 def _is_free(node: Node, pins: dict[Node, Pin]) -> bool:
@@ -118,7 +169,7 @@ def _is_free(node: Node, pins: dict[Node, Pin]) -> bool:
 
 
 def _under_autocast(typed: TypedGraph) -> dict[Node, torch.dtype]:
-    """The calls in the model's own `torch.autocast`, with its dtype. Inference sees float32 there."""
+    """Return the calls in the model's own `torch.autocast`, with its dtype. Inference sees float32 there."""
     scopes: list[torch.dtype | None] = []
     found: dict[Node, torch.dtype] = {}
     for node, call in typed.calls.items():

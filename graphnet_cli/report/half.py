@@ -11,12 +11,13 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from graphnet_cli.report import text
+from graphnet_cli.report.progress import heartbeat
 from graphnet_cli.report.terminal import plain_table, print_commands, print_diagnosis, print_repairs, print_wrapped
 from graphnet_cli.results import Result, Verdict
 
 
 class HalfProgress:
-    """On standard error: a spinner in a terminal, and a line for each step in a log."""
+    """Shows the steps on standard error: with a spinner in a terminal, and with a line each in a log."""
 
     def __init__(self) -> None:
         self.console, self.trials = Console(stderr=True, highlight=False), 0
@@ -25,11 +26,10 @@ class HalfProgress:
     def step(self, description: str) -> Iterator[None]:
         if not self.console.is_terminal:
             self.console.print(Text(description))
-            yield
-            return
         columns = (SpinnerColumn("line"), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
-        with Progress(*columns, console=self.console, transient=True) as bar:
-            bar.add_task(description, total=None)
+        bar = Progress(*columns, console=self.console, transient=True)
+        bar.add_task(description, total=None)
+        with heartbeat(lambda: f"still {description}", bar):
             yield
 
     def show_trial(self, error: float) -> None:
@@ -45,24 +45,30 @@ def print_plain_cast(console: Console, result: Result) -> None:
     if result.verdict is Verdict.PASSED:
         holds = f"{plain_cast(result.dtype)} holds on these examples, with an error of {_figure(result.error)}."
         print_wrapped(console, "", holds, "bold")
+        gain = (
+            "You may not need graphnet: that also halves activations and any KV cache, and our copy only the weights."
+        )
+        print_wrapped(console, "", gain)
     else:
         print_wrapped(console, "", f"{plain_cast(result.dtype)} fails.", "bold")
         print_diagnosis(console, replace(result, help="keep part of the model in float32; a cure is sought next"))
 
 
 def print_cure(console: Console, result: Result, others: Mapping[str, Result], warnings: list[str]) -> None:
-    """`others` are the ways to compare it with, by name."""
+    """`others` has the rows to compare the copy with, by their names in the table."""
     print_repairs(console, result)
     console.print()
     if result.verdict is Verdict.PASSED:
         needs = "" if result.repairs else ", and needs no repair"
         print_wrapped(console, "", f"The copy passed on these examples, on the {_device(result)}{needs}.", "bold green")
+        for note in result.notes:
+            print_wrapped(console, "note: ", note)
     else:
         print_diagnosis(console, result)
-    table = plain_table("", "error", "MB", "low FLOPs")
+    table = plain_table("", "error", "weights, MB", "peak, MB", "low FLOPs")
     for name, row in {**others, "graphnet": result}.items():
         error = {"crash": "raises", "non-finite": "NaN"}.get(row.code or "", _figure(row.error))
-        table.add_row(name, error, _megabytes(row.bytes), text.share(row.share_of_flops))
+        table.add_row(name, error, _megabytes(row.bytes), _megabytes(row.peak_memory), text.share(row.share_of_flops))
     console.print()
     console.print(table)
     for warning in warnings:

@@ -1,115 +1,142 @@
-"""What the half copy of a model is to be: which matmuls stay wide, and which weights are stored in half."""
+"""What the half copy of a model is to be: the form of each matrix. Those not in the usual form are its cure."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from typing import Any
 
 import torch
 from torch import nn
 
-from graphnet_cli.graph.program import Program
-from graphnet_cli.model.half.copies import Values, copy_model
-from graphnet_cli.model.half.emitter import Emitter
-from graphnet_cli.model.half.scopes import Scope, add_scopes
-from graphnet_cli.model.sites import module_of_site, name_of
-from graphnet_cli.ops import families
-from graphnet_cli.rules.resolved import ResolvedRules
+from graphnet_cli.model.half.copies import copy_model
+from graphnet_cli.model.half.weight import HalfWeight
+from graphnet_cli.model.model_rules import ITS_MATMULS, Form, ModelRules, function_of
+from graphnet_cli.options import dtype_name
+from graphnet_cli.results import Repair
+from graphnet_cli.rules.printer import inline, pattern_for
+from graphnet_cli.run.tf32 import ON_CUDNN
+from graphnet_cli.torch_private.subclasses import move_through_data
 
-# Their matrices are read by a matmul or a look-up and by nothing else, so they need no example to show it.
-_LAYERS = (
-    nn.Linear,
-    nn.Bilinear,
-    nn.modules.conv._ConvNd,
-    nn.Embedding,
-    nn.RNNBase,
-    nn.RNNCellBase,
-    nn.MultiheadAttention,
-)
+UNREACHED = "no example reaches these, so nothing shows that their matmuls fit float16"
+Choices = Mapping[str, tuple[Form, str]]  # by a weight's path: its form, and the reason
 
 
 @dataclass(frozen=True)
 class Layout:
+    model: nn.Module
     dtype: torch.dtype
-    is_wide: dict[str, dict[str, bool]]  # by module, as a `Scope` has it
-    stored: frozenset[str]  # the weights' paths
-    wide_names: tuple[str, ...]  # the sites and matrices that rules must name to give this layout with no examples
+    forms: dict[str, Form]  # of every matrix
+    reasons: dict[str, str]  # of those that are not in the form that they would have with no rules and no examples
 
-    def applied_to(self, model: nn.Module, stored: Values, kept: Values) -> nn.Module:
-        half = copy_model(model, lambda path, weight: (stored if path in self.stored else kept)(path, weight))
-        add_scopes(half, self._scope_of, Emitter)
+    def make_copy(self) -> nn.Module:
+        half = copy_model(self.model, self._values_of)
+        for module in half.modules():
+            if any(isinstance(weight, HalfWeight) for weight in module.parameters(recurse=False)):
+                module.register_state_dict_post_hook(_give_stored)
+                module.register_load_state_dict_pre_hook(_take_stored)
+                move_through_data(module, HalfWeight)
         return half
 
-    def _scope_of(self, path: str, module: nn.Module) -> Scope | None:
-        """None for torch's own activations, dropouts and norms, whose wrappers would only cost time."""
-        is_torchs = type(module).__module__.startswith("torch.nn.modules.") and not any(True for _ in module.children())
-        if is_torchs and not isinstance(module, _LAYERS) and not any(map(is_matrix, module.parameters())):
-            return None
-        return Scope(path, self.dtype, self.is_wide[path])
+    @property
+    def repairs(self) -> tuple[Repair, ...]:
+        names: dict[tuple[str, str], list[str]] = {}
+        for path, reason in self.reasons.items():
+            entry = self.entry_of(path)
+            names.setdefault((reason, entry["precision"]), []).append(self._name_of(path))
+        return tuple(Repair(reason, tuple(nodes), precision) for (reason, precision), nodes in names.items())
+
+    @property
+    def cure(self) -> str:
+        """The text of a rules file that gives this layout with no examples."""
+        lines = [f"- {inline(self.entry_of(path))}" for path in self.reasons]
+        return "\n".join(["version: 1", "extends: default", "overrides:" if lines else "overrides: []", *lines, ""])
+
+    def entry_of(self, path: str) -> dict[str, str]:
+        scope = {"sample": "*", "dtype": dtype_name(self.dtype)}
+        precision = "low" if self.forms[path] is Form.LOW else "float32"
+        return scope | {"precision": precision, "node": pattern_for(self._name_of(path))}
+
+    def _name_of(self, path: str) -> str:
+        return path + ITS_MATMULS if self.forms[path] is Form.WIDENED else path
+
+    def _values_of(self, path: str, weight: torch.Tensor) -> torch.Tensor:
+        form = self.forms.get(path)
+        if form in (Form.LOW, Form.WIDENED):
+            return HalfWeight(weight.to(self.dtype), is_wide=form is Form.WIDENED)
+        # A convolution that was checked in float32 must not run in TF32.
+        needs_all_digits = form and (weight.dim() > 3 or function_of(_holder_of(self.model, path)) in ON_CUDNN)
+        return HalfWeight(weight.clone(), is_wide=True) if needs_all_digits else weight.clone()
 
 
-def layout_of(model: nn.Module, dtype: torch.dtype, rules: ResolvedRules, converted: Program | None) -> Layout:
-    """The planner has decided what the examples reach. The rules decide the rest, where all else goes low."""
-    is_wide = {path: _by_rules(path, rules) for path, _ in model.named_modules(remove_duplicate=False)}
-    calls = converted.typed.float_calls if converted else []
-    weights = {name_of(call.node): call.dtype == dtype for call in calls if call.node.op == "placeholder"}
-    sites = {name_of(call.node): call.dtype != dtype for call in calls if call.node.op != "placeholder"}
-    sites.pop("", None)
-    for site, stays_wide in sites.items():
-        module = module_of_site(site)
-        if stays_wide or is_wide[module]:
-            is_wide[module][site.removeprefix(f"{module}/")] = stays_wide
-    kept = {id(weight) for weight in _kept_unless_seen(model, rules, is_wide, has_examples=converted is not None)}
-    matrices = {path: weight for path, weight in model.named_parameters() if is_matrix(weight)}
-    stored = frozenset(path for path, weight in matrices.items() if weights.get(path, id(weight) not in kept))
-    names = (*filter(sites.get, sites), *(path for path in matrices if path not in stored))
-    return Layout(dtype, is_wide, stored, names)
+def layout_of(
+    model: nn.Module, dtype: torch.dtype, rules: ModelRules, planned: Choices | None, reached: Collection[str] = ()
+) -> Layout:
+    """The planner has decided the weights of the recorded graph, and the rules decide the rest.
 
-
-def is_matrix(weight: torch.Tensor) -> bool:
-    """Vectors are left in float32: they take no room, and most of them feed a norm."""
-    return type(weight) is nn.Parameter and weight.dtype == torch.float32 and weight.dim() > 1
-
-
-def _by_rules(path: str, rules: ResolvedRules) -> dict[str, bool]:
-    is_wide = {name: True for name, rule in rules.functions.items() if rule.wide and name in families.HEAVY}
-    for rule in rules.overrides:
-        patterns = ["*/*"] * _is_within(path, rule.modules)
-        for pattern in rule.nodes:
-            if pattern.count("/") >= 2 and fnmatchcase(path, module := module_of_site(pattern)):
-                patterns.append(pattern.removeprefix(f"{module}/"))
-        for functions, occurrence in (pattern.split("/") for pattern in patterns):
-            for name in (name for name in families.HEAVY if fnmatchcase(name, functions)):
-                if occurrence.isdigit():
-                    is_wide[f"{name}/{occurrence}"] = rule.wide
-                else:
-                    is_wide = {key: wide for key, wide in is_wide.items() if not key.startswith(f"{name}/")}
-                    is_wide[name] = rule.wide
-    return is_wide
-
-
-def _is_within(path: str, patterns: tuple[str, ...]) -> bool:
-    steps = path.split(".") if path else []
-    return any(fnmatchcase(".".join(steps[: at + 1]), glob) for at in range(len(steps)) for glob in patterns)
-
-
-def _kept_unless_seen(
-    model: nn.Module, rules: ResolvedRules, is_wide: dict[str, dict[str, bool]], has_examples: bool
-) -> Iterator[torch.Tensor]:
-    """The matrices that stay in float32 unless an example shows that only low matmuls read them.
-
-    One that no example reads may be a table of positions, which half precision would ruin. With no examples at all, the
-    rules must name such tables.
+    `planned` is None if there are no examples. All that the rules do not name then goes low.
     """
-    names = [rule.pattern for rule in rules.preserved_names]
-    names += [pattern for rule in rules.overrides if rule.wide for pattern in rule.nodes]
-    keeps_embeddings = "embedding" in rules.functions and rules.functions["embedding"].wide
-    for path, module in model.named_modules(remove_duplicate=False):
-        is_layer = isinstance(module, _LAYERS)
-        is_ruled = next((rule.wide for rule in reversed(rules.overrides) if _is_within(path, rule.modules)), False)
-        if isinstance(module, nn.Embedding):
-            is_ruled = is_ruled or keeps_embeddings or module.max_norm is not None
-        elif is_layer:
-            is_ruled = any(is_wide[path].values())
-        for name, weight in module.named_parameters(path, recurse=False):
-            if is_ruled or (has_examples and not is_layer) or any(fnmatchcase(name, glob) for glob in names):
-                yield weight
+    forms, reasons, ruled = {}, {}, rules.forms()
+    # A matrix is like a layer's if the examples show the same matrix of another such module to be.
+    kinds = {_kind_of(model, path) for path, (form, _) in (planned or {}).items() if form is not Form.FLOAT32}
+    for path, weight in matrices_of(model):
+        is_seen_in_a_matmul = any(path in matmul.weights for matmul in rules.matmuls)
+        held = [function_of(_holder_of(model, alias)) for alias in rules.paths[path]]
+        is_table = all(function in ("embedding", "embedding_bag") for function in held)
+        # A table's matmuls are those of a tied head, of which a look-up shows nothing.
+        usual = Form.WIDENED if is_table and dtype == torch.float16 else Form.LOW
+        if planned and path in planned:
+            form, reason = planned[path]
+            if form is Form.LOW and not is_seen_in_a_matmul and dtype == torch.float16:
+                form, reason = Form.WIDENED, UNREACHED
+        elif path in ruled:
+            form, reason = ruled[path][0], f"override, by {ruled[path][1]}"
+        elif not _fits(weight, dtype):
+            form, reason = Form.FLOAT32, f"its values lie outside the range of {dtype_name(dtype)}"
+        elif planned is None:
+            form, reason = usual, ""
+        elif path in reached:
+            form, reason = Form.FLOAT32, "code that cannot be watched reads these, such as TorchScript"
+        elif not any(held) and _kind_of(model, path) not in kinds:
+            form, reason = Form.FLOAT32, "no example reaches these, and they may be tables that half would ruin"
+        else:
+            form, reason = Form.WIDENED if dtype == torch.float16 else Form.LOW, UNREACHED
+        forms[path] = form
+        if form is not usual:
+            reasons[path] = reason
+    return Layout(model, dtype, forms, reasons)
+
+
+def matrices_of(model: nn.Module) -> Iterator[tuple[str, torch.Tensor]]:
+    """Vectors take no room, and most of them feed a norm. TorchScript copies its own weights, as they are."""
+    scripted = {
+        id(x) for part in model.modules() if isinstance(part, torch.jit.ScriptModule) for x in part.parameters()
+    }
+    for path, weight in model.named_parameters():
+        if type(weight) is nn.Parameter and weight.dtype == torch.float32 and weight.layout is torch.strided:
+            yield from [(path, weight)] if weight.dim() > 1 and id(weight) not in scripted else ()
+
+
+def _holder_of(model: nn.Module, path: str) -> nn.Module:
+    return model.get_submodule(path.rpartition(".")[0])
+
+
+def _kind_of(model: nn.Module, path: str) -> tuple[type, str]:
+    return type(_holder_of(model, path)), path.rpartition(".")[2]
+
+
+def _fits(weight: torch.Tensor, dtype: torch.dtype) -> bool:
+    peak = max(abs(float(end)) for end in weight.detach().aminmax()) if weight.numel() else 0.0
+    return not (0 < peak < torch.finfo(dtype).tiny or peak > torch.finfo(dtype).max)
+
+
+def _give_stored(module: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    """A `state_dict` has the plain half tensors. With `keep_vars`, as tracers ask, it has the parameters."""
+    for key in (prefix + name for name, _ in module.named_parameters(recurse=False, remove_duplicate=False)):
+        if isinstance(state.get(key), HalfWeight) and not isinstance(state[key], nn.Parameter):
+            state[key] = state[key].stored
+
+
+def _take_stored(module: nn.Module, state: dict[str, Any], prefix: str, settings: dict[str, Any], *_: Any) -> None:
+    """With `assign=True`, torch would put a plain half tensor in the place of the weight."""
+    for name, weight in module.named_parameters(recurse=False, remove_duplicate=False):
+        if settings.get("assign_to_params_buffers") and isinstance(weight, HalfWeight) and prefix + name in state:
+            state[prefix + name] = weight.holding(state[prefix + name])

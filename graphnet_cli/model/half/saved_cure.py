@@ -1,44 +1,49 @@
-"""`DIR/repairs.yaml`: the rules that give a checked half copy again, with no examples."""
+"""`DIR/repairs.yaml`: the rules that give a checked half copy again, with no examples. A file serves one model."""
 
 import os
+import re
 from pathlib import Path
+from typing import NoReturn
 
-from graphnet_cli.batch.repairs import as_seen_from, is_repairs_file
-from graphnet_cli.batch.signed_rules import SignedRules
 from graphnet_cli.diagnostics import UsageError
-from graphnet_cli.files.disk import replace_file
+from graphnet_cli.files.signed_rules import SignedRules, require_ours, save_overrides
 from graphnet_cli.model.half.layout import Layout
+from graphnet_cli.model.model_rules import ModelRules
 from graphnet_cli.options import dtype_name
 from graphnet_cli.rules.printer import pattern_for
 from graphnet_cli.rules.ruleset import RuleSet
 
-_NEW_FILE = b"""# Written by graphnet half: the matmuls and matrices that stay in float32.
-# Later runs may replace the lines that end in a checksum. A line that you add or change stays as it is.
-version: 1
-"""
+_HEADING = "Written by graphnet half for {}: the weights and matmuls that stay in float32."
 
 
-def require_ours(path: Path) -> None:
-    if os.path.lexists(path) and (path.is_symlink() or not is_repairs_file(path)):
-        raise UsageError(f"{path} would be overwritten, and is not graphnet's; move it, or use another --out")
+class CureFile:
+    """Making one raises `UsageError` if `path` is not graphnet's, or was written for another function."""
 
+    def __init__(self, path: Path, file: Path, function: str) -> None:
+        require_ours(path)
+        self.path, self.model = (
+            path,
+            ascii(f"{os.path.relpath(file.resolve(), path.parent.resolve())}:{function}")[1:-1],
+        )
+        self.earlier = SignedRules(path.read_bytes(), str(path)) if path.exists() else None
+        named = re.search(_HEADING.format("(.*)"), "".join(self.earlier.lines)) if self.earlier else None
+        if named and named[1] != self.model:
+            self._refuse(f"{path} holds the cure of {named[1]}")
 
-def save_cure(path: Path, layout: Layout, source: str, rules: RuleSet) -> None:
-    """`rules` are those of this run, loaded from `source`. Entries for the other dtype stay."""
-    require_ours(path)
-    file, dtype = SignedRules(path.read_bytes() if path.exists() else _NEW_FILE, str(path)), dtype_name(layout.dtype)
-    scope = {"sample": "*", "dtype": dtype, "precision": "float32"}
-    entries = [scope | {"node": pattern_for(name)} for name in layout.wide_names]
-    if path.resolve() in rules.files:  # its entries did their work in this run, so they stay
-        present = file.entries
-        file.append([entry for entry in entries if entry not in present])
-    else:
-        base = as_seen_from(path.parent, source)
-        if file.extends != base and not file.extend(base):
-            raise UsageError(f"{path} extends {file.extends}, but this cure was found under {base}; use another --out")
-        file.replace({("*", dtype)}, entries)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(path, file.encode())
-    except OSError as problem:
-        raise UsageError(f"cannot write {path}: {problem.strerror or problem}") from problem
+    def require_its_model(self, rules: ModelRules) -> None:
+        """A function may come to return another model, and a file of an earlier release does not name its own."""
+        names = {pattern_for(name) for name in (*rules.paths, *rules.modules)}
+        for entry in self.earlier.entries if self.earlier else ():
+            node = entry.get("node")  # a person's entry seldom has every key that ours have
+            if entry.get("sample") == "*" and isinstance(node, str) and node.partition("/")[0] not in names:
+                self._refuse(f"{self.path} holds the cure of another model, which has {node}")
+
+    def save(self, layout: Layout, model_rules: ModelRules, source: str, rules: RuleSet) -> None:
+        """`rules` are those of this run, loaded from `source`. Entries for the other dtype stay."""
+        ruled = model_rules.forms() if self.path.resolve() in rules.files else {}  # what the file says already
+        paths = [path for path in layout.reasons if path not in ruled or ruled[path][0] is not layout.forms[path]]
+        entries, scope = list(map(layout.entry_of, paths)), {("*", dtype_name(layout.dtype))}
+        save_overrides(self.path, _HEADING.format(self.model), entries, scope, source, rules, self._refuse)
+
+    def _refuse(self, reason: str) -> NoReturn:
+        raise UsageError(f"{reason}; use another --out")

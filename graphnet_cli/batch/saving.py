@@ -1,3 +1,0 @@
-from graphnet_cli.files.saving import replaceable_files, save_sample
-
-__all__ = ["replaceable_files", "save_sample"]
