@@ -19,7 +19,7 @@ from graphnet_cli.model.names import name_of
 from graphnet_cli.ops.calls import TensorType
 from graphnet_cli.options import dtype_name
 from graphnet_cli.pipeline.rows import row_of
-from graphnet_cli.precision.matmuls import is_look_up, plan_matmuls
+from graphnet_cli.precision.matmuls import is_look_up, last_matmuls, plan_matmuls
 from graphnet_cli.precision.pins import PlanConstraints
 from graphnet_cli.precision.rewrite import rewrite
 from graphnet_cli.repair.candidate import Candidate, Cure
@@ -27,7 +27,7 @@ from graphnet_cli.repair.search import repair
 from graphnet_cli.repair.trials import Trial
 from graphnet_cli.results import Repair, Result
 from graphnet_cli.sample.sample import arguments_of
-from graphnet_cli.thresholds import PART_TOLERANCES
+from graphnet_cli.thresholds import LEAST_LOW_SHARE, PART_TOLERANCES
 from graphnet_cli.verify.compare import Comparison, compare_all
 from graphnet_cli.verify.decide import Evidence
 from graphnet_cli.verify.expected import is_continuous
@@ -83,6 +83,13 @@ def search(
 
     runner = _RealWeights(device, uses_tf32=False, subject=subject)
     best = repair(partial(build, original, plain.constraints), judge, cases, Trial(plain, judge(plain, cases, False)))
+    if best.has_missed and best.check.deciding and best.check.deciding.has_only_a_ruined_part:
+        # No node's error shows a faint part, so repair cannot tell where to look. It is most likely one head's.
+        names = last_matmuls(original.typed, best.candidate.low_flops - LEAST_LOW_SHARE)
+        heads = frozenset(node for node in original.typed.calls if name_of(node) in names)
+        cure = Cure("the last matmuls round away a faint part", heads)
+        cured = build(original, plain.constraints, (*best.candidate.cures, cure))
+        best = trial if not (trial := Trial(cured, judge(cured, cases, True))).has_missed else best
     row = row_of("", dtype_name(metric.dtype), best.check, device)
     return best, replace(row, casts=best.candidate.casts, repairs=_repairs(best.candidate, plain, original.typed))
 

@@ -11,8 +11,10 @@ show that. So every value keeps its dtype, with three exceptions.
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import accumulate
+from typing import TypeVar
 
 import torch
 from torch.fx import Node
@@ -27,11 +29,14 @@ from graphnet_cli.precision.plan import Decision, Plan
 from graphnet_cli.sample.sample import names_of
 from graphnet_cli.thresholds import LAST_MATMULS
 
+Key = TypeVar("Key")
+
 # Beside views: each element of the result is an element of the operand, or zero.
 _PASSING = families.names("getitem index_select relu clone contiguous max_pool1d max_pool2d max_pool3d")
 _SIZE_QUERIES = families.TYPE_QUERIES - {"dtype", "assert_tensor_metadata"}
 _SMALL_TABLES = 0.03
 _NOT_STORED = "these are small tables, or are read by more than matmuls and look-ups"
+_LAST = "the last matmuls cost little, and decide how fine the scores are"
 _ALWAYS = Location("the plan for a user's model")
 
 
@@ -45,10 +50,7 @@ def plan_matmuls(typed: TypedGraph, constraints: PlanConstraints) -> Plan:
         for call in matmuls
         if call.node not in autocasts and (reason := _why_wide(call, pins[call.node]))
     }
-    wide = (
-        dict.fromkeys(_cheap_last_names(typed, matmuls), "the last matmuls cost little, and decide how fine scores are")
-        | wide
-    )
+    wide = dict.fromkeys(last_matmuls(typed, LAST_MATMULS), _LAST) | wide
     low = {call.node for call in matmuls if names_of(call.node)[-1] not in wide}
     wanted_low = _wanted_low(typed, low, pins)
     plan: Plan = {}
@@ -79,26 +81,22 @@ def is_look_up(call: Call) -> bool:
     return call.name in ("embedding", "embedding_bag", "getitem", "index_select") and not call.is_view
 
 
-def _cheap_last_names(typed: TypedGraph, matmuls: list[Call]) -> list[str]:
-    """Return the names of the matmuls that no other follows, the cheapest first, as many as cost a small share."""
-    weights = {
-        names_of(call.node)[-1]: call.result.numel for call in typed.float_calls if call.node.op == "placeholder"
-    }
-    flops = Counter[str]()
+def last_matmuls(typed: TypedGraph, share: float) -> list[str]:
+    """Return the names of the cheapest matmuls that no other follows, within this share of the FLOPs and weights."""
+    matmuls, flops = [call for call in typed.float_operations if call.name in families.HEAVY], Counter[str]()
     for call in matmuls:
         flops[names_of(call.node)[-1]] += call.flops
-    earlier = leading_to(typed, [operand for call in matmuls for operand in call.floats])
-    last = dict.fromkeys(names_of(call.node)[-1] for call in matmuls if call.node not in earlier)
-    size = sum(
-        call.result.numel for call in typed.float_calls if call.node.op == "placeholder" and names_of(call.node)[1:]
-    )
-    costs = {name: max(flops[name] / max(typed.flops, 1), weights.get(name, 0) / max(size, 1)) for name in last}
-    ordered = sorted(costs, key=costs.__getitem__)
-    return [
-        name
-        for name, total in zip(ordered, accumulate(map(costs.__getitem__, ordered)), strict=True)
-        if total < LAST_MATMULS
-    ]
+    arguments = (call for call in typed.float_calls if call.node.op == "placeholder")
+    weights = {name: call.result.numel for call in arguments for name in names_of(call.node)[1:]}
+    earlier, size = leading_to(typed, [item for call in matmuls for item in call.floats]), sum(weights.values())
+    last = (names_of(call.node)[-1] for call in matmuls if call.node not in earlier)
+    costs = {name: max(flops[name] / (typed.flops or 1), weights.get(name, 0) / (size or 1)) for name in last}
+    return _smallest(costs, share)
+
+
+def _smallest(sizes: Mapping[Key, float], room: float) -> list[Key]:
+    keys = sorted(sizes, key=sizes.__getitem__)
+    return [key for key, total in zip(keys, accumulate(map(sizes.__getitem__, keys)), strict=True) if total < room]
 
 
 def _why_wide(call: Call, pin: Pin) -> str | None:
@@ -141,12 +139,10 @@ def _small_tables(typed: TypedGraph) -> set[Node]:
     """Return the smallest tables, as many as make up a small share of all arguments, but never the vocabulary."""
     tables = {item: None for call in typed.float_operations if is_look_up(call) for item in call.floats}
     sizes = {node: typed.calls[node].result.nbytes for node in tables if node.op == "placeholder"}
-    ordered, room = sorted(sizes, key=sizes.__getitem__), _SMALL_TABLES * typed.argument_bytes
-    if ordered and any(typed.calls[user].name == "embedding" for user in ordered[-1].users):
-        ordered.pop()
-    return {
-        node for node, total in zip(ordered, accumulate(map(sizes.__getitem__, ordered)), strict=True) if total <= room
-    }
+    largest = max(sizes, key=sizes.__getitem__, default=None)
+    if largest and any(typed.calls[user].name == "embedding" for user in largest.users):
+        del sizes[largest]
+    return set(_smallest(sizes, _SMALL_TABLES * typed.argument_bytes))
 
 
 def _passes_on(call: Call) -> bool:

@@ -66,7 +66,7 @@ class HalfWeight(Tensor):
     def __repr__(self) -> str:  # type: ignore[override]
         return f"HalfWeight({self.stored!r}, is_wide={self.is_wide})"
 
-    @property  # type: ignore[override]
+    @property
     def data(self) -> Tensor:
         return super().data
 
@@ -186,7 +186,7 @@ def _encoder_layer(kernel: OpOverload, args: Any, kwargs: Any) -> Any:
     uses_gelu, norms_first, eps, *norms = args[7:14]
     mask, mask_type = (*args[18:], None, None)[:2]
     activation = functional.gelu if uses_gelu else functional.relu
-    blocks = (
+    blocks: tuple[Callable[[Tensor], Tensor], ...] = (
         lambda x: torch.ops.aten._native_multi_head_attention(x, x, x, *attention, mask, False, True, mask_type)[0],
         lambda x: functional.linear(activation(functional.linear(x, *args[14:16])), *args[16:18]),
     )
