@@ -7,6 +7,7 @@ from statistics import median
 import torch
 from public_models import DEVICE, error_of
 
+from graphnet_cli.model.half.weight import HalfWeight
 from graphnet_cli.run.arithmetic import WideAccumulation
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -14,8 +15,14 @@ DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 CLOCK = time.process_time if DEVICE == "cpu" else lambda: torch.cuda.synchronize() or time.perf_counter()
 
 
+class Emulation(WideAccumulation):
+    def __torch_dispatch__(self, kernel, types, args=(), kwargs=None):
+        """A halved weight answers first, and its own kernels then come here."""
+        return NotImplemented if HalfWeight in types else super().__torch_dispatch__(kernel, types, args, kwargs)
+
+
 def like_a_gpu():
-    return WideAccumulation() if DEVICE == "cpu" else nullcontext()
+    return Emulation() if DEVICE == "cpu" else nullcontext()
 
 
 def within(context, model):
@@ -40,7 +47,7 @@ def error_cells(theirs, ours):
 
 
 def time_ratio(ours, theirs, call, rounds, repeats=1):
-    """The median ratio of calls that are made in turns."""
+    """Return the median ratio of calls that are made in turns."""
 
     def seconds(run):
         began = CLOCK()

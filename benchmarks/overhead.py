@@ -1,12 +1,16 @@
 """The time of one call beside torch.autocast's, at sizes so small that Python's share shows. The kernels are native.
 
 pip install ".[benchmarks]" && python benchmarks/overhead.py
+python benchmarks/overhead.py --decoding    # distilgpt2's warm `generate` through the backend
 """
+
+import copy
+import sys
 
 import torch
 import transformers
 from beside_autocast import DTYPES, autocast, print_header, print_row, time_ratio
-from public_models import DEVICE
+from public_models import DEVICE, TEXTS
 
 from graphnet_cli import api
 
@@ -29,6 +33,20 @@ def compiled(model, **options):
     return torch.compile(model, backend="graphnet", options=options)
 
 
+def decoding():
+    name = "distilbert/distilgpt2"
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval().to(DEVICE)
+    call = transformers.AutoTokenizer.from_pretrained(name)(TEXTS[1], return_tensors="pt").to(DEVICE)
+    call = {**call, "max_new_tokens": 32, "min_new_tokens": 32, "do_sample": False}
+    print_header("dtype", "Time / autocast", "Time / float32")
+    for label, dtype in DTYPES.items():
+        torch.compiler.reset()
+        (ours := copy.deepcopy(model)).compile(backend="graphnet", dynamic=True, options={"dtype": dtype})
+        ours.generate(**call)
+        others = autocast(model.generate, dtype), model.generate
+        print_row(label, *(f"{time_ratio(ours.generate, other, call, rounds=3):.2f}" for other in others))
+
+
 @torch.no_grad()
 def main():
     print_header("Model", "dtype", "Backend", 'With `check="once"`', "`api.half`")
@@ -48,4 +66,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    decoding() if "--decoding" in sys.argv else main()

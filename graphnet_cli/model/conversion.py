@@ -32,6 +32,8 @@ from graphnet_cli.verify.compare import Comparison, compare_all
 from graphnet_cli.verify.decide import Evidence
 from graphnet_cli.verify.expected import is_continuous
 from graphnet_cli.verify.metric import Metric, Yardstick
+from graphnet_cli.verify.parts import Part
+from graphnet_cli.verify.static.pairing import PairedGraph
 
 # Its results are the original's, each off by the tolerance. So a part may err by a multiple of that, of its own size.
 _TOLERANCE = Yardstick("the tolerance", whole=0, element=0, part=PART_TOLERANCES, by_spread=False)
@@ -95,11 +97,19 @@ def search(
 
 
 class _RealWeights(Runner):
+    def rerun(self, pairs: Mapping[PairedGraph, Metric], cases: Sequence[Case]) -> list[Rerun]:
+        """Drop the graph's parts where the plain calls hold, or repair would widen a vocabulary for a finer tail."""
+        return [item if item.code else replace(item, of_graph=_by_wholes(item)) for item in super().rerun(pairs, cases)]
+
     def explained(self, rerun: Rerun) -> Rerun:
         """Chaos excuses only drawn weights. On a user's own, it is the result that they would get."""
         found = super().explained(rerun)
         is_chaotic = found.code is Code.CHAOTIC
         return replace(found, of_graph=rerun.of_graph, of_subject=rerun.of_subject) if is_chaotic else found
+
+
+def _by_wholes(rerun: Rerun) -> Evidence:
+    return replace(rerun.of_graph, results=tuple(replace(item, part=Part()) for item in rerun.of_graph.results))
 
 
 def _names_in(cure: Cure, typed: TypedGraph) -> set[str]:
