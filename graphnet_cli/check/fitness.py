@@ -49,8 +49,8 @@ class Replays:
     def _run_in_step(self, pairs: Sequence[PairedGraph], case: Benchmark, with_original: bool) -> None:
         original = pairs[0].original
         arguments, partners = Arguments(original, case, self.device), {pair.converted: pair.partners for pair in pairs}
-        if with_original:
-            partners[original] = {node: node for node in original.typed.calls}
+        if with_original:  # it goes first, so that its float32 weights are freed before a half matmul is emulated
+            partners = {original: {node: node for node in original.typed.calls}} | partners
         running = {program: arguments.interpreter(program) for program in partners if program not in self.outputs}
         self.outputs |= dict.fromkeys(running)
         for call in arguments.steps() if running else ():
