@@ -44,6 +44,8 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	! grep -rnE '^ *(from|import) torch.*[. ]_' graphnet_cli --include='*.py' --exclude-dir=torch_private \
+		| grep -vE '_pytree|_python_dispatch'
 
 samples: $(VENV)/installed
 	for model in $(STATIC_MODELS); do $(BIN)/graphnet capture examples/models.py:$$model --out samples/$$model || exit; done

@@ -61,10 +61,8 @@ class Run:
     def show(self, what, base=None, note=""):
         ratio = f"{self.seconds / base:5.2f} x {note}" if base else note
         memory = f"worker {self.worker_bytes / 1e9:.2f} GB, parent {self.parent_bytes / 1e6:.0f} MB"
-        print(
-            f"{what:26}{self.seconds:7.1f} s  {ratio:28}{self.cpu_seconds:.1f} s of CPU, {memory}, status {self.status}",
-            flush=True,
-        )
+        used = f"{self.cpu_seconds:.1f} s of CPU, {memory}"
+        print(f"{what:26}{self.seconds:7.1f} s  {ratio:28}{used}, status {self.status}", flush=True)
         return self.seconds
 
 

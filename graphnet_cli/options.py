@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from graphnet_cli.diagnostics import UsageError
-from graphnet_cli.thresholds import DEFAULT_TOLERANCE as DEFAULT_TOLERANCE  # TEMPORARY
-from graphnet_cli.thresholds import LEAST_LOW_FLOPS as LEAST_LOW_FLOPS  # TEMPORARY
+from graphnet_cli.thresholds import DEFAULT_TOLERANCE
 
 HALF_NAMES = tuple(DEFAULT_TOLERANCE)
 OUTPUT_NAMES = (*HALF_NAMES, "float32")  # the folders below --out

@@ -43,6 +43,12 @@ def test_the_telling_line(message, line):
         ("cannot open /tmp/a1/k.so at 0x7f3a", "cannot open /var/cache/zz/other.so at 0x55"),
         ("cannot lower node linear_3", "cannot lower node conv2d"),
         ("%add_12 reads l_self_modules_a_weight_", "%x reads l_ids_"),
+        ("Unsupported function types ['mish']", "Unsupported function types ['glu', 'amax']"),
+        ('unknown intrinsic Op(ty=Type(), name="atan")', 'unknown intrinsic Op(ty=Type(), name="cosh")'),
+        (
+            "Binary operators must have the same datatype.  However, lv1 is wide",
+            "Binary operators must have the same datatype. But not so inp",
+        ),
         ("gelu_4 has no kernel for float16", "gelu has no kernel for bfloat16"),
     ],
 )
@@ -52,6 +58,10 @@ def test_sizes_paths_addresses_and_node_names_are_no_part_of_a_cause(one, other)
 
 def test_another_operator_dtype_or_exception_is_another_cause():
     texts = ("no kernel for conv2d in float16", "no kernel for conv3d in float16", "no kernel for conv2d in float64")
+    assert (
+        crash("The build of this graph has failed. No memory").cause
+        != crash("The build of this graph has failed. No cc").cause
+    )
     assert len({crash(text, kind).cause for text in texts for kind in (TypeError, RuntimeError)}) == 6
 
 

@@ -102,12 +102,6 @@ def test_types_and_plain_values_must_be_the_same(actual, said):
     assert evidence.worst(code).describe(METRIC) == said
 
 
-def test_the_change_made_to_an_argument_is_judged():
-    before = torch.full((4,), 3.0)
-    (found,) = compare_all({"state": before + 0.001}, {"state": before}, METRIC, before={"state": before})
-    assert (found.is_miss, found.part.name) == (True, "the change made to it")
-
-
 @pytest.mark.parametrize(("fill", "code"), [(-32752.0, None), (-math.inf, None), (-1.0, "inaccurate")])
 def test_a_compiler_keeps_a_masks_fill_as_huge_as_eager_does(fill, code):
     exact, eager, compiled = torch.tensor([1.0, -3e38]), *torch.tensor([[1.0, -32752.0], [1.0, fill]]).half()

@@ -396,7 +396,7 @@ def test_a_receipt_goes_by_the_backends_neighbours_too():
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (("--against", "half", "--compiler", "inducter"), "inductor, openxla"),
+        (("--against", "half", "--compiler", "inducter"), "graphnet, inductor"),
         (("--against", "half", "--compiler", ""), "give a backend's name"),
         (("--compiler", "inductor"), "needs --against"),
         (("--against", "half", "--compiler", "inductor", "--check", "static"), "makes none"),

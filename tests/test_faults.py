@@ -48,9 +48,7 @@ def raising(problem):
 
 
 @pytest.mark.parametrize(("problem", "code"), FAULTS, ids=lambda value: str(value)[:40])
-@pytest.mark.parametrize(
-    "place", ["run.interpreter.invoke", "inputs.drawn._normal_pool", "verify.rerun.expected._norm"]
-)
+@pytest.mark.parametrize("place", ["run.interpreter.invoke", "inputs.drawn._normal_pool", "verify.expected._norm"])
 def test_a_fault_in_a_node_a_draw_or_a_measurement_is_the_machines(place, problem, code, monkeypatch):
     monkeypatch.setattr(f"graphnet_cli.{place}", raising(problem))
     for command in (convert, validate):

@@ -56,6 +56,6 @@ def test_a_batch_starts_with_the_dearest_of_its_shard_and_reports_by_name(monkey
     for at, name in enumerate("abcdefgh"):
         save(Path("in", name), network(1 + at, tensor(4)))
     taken, handle = [], runner._Round._handle
-    monkeypatch.setattr(runner._Round, "_handle", lambda *args: taken.append(args[1].name) or handle(*args))
+    monkeypatch.setattr(runner._Round, "_handle", lambda *args: taken.append(args[1].entry.name) or handle(*args))
     invoke("convert", "in", "--dtype", "bf16", "--check", "static", "--jobs", 2, "--shard", "1/2", "--json", "r.json")
     assert (set(taken[:2]), names("r.json")) == ({"g", "e"}, list("aceg"))

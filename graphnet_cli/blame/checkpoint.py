@@ -21,7 +21,7 @@ _MOST_ELEMENTS = 2**23  # each is kept three times, in 10 bytes together
 _CHEAP_TO_RUN_AGAIN = 0.01
 
 
-class Sides(NamedTuple):
+class KeptValues(NamedTuple):
     original: Any
     converted: Any
     floor: Any
@@ -34,7 +34,7 @@ class Checkpoint:
     pair: PairedGraph
     head: set[Node]  # the matmuls but the cheap last ones, and all that leads to them
     border: set[Node]  # the head's values that the other nodes read
-    values: dict[Node, Sides] = field(default_factory=dict)  # of the border, once the rerun has passed it
+    values: dict[Node, KeptValues] = field(default_factory=dict)  # of the border, once the rerun has passed it
 
     @classmethod
     def of(cls, pair: PairedGraph) -> "Checkpoint | None":

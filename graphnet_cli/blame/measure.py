@@ -12,7 +12,7 @@ from typing import Any
 
 from torch.fx import Node
 
-from graphnet_cli.blame.checkpoint import Checkpoint, Sides
+from graphnet_cli.blame.checkpoint import Checkpoint, KeptValues
 from graphnet_cli.blame.choices import is_choice
 from graphnet_cli.blame.floor import Floor
 from graphnet_cli.blame.outputs import JudgedOutput, judge_outputs
@@ -152,7 +152,7 @@ class _Follower:
         except Crash:  # a threshold has picked another number of elements. The original then stands for the floor
             self.floor = self.checkpoint = None
         if self.checkpoint and self.floor and node in self.checkpoint.border:
-            self.checkpoint.values[node] = Sides(exact, actual, self.floor.values.get(node))
+            self.checkpoint.values[node] = KeptValues(exact, actual, self.floor.values.get(node))
         self.interpreter.release()
 
     def compare_results(self, expected: list[Any]) -> None:

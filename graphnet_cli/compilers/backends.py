@@ -40,7 +40,7 @@ def is_for_debugging(spelling: str) -> bool:
 
 def sources_of(file: Path) -> tuple[dict[str, bytes], set[str]]:
     """Return a backend's file with all that it imports from its own folder, and the other packages that they use."""
-    files, packages, waiting = {}, set(), [file]
+    files, packages, waiting = {}, set[str](), [file]
     for path in waiting:
         content = files[path.relative_to(file.parent).as_posix()] = path.read_bytes()
         nodes = []

@@ -18,6 +18,10 @@ _HEADLINE = re.compile(r"\b(fail(ed|ure|s)?|error|exception|traceback)\b|:$", re
 _NOT_INSTALLED = re.compile(r"(is not|n't) installed|please install", re.I)
 # What differs between two crashes with one cause, and what stands for it in the key. They are applied in this order.
 _ACCIDENTS = {
+    # What follows a whole sentence only gives details.
+    r"^((?:(?![Ff]ail|[Ee]rror)\S+(?: |(?=\.\s))){7,}?\.)\s+[A-Z].*": r"\1",
+    r"(?<=\w)\(.*[,=].*\)": "()",  # the arguments of a call that is quoted
+    r"\[['\"].*['\"]\]": "NAMES",  # a list, as of all the operators in this graph that a frontend lacks
     r"(?<![\w.])(?:[\w.~-]*/[\w.+@-]+){2,}|(?<!\w)/[\w.+-]+": "PATH",
     r"%[\w.]+|\b[Ll]_\w+_(?!\w)|\b(?:arg|primals_|buf|val_)\d\w*|(?<=\b[Nn]ode )['\"`]?[\w.]+['\"`]?": "NAME",
     r"(?<=[A-Za-z\d])_+\d+\b": "",  # as in `linear_3`

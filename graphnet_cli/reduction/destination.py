@@ -29,6 +29,7 @@ def require_free(out: Path, sources: Iterable[Path]) -> None:
 
 
 def write(out: Path, sample: Files, original: Files | None) -> None:
+    out = out.resolve()  # first, since it may be the current folder, which the swap replaces
     save_sample(out, _marked(sample), replace=True)
     save_sample(out / ORIGINAL, _marked(original) if original else {}, replace=True)
 

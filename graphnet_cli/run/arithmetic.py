@@ -74,6 +74,3 @@ def _is_float(value: Any) -> bool:
 
 def _converted(value: Any, dtype: torch.dtype) -> Any:
     return value.to(dtype) if _is_float(value) else value
-
-
-exact_cuda_kernels = None  # TEMPORARY

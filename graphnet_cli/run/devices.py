@@ -10,7 +10,6 @@ import torch
 
 from graphnet_cli.diagnostics import UsageError
 from graphnet_cli.run.cards import FIRST_CAPABILITY
-from graphnet_cli.run.cards import resolve_devices as resolve_devices  # TEMPORARY
 from graphnet_cli.run.placement import HOST
 from graphnet_cli.run.tf32 import exact_cuda_kernels
 

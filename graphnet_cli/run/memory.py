@@ -14,7 +14,7 @@ from graphnet_cli.machine import process_memory_limit
 from graphnet_cli.ops.calls import Call, TensorType, leaves
 from graphnet_cli.sample.model_printer import last_uses
 
-# The bytes that `verify/rerun/` takes beside the values themselves. tests/test_memory.py holds them to torch's count.
+# The bytes that measuring takes beside the values themselves. tests/test_memory.py holds them to torch's count.
 _PER_ELEMENT = 16  # of a node's value on a GPU: its mask, its difference, and that in float64 for the norm
 _PER_JUDGED_ELEMENT = 24  # of a result, which is also compared element by element, and with the floor
 _PER_PART = 160  # each row and column of a result has eight sums in float64, and figures made from those

@@ -26,7 +26,7 @@ _KEYWORDS = frozenset(keyword.kwlist)
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class StatementForm:
     """A statement with slots for its variables. It assigns one value, and may free others: `_0 = -_1;  _2 = None`."""
 
     value: ast.expr | None  # None for the constant `None`
@@ -38,7 +38,7 @@ class Form:
 class Printed(NamedTuple):
     """A statement of the file, as its form and the variables that fill the form's slots."""
 
-    form: Form
+    form: StatementForm
     variables: list[str]  # one for each slot
     text: str
     lineno: int
@@ -98,7 +98,7 @@ def _annotation(path: str) -> ast.expr:
 
 
 @lru_cache(CACHED_FORMS)
-def _form(*between: str) -> Form | None:
+def _form(*between: str) -> StatementForm | None:
     """Parse the text around a statement's variables as a form. Return None if it is no plain assignment."""
     if any(map(_LIKE_A_SLOT.search, between)):
         return None
@@ -119,7 +119,7 @@ def _form(*between: str) -> Form | None:
     is_each_a_variable = sorted(name for name in read if name not in words) == sorted(slots[operands])
     if not is_each_a_variable or assigned != slots[: operands.start] + slots[operands.stop :]:
         return None
-    return Form(None if _is_none(first.value) else first.value, slots, operands, words)
+    return StatementForm(None if _is_none(first.value) else first.value, slots, operands, words)
 
 
 def _is_none(tree: ast.expr) -> bool:

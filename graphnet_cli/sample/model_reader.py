@@ -17,7 +17,7 @@ from torch.fx.node import map_arg
 
 from graphnet_cli.diagnostics import Code, Location, SampleError, first_line, sample_error
 from graphnet_cli.sample import callables, limits, model_forms, operators, syntax
-from graphnet_cli.sample.model_forms import Form, Printed
+from graphnet_cli.sample.model_forms import Printed, StatementForm
 from graphnet_cli.sample.model_module import path_of, read_module
 from graphnet_cli.torch_private.nodes import append_node
 
@@ -38,7 +38,7 @@ def read_graph(text: str, file: str) -> Graph:
 
 
 @lru_cache(model_forms.CACHED_FORMS)
-def _pattern(form: Form, imports: tuple[tuple[str, str], ...]) -> tuple[Node, list[Node]] | None:
+def _pattern(form: StatementForm, imports: tuple[tuple[str, str], ...]) -> tuple[Node, list[Node]] | None:
     """Return the node for a form's value, and a node for each operand. Only one call or one variable has these."""
     return _Reader(dict(imports), "").read_form(form)
 
@@ -84,7 +84,7 @@ class _Reader:
         self._node("output", "output", (self._value(last.value),))
         return self.graph
 
-    def read_form(self, form: Form) -> tuple[Node, list[Node]] | None:
+    def read_form(self, form: StatementForm) -> tuple[Node, list[Node]] | None:
         operands = [self._node("placeholder", slot, (), name=slot) for slot in form.slots[form.operands]]
         self.variables.update(zip(form.slots[form.operands], operands, strict=True))
         with suppress(SampleError):
@@ -130,7 +130,7 @@ class _Reader:
             case _:
                 raise self._refuse(statement, "forward holds only assignments and a final return")
 
-    def _follow_form(self, form: Form, names: list[str]) -> bool:
+    def _follow_form(self, form: StatementForm, names: list[str]) -> bool:
         """Add the form's node with these operands. Return False if one is no node, or a variable hides an import."""
         variables, value = self.variables, None
         if form.value:

@@ -8,6 +8,8 @@ from torch._ops import HigherOrderOperator as HigherOrderOperator
 from torch._ops import OpOverload as OpOverload
 from torch._ops import OpOverloadPacket as OpOverloadPacket
 
+fused_attention = torch.ops.aten._native_multi_head_attention
+
 
 def aten_names() -> set[str]:
     """Return the name of every ATen operator that the dispatcher has, such as `add` or `_softmax`."""

@@ -117,9 +117,8 @@ def compare_all(
     actual: Mapping[str, Any],
     metric: Metric,
     yardstick: Mapping[str, Any] | None = None,
-    before: Mapping[str, torch.Tensor] | None = None,
 ) -> tuple[Comparison, ...]:
-    """Compare the named results of plain calls. `before` has the earlier values of those that were written in place.
+    """Compare the named results of plain calls.
 
     Each must also have the reference's type, dtype and shape. A compiled graph's must have eager's.
     """
@@ -134,9 +133,8 @@ def compare_all(
             found.append(partial(Comparison, name, Deviation(), metric.allowed(), unread=want.kind))
         else:
             device = want.device if isinstance(want, torch.Tensor) else torch.device("cpu")
-            states = [State("the change made to it", before[name], before[name])] if before and name in before else []
             on_device, other = readings.setdefault(device, Readings(device)), (yardstick or {}).get(name)
-            found.append(compare(name, want, got, metric, on_device, other, states))
+            found.append(compare(name, want, got, metric, on_device, other))
     return tuple(read() for read in found)
 
 

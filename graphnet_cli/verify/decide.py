@@ -72,6 +72,3 @@ def code_of(result: Comparison) -> Code | None:
     if result.is_miss:
         return result.excuse or Code.INACCURATE
     return Code.NO_SIGNAL if result.is_silent else None
-
-
-OutputEvidence = Comparison  # TEMPORARY

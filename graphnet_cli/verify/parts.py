@@ -134,6 +134,3 @@ def _worst(
     share, at = shares.max(0)
     figures = share.sqrt(), (errors / spread).gather(0, at[None]).sum().sqrt(), ratios.max().sqrt()
     return readings.later(lambda index, *found: Part(name.format(int(index)), *found), at, *figures)
-
-
-most_over = None  # TEMPORARY

@@ -19,7 +19,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from graphnet_cli.run.tf32 import without_tf32
 from graphnet_cli.torch_private import subclasses
-from graphnet_cli.torch_private.kernels import OpOverload, schema_of
+from graphnet_cli.torch_private.kernels import OpOverload, fused_attention, schema_of
 
 # A check sets this on a processor with no half arithmetic, whose own half kernels take up to 50 times as long.
 emulates_half_kernels = ContextVar("emulates_half_kernels", default=False)
@@ -196,7 +196,7 @@ def _encoder_layer(kernel: OpOverload, args: Any, kwargs: Any) -> Any:
     mask, mask_type = (*args[18:], None, None)[:2]
     activation = functional.gelu if uses_gelu else functional.relu
     blocks: tuple[Callable[[Tensor], Tensor], ...] = (
-        lambda x: torch.ops.aten._native_multi_head_attention(x, x, x, *attention, mask, False, True, mask_type)[0],
+        lambda x: fused_attention(x, x, x, *attention, mask, False, True, mask_type)[0],
         lambda x: functional.linear(activation(functional.linear(x, *args[14:16])), *args[16:18]),
     )
     for block, norm in zip(blocks, (norms[:2], norms[2:]), strict=True):
