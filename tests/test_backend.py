@@ -109,6 +109,18 @@ def test_under_the_callers_autocast_the_graph_is_left_alone():
         assert torch.equal(torch.compile(layer, backend="graphnet", options={"dtype": "fp16"})(x), layer(x))
 
 
+@pytest.mark.parametrize("dtype", ["bf16", "fp16"])
+def test_a_cast_within_the_models_own_autocast_keeps_its_dtype(dtype):
+    layer, x = torch.nn.Linear(16, 16), torch.randn(4, 16)
+
+    def model(x):
+        with torch.autocast("cpu", torch.bfloat16):
+            return layer(x).float()
+
+    compiled = torch.compile(model, backend="graphnet", options={"dtype": dtype, "strict": True})
+    torch.testing.assert_close(compiled(x), model(x), atol=0.02, rtol=0)
+
+
 @pytest.mark.parametrize("entry", ["module: 'lyaer*'", "node: 9/linear/0", "sample: other, node: linear"])
 def test_a_pattern_that_matches_nothing_is_warned_of(entry, tmp_path):
     rules = rules_file(tmp_path, f"overrides: [{{{entry}, precision: float32}}]")

@@ -37,9 +37,16 @@ def test_a_pages_commands_programs_and_links_work(page, tmp_path):
     for shown in blocks(page, "text"):
         assert shown in output
     for program in blocks(page, "python"):
-        exec(program, {})
+        if "graphnet" in program:
+            exec(program, {})
+        else:  # it reads files, and must need nothing of ours for that
+            without_us = "import sys; sys.modules['graphnet_cli'] = None\n"
+            subprocess.run([sys.executable, "-c", without_us + program], check=True)
     for link in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
         assert (page.parent / link).exists()
+    for link, anchor in re.findall(r"\]\((?!https:)([^)#]*)#([^)]+)", page.read_text()):
+        titles = re.findall(r"^#+ (.*)", (page.parent / (link or page.name)).read_text(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
 def test_every_flag_code_and_field_is_in_the_manual():

@@ -174,6 +174,8 @@ def _under_autocast(typed: TypedGraph) -> dict[Node, torch.dtype]:
             scopes.append(None if call.value("enabled") is False else call.value("dtype") or default)
         elif call.name == "exit_autocast":
             del scopes[-1:]
+        elif call.is_cast and len(call.floats) == 1:
+            pass  # it names its own dtype, as `.float()` does
         elif scopes and scopes[-1] and scopes[-1] in HALF_DTYPES:
             found[node] = scopes[-1]
     return found

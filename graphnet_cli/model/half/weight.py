@@ -108,8 +108,6 @@ def _answer_to(kernel: OpOverload) -> Callable[[OpOverload, Any, Any], Any]:
     name = kernel.overloadpacket.__name__ if kernel.namespace == "aten" else ""
     if name in _MATMULS.split() and not schema_of(kernel).is_mutable:
         return _multiply
-    if name == "_has_compatible_shallow_copy_type":
-        return _may_become
     if subclasses.is_composite(kernel):
         return subclasses.run_composite
     if torch.Tag.inplace_view in kernel.tags:
@@ -180,13 +178,6 @@ def _copy(kernel: OpOverload, args: Any, kwargs: Any) -> Any:
     if dtype == torch.float32 and (is_laid_out or (kwargs.get("device") or weight.device) != weight.device):
         return HalfWeight(kernel(weight.stored, **kwargs | {"dtype": weight.stored.dtype}), weight.is_wide)
     return kernel(weight.stored, **kwargs | {"dtype": dtype})
-
-
-def _may_become(kernel: OpOverload, args: Any, kwargs: Any) -> bool:
-    """torch asks this in `tensor.data = weight`, which would leave a plain tensor with no memory."""
-    if not isinstance(args[0], HalfWeight):
-        raise TypeError("a halved weight cannot become the `data` of a plain tensor; assign its `clone()`")
-    return True
 
 
 def _encoder_layer(kernel: OpOverload, args: Any, kwargs: Any) -> Any:
