@@ -1,5 +1,5 @@
 def run() -> None:
-    """Each worker imports the `graphnet` script again, so the commands are loaded only once it is really run."""
+    """Load the commands and run one. They load only now, since each worker imports this script again."""
     from graphnet_cli.cli.main import main
 
     main(prog_name="graphnet")

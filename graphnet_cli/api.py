@@ -83,7 +83,7 @@ class Sample:
             self._folder = Folder(self._folder.path, self._folder.files | {VALUES: FileOnDisk.at(path / VALUES)})
 
     def module(self) -> torch.nn.Module:
-        """The sample with its stored values, for inference. It takes and returns what the captured model did."""
+        """Return a module that runs the sample on its stored values. It is called as the captured model was."""
         with inference_session():
             return SampleModule(prepare_as_recorded(parse_sample(self._folder)))
 

@@ -58,7 +58,7 @@ def _touching(files: set[Path]) -> Callable[[Path], bool]:
 
 
 def _modules_beside(task: Task, changed: set[Path]) -> Iterator[Path]:
-    """A backend's file may import any module below its folder."""
+    """Yield the changed Python files below a backend's folder, since the backend may import any of them."""
     modules = (file for file in sorted(changed) if file.suffix == ".py" and file.name not in FORMAT_FILES)
     return (file for file in modules if any(file.is_relative_to(backend.parent) for backend in task.compiler_files))
 

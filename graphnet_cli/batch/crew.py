@@ -47,7 +47,7 @@ class Worker:
         self.is_warm = self.has_compiled = False
 
     def start(self, task: Task) -> Platform:
-        """Wait until the worker runs. Each new process is asked what it has, since it may be on another node."""
+        """Wait until the worker runs, and return its devices and versions. A new process may be on another node."""
         try:
             if not self.platform:
                 # Importing a compiler keeps a core busy. A Ray actor may wait for room, and must hold up nobody.

@@ -60,7 +60,7 @@ class Store:
         return os.path.relpath(entry.path.resolve(), self.out.resolve())
 
     def _require_no_namesake(self, entry: Entry) -> None:
-        """`a/model` and `b/model` are both named `model`, so one would take the place of the other's conversion."""
+        """Refuse to replace another model's conversion: `a/model` and `b/model` are both named `model`."""
         for output in (Output(self.out, dtype, entry.name) for dtype in self.task.dtypes if not entry.problem):
             receipt = output.read_receipt()
             if not receipt or receipt.source in (None, self.source_of(entry)) or not is_sample(output.folder):
@@ -100,7 +100,7 @@ class Store:
         return outcome
 
     def _verdict_file(self, task: Task, origin: Origin) -> Path:
-        """`validate` keeps its receipts apart from those of outputs, and one for each compiler and set of options."""
+        """Return the path of `validate`'s receipt. There is one for each sample, compiler and set of options."""
         return self.state / "validated" / f"{checksum_of(ascii((origin.source, task.options)).encode())[:32]}.json"
 
     def _recall_output(self, output: Output, origin: Origin) -> Outcome | None:

@@ -47,7 +47,7 @@ def is_chaotic(result: Comparison, by_weights: Deviation | None) -> bool:
 
 
 def _is_unexplained(rerun: Rerun) -> bool:
-    """Nothing excuses a ruined part, or a choice that is made from values with one."""
+    """True for a miss that near ties or chaos may still explain. They never explain a ruined row or column."""
     return decide(rerun.of_graph) is Code.INACCURATE and rerun.of_graph.share > 1 and not rerun.ruined_choice
 
 

@@ -37,7 +37,7 @@ class _Stopwatch(Interpreter):
 
 
 def time_both(arguments: Arguments, converted: Program, partners: Mapping[Node, Node], dtype: torch.dtype) -> Timing:
-    """Time both graphs, or raise `Crash`. If the first pass runs out of time, all passes end where it did."""
+    """Time both graphs a few times, or raise `Crash`. If the first round is too slow, all stop at its last node."""
     original, device = arguments.original, arguments.device
     ours, theirs = (defaultdict[Node, float](lambda: math.inf) for _ in range(2))
     partners = {**partners, original.typed.graph.output_node(): converted.typed.graph.output_node()}

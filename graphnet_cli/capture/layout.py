@@ -11,7 +11,7 @@ _ROUNDING = 0.02  # of an output's peak: a kernel for another layout adds in ano
 
 
 def require_no_shared_writes(tensors: Mapping[str, torch.Tensor], written: Collection[str]) -> None:
-    """Tensors that are only read may share memory, as tied weights do: their copies give the same result."""
+    """Refuse a model that writes to memory which two tensors share. Tied weights are only read, and are fine."""
     for name in written:
         for other in tensors:
             if other != name and _overlap(tensors[name], tensors[other]):
@@ -22,7 +22,7 @@ def require_no_shared_writes(tensors: Mapping[str, torch.Tensor], written: Colle
 
 
 def require_no_strides(forward: Callable[..., Any], arguments: Mapping[str, Any], written: Collection[str]) -> None:
-    """Most graphs take any layout, so this one is tried on the contiguous tensors that a sample would give it."""
+    """Refuse a graph that raises, or gives another result, on the contiguous tensors that a sample would hold."""
     strided = [name for name, value in arguments.items() if torch.is_tensor(value) and not _is_row_major(value)]
     if not strided:
         return
@@ -53,7 +53,7 @@ def require_no_strides(forward: Callable[..., Any], arguments: Mapping[str, Any]
 
 
 def _is_row_major(tensor: torch.Tensor) -> bool:
-    """`is_contiguous` overlooks axes of size 1, yet those of a 1x1 convolution's weight decide its result's layout."""
+    """True if all strides are the default. `is_contiguous` overlooks axes of size 1, which convolutions read."""
     return tensor.stride() == torch.empty(tensor.shape, device="meta").stride()
 
 

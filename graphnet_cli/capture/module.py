@@ -67,7 +67,7 @@ class SampleModule(torch.nn.Module):
         return args[0]
 
     def _check_shapes(self, given: Mapping[str, torch.Tensor]) -> None:
-        """Sizes are written into a graph, so at others it could give a wrong answer rather than raise."""
+        """Refuse other shapes than the graph was traced for, at which it could give a wrong answer and not raise."""
         constraints, records = self._sample.sample.constraints, self._sample.inputs.records
         symbols = constraints.examples | {
             axis.id: size
@@ -83,7 +83,7 @@ class SampleModule(torch.nn.Module):
 
 
 def _call_of(sample: TypedSample) -> call.ModelCall:
-    """A sample that was not captured takes the tensors that are no weights, and returns the graph's outputs."""
+    """Return how the model is called, from graph_net.json. With no such key, it takes all tensors but weights."""
     if call.INFO_KEY not in sample.sample.info:
         inputs = [
             str(node.target) for node in arguments_of(sample.typed.graph) if not (is_size(node) or is_weight(node))

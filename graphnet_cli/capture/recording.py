@@ -35,7 +35,7 @@ class Trace:
 
 
 def record_sample(trace: Trace, name: str, with_values: bool, ties: Mapping[str, str]) -> Files:
-    """`ties` maps a symbol of an earlier recording to the one that must equal it, and is to take its place."""
+    """Return the files of a sample. `ties` maps a size symbol to another that must equal it, and replaces it."""
     symbols = _Symbols(trace.graph, ties)
     graph = _printable_copy(trace, symbols)
     kept = {node.target for node in arguments_of(graph)}

@@ -52,7 +52,7 @@ def _trace(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool, wi
     given_for: dict[int, torch.Tensor] = {}
 
     def clone(tensor: torch.Tensor) -> torch.Tensor:
-        """One tensor that is given twice would be traced as one argument."""
+        """Copy an input, since one tensor that is given twice would be traced as one argument."""
         given_for[id(copy := tensor.clone())] = tensor
         return copy
 
@@ -103,7 +103,7 @@ def _trace(module: Callable[..., Any], inputs: Any, name: str, dynamic: bool, wi
 
 
 def _is_written(argument: Node) -> bool:
-    """Dynamo has run the graph on stand-ins for its arguments, which count their writes as tensors do."""
+    """True if the graph writes to this argument. Dynamo's fake tensor for it has counted the writes."""
     example = argument.meta.get("example_value")
     return torch.is_tensor(example) and version_of(example) > 0
 

@@ -166,7 +166,7 @@ def _on_the_benchmark(found: Check, case: Benchmark, runner: Runner) -> Check:
 
 
 def _as_its_own_original(found: Check) -> Check:
-    """With no original, the graph has run in the original's place, so a crash or an overflow there is its own."""
+    """Blame a crash or an overflow on the graph itself, when it was checked with no original beside it."""
     if found.code is Code.ORIGINAL_CRASHES and found.deciding and not found.deciding.case.dims:
         return replace(found, instead=Code.CRASH)
     is_overflow = found.code is Code.ORIGINAL_NON_FINITE and found.metric.dtype in HALF_DTYPES

@@ -105,7 +105,7 @@ class Runner:
         return None
 
     def _or_with_empty_rows(self, rerun: Rerun) -> Rerun:
-        """A pass on a CPU must also hold where attention gives zeros for a row that is masked throughout."""
+        """Rerun with zeros for attention rows that are masked throughout, as on CUDA, and return the worse rerun."""
         if rerun.code or not (rerun.reference.masked_rows and rerun.pair.has_original and self.device.type == "cpu"):
             return rerun
         (other,) = self._measured({rerun.pair: rerun.metric}, [rerun.case], Arithmetic(self.uses_tf32, True))

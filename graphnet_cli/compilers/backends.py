@@ -29,7 +29,7 @@ def file_and_function(spelling: str) -> tuple[Path, str] | None:
 
 
 def load_backend(spelling: str) -> Backend:
-    """Raises `UsageError`. A file is run as Python: it is the user's own, and no part of a sample."""
+    """Import a backend by its name or its file, or raise `UsageError`. The user's file is run as Python."""
     return _from_file(*place) if (place := file_and_function(spelling)) else _by_name(spelling)
 
 

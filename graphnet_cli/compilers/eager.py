@@ -77,7 +77,7 @@ class EagerModel:
         return Values(found, self.settings, call.layout)
 
     def expect(self, call: ServedCall) -> Expectation:
-        """Raises `NoYardstick` unless eager passes, on this call or on a milder form of it."""
+        """Run float32 and eager on a call, or on a milder form of it. Raises `NoYardstick` if eager always fails."""
         problem = None
         for form in _forms_of(call):
             try:

@@ -52,7 +52,7 @@ class Sandbox:
             raise UsageError(f"--compiler {self.compiler} cannot be imported: {crash.message}") from crash
 
     def call(self, method: str, *args: Any) -> Any:
-        """Raises `CompilerCrash` if the compiler raises, hangs or ends the process."""
+        """Call a method of the server. Raises `CompilerCrash` if the compiler raises, hangs or ends the process."""
         _leave(args, self.folder)
         is_in_time, is_answered = True, False
         with suppress(EOFError, ConnectionError):
@@ -124,7 +124,7 @@ def _leave(message: Any, folder: Path) -> None:
 
 
 def _take(folder: Path, is_trusted: bool) -> Any:
-    """Tensors are mapped from the file, so a second copy of the weights costs no memory."""
+    """Read the other process's message. Its tensors are mapped from the file, so they take no further memory."""
     with torch.serialization.safe_globals([Unreadable]):
         message = torch.load(folder / "message", weights_only=not is_trusted, mmap=True)
     (folder / "message").unlink()

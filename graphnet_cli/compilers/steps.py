@@ -137,7 +137,7 @@ class CompiledSample:
         return is_alike
 
     def _require_installed(self) -> None:
-        """Some backends import their package only at the first call. One that lacks it for `x + x` is absent."""
+        """Raise `UsageError` if the backend lacks a package even for `x + x`. Some import it at the first call."""
         try:
             self.sandbox.call("build", _SMALLEST_MODEL, Values({}), (), False)
             self.sandbox.call("call", Values({"x": torch.ones(4, 4)}))

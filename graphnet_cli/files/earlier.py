@@ -14,7 +14,7 @@ _PREAMBLE = "from torch import device, inf, nan\n"  # of every model.py that gra
 
 
 def of_output(folder: Path, whole: str) -> Checksums:
-    """The first release's receipts hold one digest of the `whole` folder, to which a person may have added files."""
+    """Return the checksums of an output of the first release, whose receipt has one digest of the `whole` folder."""
     with suppress(SampleError):
         present = read_folder(folder).files
         for files in (present, {name: content for name, content in present.items() if name in FORMAT_FILES}):
@@ -24,7 +24,7 @@ def of_output(folder: Path, whole: str) -> Checksums:
 
 
 def of_saved_sample(folder: Path) -> Checksums:
-    """A reproducer held one digest in its graph_net.json. A captured sample had only its graph's hash."""
+    """Return the checksums of an unedited reproducer or captured sample, from the digest or hash that it holds."""
     info = read_info(folder)
     names = (*FORMAT_FILES, "rules.yaml", "repro.py") if REDUCED in info else FORMAT_FILES
     files: Files = {name: content for name in names if (content := content_at(folder / name)) is not None}
@@ -36,7 +36,7 @@ def of_saved_sample(folder: Path) -> Checksums:
 
 
 def of_graph(folder: Path) -> Checksums:
-    """Where graphnet has printed a model.py, graph_hash.txt is the record of that one file."""
+    """Return the checksums of a model.py that graphnet printed, and of the graph_hash.txt that records it."""
     model, graph_hash = content_at(folder / MODEL), content_at(folder / HASH)
     with suppress(UnicodeError):
         if isinstance(model, bytes) and isinstance(graph_hash, bytes) and _PREAMBLE in decode(model):

@@ -18,7 +18,7 @@ class Backend:
         self.has_warned_of_gradients = False
 
     def reset(self) -> None:
-        """`torch.compiler.reset()` calls this."""
+        """Forget all cures and warnings. `torch.compiler.reset()` calls this."""
         self.has_warned_of_gradients = False
         forget_cures()
 

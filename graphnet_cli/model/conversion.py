@@ -77,7 +77,7 @@ def search(
     """Return the best conversion that repair finds, and its row. The verdict rests on what `call` sees."""
 
     def subject(rerun: Rerun) -> Evidence:
-        """A conversion that has overflowed is not called: a NaN that becomes an index would kill a GPU."""
+        """Call the conversion, unless its graph overflowed: a NaN that becomes an index would kill a GPU."""
         return rerun.of_graph if rerun.of_graph.overflowed or rerun.reference.crash else call(rerun)
 
     def judge(candidate: Candidate, cases: Sequence[Case], explains: bool) -> Check:
@@ -102,7 +102,7 @@ class _RealWeights(Runner):
         return [item if item.code else replace(item, of_graph=_by_wholes(item)) for item in super().rerun(pairs, cases)]
 
     def explained(self, rerun: Rerun) -> Rerun:
-        """Chaos excuses only drawn weights. On a user's own, it is the result that they would get."""
+        """Look for the cause of a miss, but never accept chaos: these weights are the user's, not random ones."""
         found = super().explained(rerun)
         is_chaotic = found.code is Code.CHAOTIC
         return replace(found, of_graph=rerun.of_graph, of_subject=rerun.of_subject) if is_chaotic else found
@@ -119,7 +119,7 @@ def _names_in(cure: Cure, typed: TypedGraph) -> set[str]:
 
 
 def _with_shared_arguments(typed: TypedGraph) -> TypedGraph:
-    """In a later call one argument may be a view of another, so a write to any makes the casts of all stale."""
+    """Treat all arguments as one memory if any is written to: in a later call, one may be a view of another."""
     written = next((root for root, writers in typed.writers.items() if writers and root.op == "placeholder"), None)
     if written is None:
         return typed

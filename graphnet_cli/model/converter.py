@@ -92,7 +92,7 @@ class _PlainCalls:
         return evidence_of(compare_calls(self.expected, actual, self.metric), are_silent(self.expected))
 
     def _results_of(self, run: Run) -> dict[str, Any]:
-        """What is written to is copied first, with all that shares its memory."""
+        """Call `run` and name its results. Arguments that it writes to are copied first, with their views."""
         memory = {memory_id(self.values[at]) for at in self.written}
         shared = {at: x.detach() for at, x in enumerate(self.values) if is_plain(x) and memory_id(x) in memory}
         values = list((dict(enumerate(self.values)) | copy.deepcopy(shared)).values())
@@ -107,7 +107,7 @@ class GraphConverter:
         self.compiled: dict[str, Run] = {}  # by code
 
     def convert(self, values: Sequence[Any], examples: Sequence[Any] | None = None) -> GraphVersion:
-        """`examples` are Dynamo's, and are there only while it compiles."""
+        """Return what to run for these arguments. `examples` are Dynamo's, and exist only while it compiles."""
         try:
             return self._convert(values, examples)
         except (SampleError, UsageError) as problem:
@@ -136,7 +136,7 @@ class GraphConverter:
         calls = _PlainCalls(self.traced.forward, values, written, metric_of(target, settings.tolerance))
 
         def call(rerun: Rerun) -> Evidence:
-            """On a CPU, half matmuls add up as a GPU's do."""
+            """Call the converted graph and judge it. On a CPU, half matmuls accumulate in float32, as on a GPU."""
             forward = GraphModule(self.traced, copy.deepcopy(rerun.pair.converted.typed.graph)).forward
 
             def run(*args: Any) -> Any:
@@ -181,7 +181,7 @@ class GraphConverter:
         return version
 
     def _may_have_matmuls(self, values: Sequence[Any]) -> bool:
-        """Raises `UsageError` if it may, and they cannot be converted."""
+        """True if the graph may hold a matmul. Raises `UsageError` if it does, and cannot be converted."""
         nodes = self.traced.graph.nodes
         holds_a_graph = any(node.op in ("get_attr", "call_module") for node in nodes)
         if not holds_a_graph and not any(function_name(node.target) in families.HEAVY for node in nodes):
@@ -193,7 +193,7 @@ class GraphConverter:
         return True
 
     def _is_usable(self, row: Result) -> bool:
-        """A check on all-zero results, as in a warm-up, is enough: the first other result starts a new check."""
+        """True if the conversion may run. All-zero results will do, since any other result starts a new check."""
         if self.settings.check == "static":
             return row.verdict is not Verdict.FAILED
         return row.verdict is Verdict.PASSED or (row.code == Code.NO_SIGNAL and self.settings.check == "run")
@@ -202,7 +202,7 @@ class GraphConverter:
         self.settings.warn(f"this graph runs as it was, not in {self.settings.dtype}: {reason}")
 
     def _compile(self, candidate: Candidate | None, values: Sequence[Any], examples: Sequence[Any] | None) -> Run:
-        """The check has run float32 convolutions with all their digits, so that is how they are compiled and run."""
+        """Return the function to run, through the inner backend if there is one. Like the check, it avoids TF32."""
         module, settings = self.traced, self.settings
         if candidate:
             dynamo.copy_marks(self.traced, module := GraphModule(self.traced, candidate.rewritten.graph))

@@ -45,7 +45,7 @@ class Coverage:
         return all(2 * size >= self.smallest[at] for at, size in enumerate(sizes))
 
     def covers_results(self, results: Sequence[float]) -> bool:
-        """A mask may always hold -inf, and a state may start as zeros. What counts is a kind not seen before."""
+        """True unless a result is NaN, or is zero, finite or infinite for the first time. Masks always hold -inf."""
         return not any(map(math.isnan, results)) and self.kinds.issuperset(enumerate(map(_kind, results)))
 
 

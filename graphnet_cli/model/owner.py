@@ -16,7 +16,7 @@ from graphnet_cli.torch_private.subclasses import base_of
 
 
 def name_nodes(graph: Graph, arguments: Mapping[Node, Any], model: torch.nn.Module | None) -> None:
-    """A view of a weight that has crossed a graph break has that weight's name. With no model, Dynamo's names serve."""
+    """Give each weight, or view of one, its path in the model, and each call its module. `model` may be None."""
     paths = {id(weight): path for path, weight in model.named_parameters()} if model is not None else {}
     bases = {node: x if id(x) in paths else base_of(x) for node, x in arguments.items() if torch.is_tensor(x)}
     names = {node: paths.get(id(x), node.name) for node, x in bases.items() if isinstance(x, torch.nn.Parameter)}

@@ -37,7 +37,7 @@ class Settings:
 
 
 def read_settings(options: Mapping[str, Any], mode: str | None) -> Settings:
-    """`torch.compile` takes `mode` or `options` but not both, so `mode` is an option too. Alone, it means Inductor."""
+    """Check the options. `torch.compile` takes `mode` or `options` but not both, so `mode` is an option too."""
     for key in options.keys() - _DEFAULTS.keys():
         raise UsageError(f"unknown option {key!r}{did_you_mean(key, _DEFAULTS)}")
     given: dict[str, Any] = _DEFAULTS | {"mode": mode} | dict(options)

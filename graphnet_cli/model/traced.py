@@ -26,7 +26,7 @@ def _may_steer(tensor: torch.Tensor) -> bool:
 def live_program(
     graph: Graph, values: Sequence[Any], is_known: Callable[[torch.Tensor], bool] = _may_steer
 ) -> tuple[Program, Real]:
-    """The graph is used as it is, so it may hold calls that a sample on disk may not."""
+    """Type a traced graph, and make a case of its arguments. It may hold calls that a sample on disk may not."""
     tensors, sizes = {}, {}
     for node, value in zip(arguments_of(graph), values, strict=True):
         node.meta["spelling"] = annotation_of(value)

@@ -50,7 +50,7 @@ def build_model(file: Path, function: str, longest: int = 2) -> tuple[Any, ...]:
 
 @contextmanager
 def users_code(headline: str) -> Iterator[None]:
-    """An exception here is the user's to mend, so it gets their line and not our traceback."""
+    """Turn an exception of the user's code into a `UsageError` that names their line, without our traceback."""
     try:
         yield
     except Exception as problem:

@@ -35,7 +35,7 @@ def cases_for(
 def with_the_benchmark(
     cases: Sequence[Case], original: ParsedSample, dtype: str, options: Options
 ) -> tuple[list[Case], tuple[str, ...]]:
-    """Add the benchmark's values where they are wanted: by default in float16, for a sample with no stored values."""
+    """Add the case that GraphNet's compiler benchmark draws: by default in float16, if no values are stored."""
     is_wanted = options.benchmark or (not original.values and (dtype == "float16" or options.strict))
     if not cases or dtype not in HALF_NAMES or not is_wanted:
         return list(cases), ()

@@ -110,7 +110,7 @@ def _why_wide(call: Call, pin: Pin) -> str | None:
 
 
 def _adds_a_float_mask(call: Call) -> bool:
-    """Such a mask may hold positions, or `finfo.min` throughout a row, which gives NaN once it is rounded to -inf."""
+    """True if the call adds a float mask or bias. Half would round a positional bias, and `finfo.min` to -inf."""
     if call.name == "baddbmm":
         return bool(call.value("beta"))
     return call.name == "scaled_dot_product_attention" and float_dtype(call.value("attn_mask")) is not None

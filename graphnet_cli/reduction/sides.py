@@ -50,7 +50,7 @@ class Sides:
         return self.unit_of(self.difference[0] if self.difference else self.blamed)
 
     def unit_of(self, node: Node | None) -> int | None:
-        """Return a node's unit. An argument or a cast has none of its own, and counts with its first user."""
+        """Return the place of the unit, or inseparable calls, that holds a node. A cast goes with its first user."""
         unit_of = {node: at for at, unit in enumerate(self.units) for node in unit}
         while node and self.in_leader.get(node, node) not in unit_of:
             node = next(iter(node.users), None)

@@ -51,7 +51,7 @@ def _faults(rows: list[Result]) -> list[Cause]:
 
 
 def _below(checkout: Path, file: str | Path) -> str:
-    """GitHub knows a file by its path in the repository, whichever folder the step ran in."""
+    """Return a file's path within the repository, which is how GitHub knows it."""
     return os.path.relpath(os.path.realpath(str(file).replace("\0", "")), checkout.resolve())
 
 

@@ -91,7 +91,7 @@ def _slowing(before: Result, row: Result) -> Change | None:
 
 
 def _change_of_share(before: Result, row: Result, sign: int) -> Change | None:
-    """A conversion that keeps everything in float32 is exact, and so passes. Only its share shows that it is idle."""
+    """Return a large rise or fall of the low share. A conversion that stays in float32 passes, so only this shows."""
     if not all(each.verdict.is_written and each.code != Code.ORIGINAL_CRASHES for each in (before, row)):
         return None
     has_flops = 0 not in (before.flops, row.flops)
@@ -110,12 +110,12 @@ def _account_for_lacking_rows(report: Report, baseline: Report, changes: Changes
     position = {name: at for at, name in enumerate(sorted({*names, *elsewhere, *(r.sample for r in baseline.samples)}))}
 
     def covers(run: Run, row: Result) -> bool:
-        """`validate` takes any dtype. What an earlier release was asked for shows only in its rows."""
+        """True if the run was asked for this row's dtype and compiler. `validate` takes any dtype."""
         has_dtype = run.command == "validate" or row.dtype in (run.dtypes or dtypes or [row.dtype])
         return has_dtype and row.compiler_name in ("", *(run.compilers if run.command else report.compilers))
 
     def selects(run: Run, name: str) -> bool:
-        """A listed sample has a row even if it is gone. Only one that git saw deleted has none."""
+        """True if the run would have had a row for this sample, were it still there."""
         is_in_shard = not run.shard or baseline.shards == {run.shard} or run.shard.takes(position[name])
         return is_in_shard and (not run.listed or name in report.deleted) and name not in elsewhere
 

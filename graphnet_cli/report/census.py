@@ -54,7 +54,7 @@ def named(report: Report) -> dict[str, list[str]]:
 
 
 def has_a_float32_output(row: Result) -> bool:
-    """GraphNet picks a tolerance by each output's dtype, so it holds such an output to float32's."""
+    """True if a conversion returns float32, which GraphNet's benchmark holds to float32's tolerance."""
     return bool(row.float32_outputs) and row.dtype in HALF_NAMES and row.verdict.is_written
 
 

@@ -55,7 +55,7 @@ def print_plain_cast(console: Console, result: Result) -> None:
 
 
 def print_cure(console: Console, result: Result, others: Mapping[str, Result], warnings: list[str]) -> None:
-    """`others` has the rows to compare the copy with, by their names in the table."""
+    """Print the repairs and verdict of a halved model, and a table that sets it beside the rows of `others`."""
     print_repairs(console, result)
     console.print()
     if result.verdict is Verdict.PASSED:

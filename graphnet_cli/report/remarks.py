@@ -71,7 +71,7 @@ def _of_baseline(report: Report, changes: Changes) -> Iterator[Remark]:
 
 
 def _idle_patterns(report: Report) -> Iterator[str]:
-    """A pattern is idle if it matched in none of the runs that had it, and those are all there is to run."""
+    """Yield a warning for each pattern of the rules that matched in no shard, once all shards are here."""
     if report.complete and not absent_shards(report):
         for rules in dict.fromkeys(run.rules for run in report.runs):
             first, *others = (run.idle_patterns for run in report.runs if run.rules == rules)

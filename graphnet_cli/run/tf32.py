@@ -57,7 +57,7 @@ class _WithoutTf32(ContextDecorator):
                 self.undo.close()
 
     def _switch_off(self) -> None:
-        """torch has an old switch and new ones. Reading the old one, as `cudnn.flags` does, raises if they disagree."""
+        """Turn off torch's old TF32 switch and its new ones. `cudnn.flags` raises if they disagree."""
         for operation in ("conv", "rnn"):
             self.undo.callback(_restore, "cuda", operation, float32_precision("cuda", operation))
         with suppress(RuntimeError):  # the user has set a new switch, so the old one cannot be read in any case

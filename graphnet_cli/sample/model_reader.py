@@ -39,7 +39,7 @@ def read_graph(text: str, file: str) -> Graph:
 
 @lru_cache(model_forms.CACHED_FORMS)
 def _pattern(form: StatementForm, imports: tuple[tuple[str, str], ...]) -> tuple[Node, list[Node]] | None:
-    """Return the node for a form's value, and a node for each operand. Only one call or one variable has these."""
+    """Read a statement with slots, as `_0 = _1 + _2`, into a node and its operands. Return None for nested calls."""
     return _Reader(dict(imports), "").read_form(form)
 
 

@@ -15,7 +15,7 @@ _GUARDED_VERSION = "__dynamo_disable"  # where a guard keeps what it calls, once
 
 
 def keep_dynamo_unloaded() -> None:
-    """Bypass the guards for good, so call this only in a process of our own, and before `gc.freeze` hides them."""
+    """Bypass the `_disable_dynamo` wrappers for good. Call it only in our own process, and before `gc.freeze`."""
     guard_code = torch._disable_dynamo(lambda: None).__code__  # type: ignore[attr-defined, unused-ignore]
     for guard in gc.get_objects():
         if type(guard) is FunctionType and guard.__code__ is guard_code and str(guard.__module__).startswith(_HOMES):

@@ -60,7 +60,7 @@ def decide(evidence: Evidence) -> Code | None:
 
 
 def code_of(result: Comparison) -> Code | None:
-    """Return the code that one result gives by itself. An excuse covers only the result that it was found for."""
+    """Return the failure code of one result, or None. Near ties or chaos, if found, replace `inaccurate`."""
     if result.mismatch:
         return Code.INACCURATE
     if result.unread:

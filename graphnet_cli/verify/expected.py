@@ -86,7 +86,7 @@ class Expected:
         return readings.later(partial(_relative_error, self.extent), distance, finite_distance)
 
     def deviation_of(self, other: torch.Tensor, readings: Readings, rival: Any = None) -> Later[Deviation]:
-        """What stands for infinity has to keep its sign, and to stay huge where it does in the `rival`'s result."""
+        """Measure how far `other` is. A mask's fill must keep its sign, and stay huge where the `rival`'s does."""
         if _real(other).shape != self.values.shape:
             return lambda: UNRELATED  # as when a threshold picks more elements
         if not self.values.numel():

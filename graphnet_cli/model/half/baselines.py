@@ -109,7 +109,7 @@ def after_a_plain_cast(original: Original, metric: Metric) -> Result:
 
 
 def _cast(module: nn.Module, dtype: torch.dtype) -> nn.Module:
-    """A model of transformers is cast as `from_pretrained` does it, which spares some modules and unsaved buffers."""
+    """Cast a model to `dtype`. In one of transformers, spare what `from_pretrained` would keep in float32."""
     lists = ["_keep_in_fp32_modules_strict", *(["_keep_in_fp32_modules"] if dtype == torch.float16 else [])]
     theirs = [part for part in module.modules() if hasattr(part, "_keep_in_fp32_modules")]
     if not theirs:

@@ -15,7 +15,7 @@ from graphnet_cli.model.user_code import users_code
 
 
 def copy_model(model: nn.Module, values_of: Callable[[str, torch.Tensor], torch.Tensor]) -> nn.Module:
-    """`values_of` takes a weight's path and its tensor, and gives the copy's tensor.
+    """Return a deep copy of a model, in which each weight is `values_of(path, tensor)`.
 
     `deepcopy` shares functions, so a lambda that closes over `self` would go on using the model. It is made anew.
     """

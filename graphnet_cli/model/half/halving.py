@@ -71,7 +71,7 @@ class Halving:
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        """Whatever modes the caller is in, the comparison is with float32, and the copy is an ordinary module.
+        """Leave the caller's autocast and inference mode, so that the reference is float32 and the copy ordinary.
 
         Dynamo is kept out, since it never again compiles a function that it has met under a mode. That stance, the
         random generators and the filters of warnings are the whole process's, so one thread at a time comes in.
@@ -106,7 +106,7 @@ class Halving:
         return DEFAULT_TOLERANCE[self.dtype]
 
     def run(self, tolerance: Tolerance, on_trial: Callable[[float], None] = lambda error: None) -> Halved:
-        """`on_trial` is told the error of each copy that is tried."""
+        """Make, check and repair the half copy. `on_trial` is told the error of each copy that is tried."""
         self.bound_of(tolerance)
         with self.session():
             if self.original:
@@ -176,7 +176,7 @@ class Halving:
         constraints = PlanConstraints(self.target, self.rules.for_the_planner(), fixed, fixed_outputs=True)
 
         def with_low(low: set[str]) -> Candidate:
-            """Only a halved weight can take a matmul low."""
+            """Plan with only these weights halved. A matmul that reads none of them stays in float32."""
             wide = frozenset(matmul.node for matmul in matmuls if low.isdisjoint(matmul.weights))
             return build(program, replace(constraints, widened=wide))
 

@@ -70,7 +70,7 @@ class Layout:
 def layout_of(
     model: nn.Module, dtype: torch.dtype, rules: ModelRules, planned: Choices | None, reached: Collection[str] = ()
 ) -> Layout:
-    """The planner has decided the weights of the recorded graph, and the rules decide the rest.
+    """Choose each matrix's form: by the plan for those of the recorded graph, and by the rules for the rest.
 
     `planned` is None if there are no examples. All that the rules do not name then goes low.
     """
@@ -106,7 +106,7 @@ def layout_of(
 
 
 def matrices_of(model: nn.Module) -> Iterator[tuple[str, torch.Tensor]]:
-    """Vectors take no room, and most of them feed a norm. TorchScript copies its own weights, as they are."""
+    """Yield the weights that may be halved: no vectors, which take no room, and none that TorchScript holds."""
     scripted = {
         id(x) for part in model.modules() if isinstance(part, torch.jit.ScriptModule) for x in part.parameters()
     }
@@ -129,14 +129,14 @@ def _fits(weight: torch.Tensor, dtype: torch.dtype) -> bool:
 
 
 def _give_stored(module: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    """A `state_dict` has the plain half tensors. With `keep_vars`, as tracers ask, it has the parameters."""
+    """Put plain half tensors into a `state_dict`, unless a tracer has asked for the parameters with `keep_vars`."""
     for key in (prefix + name for name, _ in module.named_parameters(recurse=False, remove_duplicate=False)):
         if isinstance(state.get(key), HalfWeight) and not isinstance(state[key], nn.Parameter):
             state[key] = state[key].stored
 
 
 def _take_stored(module: nn.Module, state: dict[str, Any], prefix: str, settings: dict[str, Any], *_: Any) -> None:
-    """With `assign=True`, torch would put a plain half tensor in the place of the weight."""
+    """Wrap the tensors that `load_state_dict(assign=True)` assigns, so that the weights stay `HalfWeight`s."""
     for name, weight in module.named_parameters(recurse=False, remove_duplicate=False):
         if settings.get("assign_to_params_buffers") and isinstance(weight, HalfWeight) and prefix + name in state:
             state[prefix + name] = weight.holding(state[prefix + name])

@@ -133,7 +133,7 @@ class Recorder(TorchFunctionMode):
         return found
 
     def _add_call(self, func: Any, name: str, args: Any, kwargs: Any, device: str) -> Node:
-        """If the model has entered a `torch.autocast` of its own, on or off, the call stands within one too."""
+        """Add a node for a call, within an autocast region if the model has entered one of its own."""
         switch = None
         if _autocasts_entered() > self.outer_autocasts:
             state = device, torch.get_autocast_dtype(device), torch.is_autocast_enabled(device), None
@@ -149,7 +149,7 @@ class Recorder(TorchFunctionMode):
         return node
 
     def _bind(self, result: Any, node: Node) -> None:
-        """A choice, such as the indices of a `topk`, is an output, so that near ties can be told from a fault."""
+        """Note which node gives each tensor. Indices become outputs, so that near ties can be told from a fault."""
         if is_continuous(result):
             self.nodes[result] = node, None
         elif isinstance(result, torch.Tensor):

@@ -31,7 +31,7 @@ class CureFile:
             self._refuse(f"{path} holds the cure of {named[1]}")
 
     def require_its_model(self, rules: ModelRules) -> None:
-        """A function may come to return another model, and a file of an earlier release does not name its own."""
+        """Refuse a file whose entries name weights that this model lacks, since it is another model's cure."""
         names = {pattern_for(name) for name in (*rules.paths, *rules.modules)}
         for entry in self.earlier.entries if self.earlier else ():
             node = entry.get("node")  # a person's entry seldom has every key that ours have
@@ -39,7 +39,7 @@ class CureFile:
                 self._refuse(f"{self.path} holds the cure of another model, which has {node}")
 
     def save(self, layout: Layout, model_rules: ModelRules, source: str, rules: RuleSet) -> None:
-        """`rules` are those of this run, loaded from `source`. Entries for the other dtype stay."""
+        """Write the cure, and keep the other dtype's entries. `rules` are this run's, loaded from `source`."""
         ruled = model_rules.forms() if self.path.resolve() in rules.files else {}  # what the file says already
         paths = [path for path in layout.reasons if path not in ruled or ruled[path][0] is not layout.forms[path]]
         entries, scope = list(map(layout.entry_of, paths)), {("*", dtype_name(layout.dtype))}

@@ -122,7 +122,7 @@ def _answer_to(kernel: OpOverload) -> Callable[[OpOverload, Any, Any], Any]:
 
 
 def _multiply(kernel: OpOverload, args: Any, kwargs: Any) -> Any:
-    """Gradients are often too small for float16, and no example has shown them, so `backward` runs wide."""
+    """Run a matmul in half and return float32. `backward` runs wide, since gradients often underflow float16."""
     weights = [value for value in args if isinstance(value, HalfWeight)]
     is_mixed = any(_is_float(value) and value.dtype != torch.float32 for value in args)
     if is_mixed or any(weight.is_wide for weight in weights) or subclasses.is_in_backward():
@@ -172,7 +172,7 @@ def _write(kernel: OpOverload, args: Any, kwargs: Any) -> Any:
 
 
 def _copy(kernel: OpOverload, args: Any, kwargs: Any) -> Any:
-    """A weight that moves stays halved. Any other copy is an ordinary tensor, since code may add to it for long."""
+    """Answer `weight.to(...)`. Another device or layout gives a halved weight, and any other copy a plain tensor."""
     (weight,), dtype = args, kwargs.get("dtype") or torch.float32
     is_laid_out = kwargs.get("memory_format") not in (None, torch.preserve_format)
     if dtype == torch.float32 and (is_laid_out or (kwargs.get("device") or weight.device) != weight.device):
