@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphnet_cli.compilers.causes import crash_of, telling_line
+from graphnet_cli.compilers.causes import cause_of_mismatch, crash_of, telling_line
 
 
 def crash(text, kind=RuntimeError):
@@ -63,6 +63,14 @@ def test_another_operator_dtype_or_exception_is_another_cause():
         != crash("The build of this graph has failed. No cc").cause
     )
     assert len({crash(text, kind).cause for text in texts for kind in (TypeError, RuntimeError)}) == 6
+
+
+def test_a_wrong_type_is_one_cause_in_both_dtypes_and_a_wrong_shape_another():
+    def cause(got, dtype):
+        return cause_of_mismatch(f"is {got} on cpu, and eager's is {dtype} [5] on cpu", dtype)
+
+    assert cause("float32 [5]", "float16") == cause("float32 [5]", "bfloat16") != cause("float16 [5]", "bfloat16")
+    assert cause("float16 [5, 5]", "float16") == cause("bfloat16 [1]", "bfloat16") == "a result's shape is wrong"
 
 
 def test_a_crash_keeps_the_whole_traceback_and_an_empty_message_gets_its_source_line():

@@ -274,7 +274,8 @@ def test_dynamo_cannot_pass_eager_off_as_the_compiler(monkeypatch):
     with torch._dynamo.config.patch(suppress_errors=True):
         assert judge(backends.raises).message.startswith("Dynamo hides that the compiler raises NotImplementedError")
     monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
-    assert judge(sound).message.startswith("Dynamo never called the compiler")
+    row = judge(sound)
+    assert (row.code, row.message.partition(":")[0]) == ("not-compiled", "Dynamo never called the compiler")
 
 
 def test_a_broken_graph_is_noted():

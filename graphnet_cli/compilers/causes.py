@@ -8,6 +8,7 @@ from pathlib import Path
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.run.faults import fault_of
 
+NEVER_CALLED = "Dynamo never called the compiler"  # which is no fault of the compiler's
 _LONGEST_TRACEBACK = 8000  # characters; a failed build quotes pages of C++
 _TRAILER = re.compile(
     r"^\s*(While executing|Original traceback|from user code|Set TORCH\w+=|Invoked with).*", re.M | re.S
@@ -57,6 +58,13 @@ def crash_of(who: str, problem: BaseException) -> CompilerCrash:
         any(isinstance(each, ImportError) or _NOT_INSTALLED.search(str(each)) for each in chain),
         (fault := fault_of(root)) is not None and fault.code is Code.OUT_OF_MEMORY,
     )
+
+
+def cause_of_mismatch(mismatch: str, dtype: str) -> str:
+    """Turn `is float32 [5] on cpu, and eager's is float16 [5] on cpu` into a key for all shapes and half types."""
+    got, _, wanted = re.sub(r" \[.*?\]|^is ", "", mismatch).partition(", and eager's is ")
+    kinds = re.sub(rf"\b{dtype}\b", "half", f"it is {got}, and eager's is {wanted}")
+    return "a result's shape is wrong" if got == wanted else f"a result's type is wrong: {kinds}"
 
 
 def telling_line(message: str) -> str:

@@ -8,7 +8,7 @@ import torch
 from torch.fx import GraphModule
 
 from graphnet_cli.compilers.backends import Backend
-from graphnet_cli.compilers.causes import CompilerCrash, crash_of
+from graphnet_cli.compilers.causes import NEVER_CALLED, CompilerCrash, crash_of
 from graphnet_cli.run.devices import now
 from graphnet_cli.torch_private import compiling
 
@@ -40,7 +40,7 @@ class Compiled:
         if self.raised:
             raise crash_of("Dynamo hides that the compiler", self.raised)
         if not self.graphs_run:
-            said = f"Dynamo never called the compiler: {compiling.first_graph_break() or 'it ran the graph eagerly'}"
+            said = f"{NEVER_CALLED}: {compiling.first_graph_break() or 'it ran the graph eagerly'}"
             raise CompilerCrash(said, said)
         return result, seconds
 

@@ -76,7 +76,7 @@ class CompiledSample:
         return self._compiled_row()
 
     def time(self) -> Result:
-        if not (self.trial.fault and self.trial.fault.code is Code.COMPILER_CRASH):
+        if not self.trial.is_cut_short:
             self.trial.take(self.trial.time)
         return self._compiled_row()
 
@@ -127,7 +127,7 @@ class CompiledSample:
         eager = EagerModel(wide, wide, self.series[0][0], self.check.metric, self.device)
         trial = CompilerTrial(eager, self._with(fault.call.trait), tolerance, self.sandbox, self.options.dynamic)
         trial.take(trial.compile)
-        if fault.call.trait is Trait.TIMED and not trial.has_failed:
+        if fault.call.trait is Trait.TIMED and not (trial.has_failed or trial.is_cut_short):
             trial.take(trial.time)
         trial.finish()
         if not trial.fault or not trial.has_failed:

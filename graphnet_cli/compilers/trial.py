@@ -1,7 +1,6 @@
 """A compiler on one conversion that has passed. It can only take that pass away, and the first fault ends the trial."""
 
 import math
-import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -12,24 +11,21 @@ import torch
 
 from graphnet_cli.blame.choices import is_choice
 from graphnet_cli.compilers.calls import PLAIN_CALLS, ServedCall, Trait
-from graphnet_cli.compilers.causes import CompilerCrash, without_dtypes
+from graphnet_cli.compilers.causes import NEVER_CALLED, CompilerCrash, cause_of_mismatch, without_dtypes
 from graphnet_cli.compilers.eager import EagerModel, Expectation, NoYardstick
 from graphnet_cli.compilers.native import same_bits
 from graphnet_cli.compilers.sandbox import Sandbox
 from graphnet_cli.compilers.server import Results
 from graphnet_cli.diagnostics import Code, Finding, SampleError
 from graphnet_cli.inputs.typed_sample import spell_dims
+from graphnet_cli.options import dtype_name
 from graphnet_cli.thresholds import CONFIRMING_DRAWS, RARE_MISSES, STILL_EAGER
 from graphnet_cli.verify.compare import Comparison, compare_all, pooled
 from graphnet_cli.verify.decide import Evidence, code_of, decide
 from graphnet_cli.verify.expected import UNRELATED, is_continuous
 from graphnet_cli.verify.metric import EAGER, Metric
 
-OVERWRITTEN, WRITTEN, WRONG_TYPE = (
-    "a kept result is overwritten",
-    "an argument is written to",
-    "a result's type is wrong",
-)
+OVERWRITTEN, WRITTEN = "a kept result is overwritten", "an argument is written to"
 
 
 @dataclass(frozen=True)
@@ -89,13 +85,19 @@ class CompilerTrial:
         except CompilerCrash as crash:
             if crash.lacks_memory:
                 raise SampleError(Finding(Code.OUT_OF_MEMORY, crash.message)) from crash
-            found = self._fault(Evidence(crash=crash.message), crash.message, crash.cause)
+            seen = Evidence(ran_eagerly=True) if crash.cause.startswith(NEVER_CALLED) else Evidence(crash=crash.message)
+            found = self._fault(seen, crash.message, crash.cause)
             found = found and replace(found, traceback=crash.traceback, lacks_package=crash.lacks_package)
         self.fault = self.fault if self.has_failed else found or self.fault
 
     @property
     def has_failed(self) -> bool:
         return self.fault is not None and self.fault.code in (Code.COMPILER_CRASH, Code.COMPILER_INACCURATE)
+
+    @property
+    def is_cut_short(self) -> bool:
+        """True if a call gave no compiled result, so that there is nothing to time."""
+        return self.fault is not None and self.fault.code in (Code.COMPILER_CRASH, Code.NOT_COMPILED)
 
     def compile(self) -> Fault | None:
         self.sandbox.start()
@@ -125,7 +127,7 @@ class CompilerTrial:
         return self._audit() or (self._miss(latest, self.call_in_hand) if strays else None)
 
     def finish(self) -> None:
-        for step in (self._look_for_fallback, self._try_loud):
+        for step in () if self.is_cut_short else (self._look_for_fallback, self._try_loud):
             if not self.has_failed:
                 self.take(step)
 
@@ -135,6 +137,7 @@ class CompilerTrial:
         self.kernels_still_run, kernels = self.sandbox.call("count_kernels")
         still_run = len(self.kernels_still_run)
         message = f"every result has eager's bits, and {still_run} of eager's {kernels} kernels still run"
+        message = message if kernels else "the graph only makes views, so there is no kernel to compile"
         return self._fault(Evidence(ran_eagerly=still_run >= STILL_EAGER * kernels), message, "it ran eagerly")
 
     def _try_loud(self) -> Fault | None:
@@ -228,8 +231,7 @@ class CompilerTrial:
         self.notes.append(f"{len(missing)} of {len(answers)} calls miss; they are judged together")
         trait = Trait.PLAIN if call.trait is Trait.RESIZED and not self.is_dynamic else call.trait  # a build of its own
         cause = f"wrong values {trait}{': inf or NaN' if math.isinf(worst.error) else ''}"
-        if worst.mismatch:
-            cause = f"{WRONG_TYPE}: it " + re.sub(r" \[.*?\]", "", worst.mismatch)
+        cause = cause_of_mismatch(worst.mismatch, dtype_name(self.metric.dtype)) if worst.mismatch else cause
         return self._fault(Evidence((worst, *misses)), worst.describe(self.metric), cause)
 
     def _compare(self, answer: Answer) -> tuple[Comparison, ...]:
