@@ -15,7 +15,9 @@ dynamo_backend.compile_fx = refuse
 
 
 def backend(graph, example_inputs):
-    return dynamo_backend.openvino(graph, example_inputs, options={"config": {"INFERENCE_NUM_THREADS": 1}})
+    # Without `testing`, OpenVINO leaves a lone operation to eager.
+    options = {"config": {"INFERENCE_NUM_THREADS": 1}, "testing": True}
+    return dynamo_backend.openvino(graph, example_inputs, options=options)
 
 
 def copying(graph, example_inputs):
