@@ -13,5 +13,6 @@ import hidet
 from hidet.graph.frontend.torch.dynamo_backends import hidet_backend as backend  # noqa: F401
 
 hidet.option.cache_dir(tempfile.mkdtemp())  # a cached kernel may be an earlier version's
-if not torch.cuda.is_available():  # it times each kernel at the first call, and waits for a GPU even where it has none
+if not torch.cuda.is_available():  # even then, it waits for a GPU in the first call, and allocates on one in the second
+    hidet.runtime.compiled_graph.global_cuda_workspace = torch.empty(0, dtype=torch.uint8)
     hidet.cuda.current_stream = lambda: SimpleNamespace(synchronize=lambda: None)
