@@ -13,7 +13,7 @@ import onnxscript  # noqa: F401  (the exporter's, imported here so that its vers
 import torch
 from torch.onnx._internal.exporter._registration import ONNXRegistry
 
-ONNXRegistry.from_torchlib = cache(ONNXRegistry.from_torchlib)  # it takes most of a small graph's export
+ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))  # it takes most of a small export's time
 
 
 def backend(graph, example_inputs):
