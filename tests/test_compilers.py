@@ -38,12 +38,15 @@ from torch.nn.functional import gelu
 from graphnet_cli.batch.turns import Turns
 from graphnet_cli.compilers import sandbox, timing
 from graphnet_cli.compilers.backends import digest_of_backend, load_backend
+from graphnet_cli.compilers.calls import other_sizes
 from graphnet_cli.compilers.causes import CompilerCrash
 from graphnet_cli.compilers.sandbox import Sandbox
 from graphnet_cli.compilers.script import reproducer_of
 from graphnet_cli.compilers.server import Server
 from graphnet_cli.compilers.steps import CompiledSample
 from graphnet_cli.diagnostics import UsageError
+from graphnet_cli.inputs.cases import cases_of
+from graphnet_cli.inputs.typed_sample import prepare_as_recorded
 from graphnet_cli.options import Options
 from graphnet_cli.run.session import inference_session
 from graphnet_cli.sample.folder import read_folder
@@ -206,6 +209,13 @@ def test_a_dynamic_build_is_compiled_once_and_called_at_three_sizes():
     row = judge(backends.with_gelu(lambda x: sizes.append(len(x)) or gelu(x)), SIZED, dynamic=True)
     assert (row.verdict, set(sizes), row.notes) == ("passed", {5, 10, 6}, ())
     assert "it has no symbols" in judge(sound, SERVED, dynamic=True).notes[0]
+
+
+def test_a_recorded_batch_of_one_gets_two_other_sizes():
+    sample = files("return (x @ w,)", constraints({"S0": 1, "S1": 4}, x="S0, S1, 16"), x=tensor(1, 4, 16), w=W)
+    typed = prepare_as_recorded(parse(sample))
+    cases = other_sizes(typed, cases_of(typed, 0)[0], {})
+    assert [dict(case.dims) for case in cases] == [{"S0": 2, "S1": 8}, {"S0": 3, "S1": 5}]
 
 
 def test_a_sample_saved_in_half_is_held_to_float32():

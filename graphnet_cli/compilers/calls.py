@@ -114,7 +114,8 @@ def other_sizes(sample: TypedSample, first: Case, values: Tensors) -> list[Case]
     examples, found = sample.sample.constraints.examples, dict[object, Case]()
     for symbols in (examples, *([symbol] for symbol in examples if len(examples) > 1)):
         for factor, step in _OTHER_SIZES:
-            dims = {symbol: max(int(examples[symbol] * factor) + step, 2) for symbol in symbols}
+            # Dynamo fixes a size of 1, so a batch of 1 must become both 2 and 3 for one build to meet two sizes of it.
+            dims = {symbol: max(int(examples[symbol] * factor) + step, 2, 2 + step) for symbol in symbols}
             if len(found) < SIZES - 1 and (resized := resize(sample, dims)[0]).inputs.shapes != sample.inputs.shapes:
                 case = cases_of(resized, first.seed, values)[0]
                 found[case.dims] = case.varied(first.scale) or case
