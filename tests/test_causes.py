@@ -42,6 +42,7 @@ def test_the_telling_line(message, line):
         ("bad operand tensor<2x12xf16>", "bad operand tensor<300xbf16>"),
         ("cannot open /tmp/a1/k.so at 0x7f3a", "cannot open /var/cache/zz/other.so at 0x55"),
         ("cannot lower node linear_3", "cannot lower node conv2d"),
+        ("no kernel for Pad node with name 'node_pad'", "no kernel for Pad node with name 'n2/Fused'"),
         ("%add_12 reads l_self_modules_a_weight_", "%x reads l_ids_"),
         ("Unsupported function types ['mish']", "Unsupported function types ['glu', 'amax']"),
         ('unknown intrinsic Op(ty=Type(), name="atan")', 'unknown intrinsic Op(ty=Type(), name="cosh")'),

@@ -24,7 +24,8 @@ _ACCIDENTS = {
     r"(?<=\w)\(.*[,=].*\)": "()",  # the arguments of a call that is quoted
     r"\[['\"].*['\"]\]": "NAMES",  # a list, as of all the operators in this graph that a frontend lacks
     r"(?<![\w.])(?:[\w.~-]*/[\w.+@-]+){2,}|(?<!\w)/[\w.+-]+": "PATH",
-    r"%[\w.]+|\b[Ll]_\w+_(?!\w)|\b(?:arg|primals_|buf|val_)\d\w*|(?<=\b[Nn]ode )['\"`]?[\w.]+['\"`]?": "NAME",
+    r"%[\w.]+|\b[Ll]_\w+_(?!\w)|\b(?:arg|primals_|buf|val_)\d\w*": "NAME",
+    r"(?<=\b[Nn]ode )(?:(?:with )?named? )?(?:(['\"`]).*?\1|[\w.]+)": "NAME",
     r"(?<=[A-Za-z\d])_+\d+\b": "",  # as in `linear_3`
     r"\b(?:bfloat16|float16|bf16|fp16|f16|half|BFloat16|Half)(?:_t)?\b|(?<=x)b?f16\b": "half",
     r"\b0x[\da-fA-F]+|\b(?=[a-f]*\d)[\da-f]{8,}\b|\b(?:\d+x)+\d*|\b[su]\d+\b|(?<!\w)-?\d[\d.]*(?:e[-+]?\d+)?": "N",
