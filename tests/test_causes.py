@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphnet_cli.compilers.causes import cause_of_mismatch, crash_of, telling_line
+from graphnet_cli.compilers.causes import cause_of_mismatch, crash_of, telling_line, with_what_it_printed
 
 
 def crash(text, kind=RuntimeError):
@@ -72,6 +72,15 @@ def test_a_wrong_type_is_one_cause_in_both_dtypes_and_a_wrong_shape_another():
 
     assert cause("float32 [5]", "float16") == cause("float32 [5]", "bfloat16") != cause("float16 [5]", "bfloat16")
     assert cause("float16 [5, 5]", "float16") == cause("bfloat16 [1]", "bfloat16") == "a result's shape is wrong"
+
+
+def test_a_diagnostic_that_was_only_printed_tells_causes_apart():
+    def after(operator, types):
+        printed = f"a.mlir:4:12: error: cannot legalize {operator} : ({types}) -> f32\n    ^\n"
+        return with_what_it_printed(crash("JIT compilation failed. See diagnostics."), printed)
+
+    assert after("cummin", "f16").cause == after("cummin", "bf16, i64").cause != after("index_fill", "f16").cause
+    assert "cannot legalize cummin" in after("cummin", "f16").message
 
 
 def test_a_crash_keeps_the_whole_traceback_and_an_empty_message_gets_its_source_line():

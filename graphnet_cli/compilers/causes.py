@@ -2,7 +2,7 @@
 
 import re
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from graphnet_cli.diagnostics import Code
@@ -21,6 +21,7 @@ _NOT_INSTALLED = re.compile(r"(is not|n't) installed|please install", re.I)
 _ACCIDENTS = {
     # What follows a whole sentence only gives details.
     r"^((?:(?![Ff]ail|[Ee]rror)\S+(?: |(?=\.\s))){7,}?\.)\s+[A-Z].*": r"\1",
+    r" : \(.*\) -> .*": "",  # the types of an MLIR operation
     r"(?<=\w)\(.*[,=].*\)": "()",  # the arguments of a call that is quoted
     r"\[['\"].*['\"]\]": "NAMES",  # a list, as of all the operators in this graph that a frontend lacks
     r"(?<![\w.])(?:[\w.~-]*/[\w.+@-]+){2,}|(?<!\w)/[\w.+-]+": "PATH",
@@ -59,6 +60,15 @@ def crash_of(who: str, problem: BaseException) -> CompilerCrash:
         any(isinstance(each, ImportError) or _NOT_INSTALLED.search(str(each)) for each in chain),
         (fault := fault_of(root)) is not None and fault.code is Code.OUT_OF_MEMORY,
     )
+
+
+def with_what_it_printed(crash: CompilerCrash, printed: str) -> CompilerCrash:
+    """Add the first error that a compiler has printed, where its exception says only "see diagnostics"."""
+    found = _DIAGNOSTIC.search(printed)
+    if not found or _DIAGNOSTIC.search(crash.traceback or ""):
+        return crash
+    message, cause = f"{crash.message}, after: {found[1][:300]}", f"{crash.cause} {without_accidents(found[1])[:300]}"
+    return replace(crash, message=message, cause=cause, traceback=f"{printed[:2000]}\n{crash.traceback or ''}")
 
 
 def cause_of_mismatch(mismatch: str, dtype: str) -> str:

@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 import torch
 
-from graphnet_cli.compilers.causes import CompilerCrash
+from graphnet_cli.compilers.causes import CompilerCrash, with_what_it_printed
 from graphnet_cli.compilers.server import Server
 from graphnet_cli.diagnostics import UsageError, describe_exit
 from graphnet_cli.run.results import Unreadable
@@ -72,7 +72,7 @@ class Sandbox:
         # Only plain data is read back, since unpickling an object of the backend's would import it here.
         kind, answer = _take(self.folder, is_trusted=False)
         if kind != "value":
-            raise CompilerCrash(*answer) if kind == "crash" else UsageError(answer)
+            raise with_what_it_printed(CompilerCrash(*answer), printed) if kind == "crash" else UsageError(answer)
         return answer
 
     def stop(self) -> None:
