@@ -1,6 +1,10 @@
 """The values of GraphNet's compiler benchmark: their bits, and what they decide."""
 
+import errno
 import math
+import os
+import random
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -30,10 +34,46 @@ def noise(generator, std, *shape):
     return torch.tensor(generator.standard_normal(shape) * std * 0.2)
 
 
-@pytest.mark.parametrize("kept_blocks", [0, 1, 100])
-def test_tensors_are_one_stream_in_the_order_of_their_classes(kept_blocks, monkeypatch):
+@pytest.fixture
+def stream_on_file(monkeypatch, tmp_path):
+    """Each call gives the stream of another process, on one file of small blocks."""
     monkeypatch.setattr(normal_stream, "_BLOCK", 16)
+    with (tmp_path / "stream").open("w+b") as file:
+        yield lambda: normal_stream.NormalStream(np.random.RandomState(123).get_state(), file)
+
+
+def reads_rightly(stream, start, count):
+    found = np.concatenate(list(stream.read(start, count)))
+    return np.array_equal(found, np.random.RandomState(123).standard_normal(start + count)[start:])
+
+
+@pytest.mark.parametrize("kept_blocks", [0, 1, 5, 100])
+def test_streams_that_share_a_file_give_the_same_numbers_in_any_order(kept_blocks, stream_on_file, monkeypatch):
     monkeypatch.setattr(normal_stream, "_KEPT_BLOCKS", kept_blocks)
+    streams, places = [stream_on_file() for _ in range(3)], random.Random(0)
+    for farthest in range(1, 300, 5):
+        assert reads_rightly(places.choice(streams), places.randrange(farthest), places.randrange(1, 40))
+    assert os.fstat(streams[0].file.fileno()).st_size <= kept_blocks * streams[0].stride
+
+
+def test_a_stream_draws_nothing_that_another_has_kept(stream_on_file):
+    first, second = stream_on_file(), stream_on_file()
+    second.generator = None
+    assert reads_rightly(first, 90, 6) and reads_rightly(second, 3, 93)
+
+
+def test_a_block_that_a_killed_worker_or_a_full_disk_cut_short_is_drawn_again(stream_on_file, monkeypatch):
+    first = stream_on_file()
+    assert reads_rightly(first, 0, 64)
+    first.file.truncate(3 * first.stride - 1)
+    with monkeypatch.context() as full:
+        full.setattr(os, "pwritev", Mock(side_effect=OSError(errno.ENOSPC, "full")))
+        assert reads_rightly(stream_on_file(), 0, 100)
+    assert reads_rightly(stream_on_file(), 0, 100) and reads_rightly(first, 0, 100)
+
+
+def test_tensors_are_one_stream_in_the_order_of_their_classes(monkeypatch):
+    monkeypatch.setattr(normal_stream, "_BLOCK", 16)
     arguments = {
         "e": tensor(7, 5, mean=0.25, std=3.0, min_val=0.0),
         "z": tensor(9, dtype="int64", min_val=3, max_val=800),

@@ -15,7 +15,7 @@ import torch
 from graphnet_cli.graph.program import Program
 from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.drawn import FARTHEST_DRAW, extent_of_literal
-from graphnet_cli.inputs.normal_stream import NormalStream, seeded_stream
+from graphnet_cli.inputs.normal_stream import SEED, NormalStream, seeded_stream
 from graphnet_cli.inputs.sized import literal, making
 from graphnet_cli.ops.calls import HALF_DTYPES
 from graphnet_cli.run.placement import HOST, upload
@@ -23,7 +23,7 @@ from graphnet_cli.sample.folder import INPUTS, WEIGHTS
 from graphnet_cli.sample.records import Record
 from graphnet_cli.sample.sample import ParsedSample, arguments_of, is_size
 
-_SEED, _SCALE, _BOUND = 123, 0.2, 100
+_SCALE, _BOUND = 0.2, 100
 _INTEGERS = (torch.int8, torch.int16, torch.int32, torch.int64)
 
 
@@ -40,7 +40,7 @@ class Benchmark(Case):
         files = ([sample.records[name] for name in sample.meta_files[file]] for file in (INPUTS, WEIGHTS))
         ordered = (record for records in files for record in sorted(records, key=lambda record: record.class_name))
         sizes: dict[str, Any] = {}
-        case = cls({record.name: record for record in ordered}, compares, sizes=sizes, seed=_SEED, scale=_SCALE)
+        case = cls({record.name: record for record in ordered}, compares, sizes=sizes, seed=SEED, scale=_SCALE)
         for name in (str(node.target) for node in arguments_of(sample.graph) if is_size(node)):
             sizes[name] = case.tensor(name, HOST)  # as recorded, whatever was traced, and as a tensor
         return case
@@ -88,7 +88,7 @@ class Benchmark(Case):
 
     def _stand_in(self, name: str, program: Program | None) -> torch.Tensor:
         """Return the noise that replaces inf and NaN. The benchmark draws such noise for every float tensor."""
-        generator = torch.Generator().manual_seed(_SEED)
+        generator = torch.Generator().manual_seed(SEED)
         for record in (self.records[earlier] for earlier in self._places):
             if record.dtype.is_floating_point:
                 dtype = program.dtype_of(record.name) if program and record.name in program.arguments else record.dtype
@@ -100,12 +100,12 @@ class Benchmark(Case):
     @cached_property
     def _integers(self) -> tuple[dict[str, torch.Tensor], NormalStream]:
         """Draw the integers that have both bounds, and return them with the stream of numbers that follows."""
-        generator, drawn, has_drawn = np.random.RandomState(_SEED), {}, False
+        generator, drawn, has_drawn = np.random.RandomState(SEED), {}, False
         for record in filter(_is_bounded_integer, self.records.values()):
             low, high = record.fields["min_val"], record.fields["max_val"]
             drawn[record.name] = torch.tensor(generator.randint(low, high + 1, record.shape)).to(record.dtype)
             has_drawn |= low != high
-        return drawn, NormalStream(generator.get_state()) if has_drawn else seeded_stream(_SEED)
+        return drawn, NormalStream(generator.get_state()) if has_drawn else seeded_stream()
 
     @cached_property
     def _places(self) -> dict[str, tuple[NormalStream, int]]:

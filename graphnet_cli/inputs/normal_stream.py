@@ -1,37 +1,46 @@
 """Read the normal numbers of NumPy's legacy generator from any place in their stream.
 
 Drawing one takes about 20 ns, which is longer than a forward pass spends on a weight. Nearly all samples start the
-generator in the same state, so a worker keeps the start of that stream in a temporary file, for all of its samples.
-Later numbers are drawn when they are read, and those that lie before them are skipped at a third of the cost.
+generator in the same state, so the start of that stream is kept in a temporary file. The workers of a run inherit one
+such file, and each reads what any has drawn. Later numbers are drawn when they are read, and those that lie before
+them are skipped at a third of the cost.
 """
 
 import os
+import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any
+from functools import cache
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+SEED = 123  # as in GraphNet's benchmark
 _BLOCK = 2**17  # numbers; a block fits a core's cache
-_KEPT_BLOCKS = 2**10  # 1 GiB
+_KEPT_BLOCKS = 2**11  # 2 GiB
+_STATE = struct.Struct("624Iiid")  # of a `RandomState`: its key, its place in that, and a saved number, if any
 
 
 class NormalStream:
-    def __init__(self, state: Any) -> None:
+    """`file` holds whole blocks from the first on, each followed by the generator's state after it.
+
+    It needs no lock: its size tells which blocks are there, and two processes that draw one write the same bytes.
+    """
+
+    def __init__(self, state: Any, file: IO[bytes] | None = None) -> None:
         self.generator, self.states = np.random.RandomState(), [state]  # at the start of each block
-        self.file, self.kept = tempfile.TemporaryFile(), 0  # noqa: SIM115 (it lives as long as the stream)
+        self.file, self.stride = file, 8 * _BLOCK + _STATE.size
 
     def read(self, start: int, count: int) -> Iterator[NDArray[np.float64]]:
         """Yield `count` numbers, a block or less at a time. The caller may write to them."""
         for index in range(start // _BLOCK, -(-(start + count) // _BLOCK)):
             first, last = max(start - index * _BLOCK, 0), min(start + count - index * _BLOCK, _BLOCK)
-            self._reach(min(index + 1, _KEPT_BLOCKS))
-            if index < self.kept:
+            self._reach(index + 1 if self.file and index < _KEPT_BLOCKS else index)
+            if self.file and index < self._kept():
                 numbers = np.empty(last - first)
-                os.preadv(self.file.fileno(), [numbers.data], 8 * (index * _BLOCK + first))
+                os.preadv(self.file.fileno(), [numbers.data], index * self.stride + 8 * first)
             else:
                 numbers = self.generator_at(index * _BLOCK + first).standard_normal(last - first)
                 if last == _BLOCK and index == len(self.states) - 1:
@@ -45,14 +54,23 @@ class NormalStream:
         _skip(self.generator, place % _BLOCK)
         return self.generator
 
+    def _kept(self) -> int:
+        return os.fstat(self.file.fileno()).st_size // self.stride if self.file else 0
+
     def _reach(self, index: int) -> None:
         """Find the generator's state at the start of a block, and fill the file on the way."""
         while (latest := len(self.states) - 1) < index:
+            kept = self._kept()
+            if self.file and latest < kept:
+                saved = _STATE.unpack(os.pread(self.file.fileno(), _STATE.size, latest * self.stride + 8 * _BLOCK))
+                self.states.append(("MT19937", np.array(saved[:-3], np.uint32), *saved[-3:]))
+                continue
             self.generator.set_state(self.states[latest])
-            if latest == self.kept < _KEPT_BLOCKS:
+            if self.file and latest == kept < _KEPT_BLOCKS:
                 block = self.generator.standard_normal(_BLOCK)
+                _, key, *rest = self.generator.get_state()
                 with suppress(OSError):  # a full disk only costs time
-                    self.kept += os.pwrite(self.file.fileno(), block.data, latest * block.nbytes) == block.nbytes
+                    os.pwritev(self.file.fileno(), [block.data, _STATE.pack(*key, *rest)], latest * self.stride)
             else:
                 _skip(self.generator, _BLOCK)
             self.states.append(self.generator.get_state())
@@ -73,6 +91,7 @@ def _skip(generator: np.random.RandomState, count: int) -> None:
     generator.standard_normal(count - 2 * skipped)
 
 
-@lru_cache(maxsize=1)
-def seeded_stream(seed: int) -> NormalStream:
-    return NormalStream(np.random.RandomState(seed).get_state())
+@cache
+def seeded_stream() -> NormalStream:
+    """Return the stream that the benchmark starts with. A process that is forked after this call shares its file."""
+    return NormalStream(np.random.RandomState(SEED).get_state(), tempfile.TemporaryFile())
