@@ -1,8 +1,11 @@
 """Which line of a compiler's exception tells why, and which crashes share a cause. Most texts are real compilers'."""
 
 import pytest
+import torch
 
 from graphnet_cli.compilers.causes import cause_of_mismatch, crash_of, telling_line, with_what_it_printed
+from graphnet_cli.verify.compare import compare_all
+from graphnet_cli.verify.metric import EAGER, Metric
 
 
 def crash(text, kind=RuntimeError):
@@ -68,10 +71,16 @@ def test_another_operator_dtype_or_exception_is_another_cause():
 
 def test_a_wrong_type_is_one_cause_in_both_dtypes_and_a_wrong_shape_another():
     def cause(got, dtype):
-        return cause_of_mismatch(f"is {got} on cpu, and eager's is {dtype} [5] on cpu", dtype)
+        eager = torch.ones(5, dtype=getattr(torch, dtype))
+        (found,) = compare_all(
+            {"x": eager.float()}, {"x": got}, Metric(eager.dtype, 0.1, yardstick=EAGER), {"x": eager}
+        )
+        return cause_of_mismatch(*found.types, dtype)
 
-    assert cause("float32 [5]", "float16") == cause("float32 [5]", "bfloat16") != cause("float16 [5]", "bfloat16")
-    assert cause("float16 [5, 5]", "float16") == cause("bfloat16 [1]", "bfloat16") == "a result's shape is wrong"
+    wide = torch.ones(5)
+    assert cause(wide, "float16") == cause(wide[:2], "bfloat16") != cause(wide.half(), "bfloat16")
+    assert cause(wide, "float16") == "a result's type is wrong: it is float32 on cpu, and eager's is half on cpu"
+    assert cause(wide.half()[None], "float16") == cause(wide.bfloat16()[:1], "bfloat16") == "a result's shape is wrong"
 
 
 def test_a_diagnostic_that_was_only_printed_tells_causes_apart():
@@ -81,6 +90,11 @@ def test_a_diagnostic_that_was_only_printed_tells_causes_apart():
 
     assert after("cummin", "f16").cause == after("cummin", "bf16, i64").cause != after("index_fill", "f16").cause
     assert "cannot legalize cummin" in after("cummin", "f16").message
+
+
+def test_a_printed_diagnostic_is_found_at_the_start_of_any_line():
+    found = with_what_it_printed(crash("See diagnostics."), "building\n  error: no such kernel\nerror: gave up\n")
+    assert found.message.endswith(", after: no such kernel")
 
 
 def test_a_crash_keeps_the_whole_traceback_and_an_empty_message_gets_its_source_line():

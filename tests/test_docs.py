@@ -24,6 +24,11 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_commands_programs_and_links_work(page, tmp_path):
     for folder in ("samples", "examples"):
@@ -42,11 +47,9 @@ def test_a_pages_commands_programs_and_links_work(page, tmp_path):
         else:  # it reads files, and must need nothing of ours for that
             without_us = "import sys; sys.modules['graphnet_cli'] = None\n"
             subprocess.run([sys.executable, "-c", without_us + program], check=True)
-    for link in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
-        assert (page.parent / link).exists()
-    for link, anchor in re.findall(r"\]\((?!https:)([^)#]*)#([^)]+)", page.read_text()):
-        titles = re.findall(r"^#+ (.*)", (page.parent / (link or page.name)).read_text(), re.MULTILINE)
-        assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+    for link, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text()):
+        target = page.parent / (link or page.name)
+        assert anchor in anchors(target) if anchor else target.exists()
 
 
 def test_every_flag_code_and_field_is_in_the_manual():

@@ -8,7 +8,8 @@ from pathlib import Path
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.run.faults import fault_of
 
-NEVER_CALLED = "Dynamo never called the compiler"  # which is no fault of the compiler's
+QUOTED_OUTPUT = 2000  # characters of what a compiler has printed
+_LONGEST_LINE = 300  # characters
 _LONGEST_TRACEBACK = 8000  # characters; a failed build quotes pages of C++
 _TRAILER = re.compile(
     r"^\s*(While executing|Original traceback|from user code|Set TORCH\w+=|Invoked with).*", re.M | re.S
@@ -41,6 +42,8 @@ class CompilerCrash(Exception):
     traceback: str | None = None
     lacks_package: bool = False
     lacks_memory: bool = False
+    is_hidden: bool = False  # Dynamo ran eagerly instead of raising
+    was_never_called: bool = False  # which is no fault of the compiler's
 
 
 def crash_of(who: str, problem: BaseException) -> CompilerCrash:
@@ -54,8 +57,8 @@ def crash_of(who: str, problem: BaseException) -> CompilerCrash:
     line, raised = telling_line(str(root)) or frame.line or "", f"{type(root).__name__} in {function}"
     text, keep = "".join(traceback.format_exception(problem)), _LONGEST_TRACEBACK // 2
     return CompilerCrash(
-        f"{who} raises {raised}: {line[:300]} ({Path(frame.filename).name}:{frame.lineno})",
-        f"{raised}: {without_accidents(line)[:300]}",
+        f"{who} raises {raised}: {line[:_LONGEST_LINE]} ({Path(frame.filename).name}:{frame.lineno})",
+        f"{raised}: {without_accidents(line)[:_LONGEST_LINE]}",
         text if len(text) <= _LONGEST_TRACEBACK else f"{text[:keep]}\n...\n{text[-keep:]}",
         any(isinstance(each, ImportError) or _NOT_INSTALLED.search(str(each)) for each in chain),
         (fault := fault_of(root)) is not None and fault.code is Code.OUT_OF_MEMORY,
@@ -64,26 +67,33 @@ def crash_of(who: str, problem: BaseException) -> CompilerCrash:
 
 def with_what_it_printed(crash: CompilerCrash, printed: str) -> CompilerCrash:
     """Add the first error that a compiler has printed, where its exception says only "see diagnostics"."""
-    found = _DIAGNOSTIC.search(printed)
-    if not found or _DIAGNOSTIC.search(crash.traceback or ""):
+    error = _first_diagnostic(printed)
+    if not error or _first_diagnostic(crash.traceback or ""):
         return crash
-    message, cause = f"{crash.message}, after: {found[1][:300]}", f"{crash.cause} {without_accidents(found[1])[:300]}"
-    return replace(crash, message=message, cause=cause, traceback=f"{printed[:2000]}\n{crash.traceback or ''}")
+    return replace(
+        crash,
+        message=f"{crash.message}, after: {error[:_LONGEST_LINE]}",
+        cause=f"{crash.cause} {without_accidents(error)[:_LONGEST_LINE]}",
+        traceback=f"{printed[:QUOTED_OUTPUT]}\n{crash.traceback or ''}",
+    )
 
 
-def cause_of_mismatch(mismatch: str, dtype: str) -> str:
-    """Turn `is float32 [5] on cpu, and eager's is float16 [5] on cpu` into a key for all shapes and half types."""
-    got, _, wanted = re.sub(r" \[.*?\]|^is ", "", mismatch).partition(", and eager's is ")
-    kinds = re.sub(rf"\b{dtype}\b", "half", f"it is {got}, and eager's is {wanted}")
-    return "a result's shape is wrong" if got == wanted else f"a result's type is wrong: {kinds}"
+def cause_of_mismatch(got: str, wanted: str, dtype: str) -> str:
+    """Turn two types, such as `float32 on cpu` and `float16 on cpu`, into a key that is equal in both half types."""
+    types = re.sub(rf"\b{dtype}\b", "half", f"it is {got}, and eager's is {wanted}")
+    return "a result's shape is wrong" if got == wanted else f"a result's type is wrong: {types}"
 
 
 def telling_line(message: str) -> str:
     """Pick a build's first error, or the last exception that is quoted, or the last line below a mere headline."""
-    lines = [line.strip() for line in _TRAILER.sub("", message).splitlines() if re.search(r"\w", line)] or [""]
-    errors = [found[1] for found in map(_DIAGNOSTIC.search, lines) if found]
-    raised = [line for line in reversed(lines) if _RAISED.match(line)]
-    return str(next(iter(errors + raised), lines[-1] if _HEADLINE.search(lines[0]) else lines[0]))
+    message = _TRAILER.sub("", message)
+    lines = [line.strip() for line in message.splitlines() if re.search(r"\w", line)] or [""]
+    raised = next(filter(_RAISED.match, reversed(lines)), None)
+    return _first_diagnostic(message) or raised or (lines[-1] if _HEADLINE.search(lines[0]) else lines[0])
+
+
+def _first_diagnostic(text: str) -> str | None:
+    return next((found[1] for line in text.splitlines() if (found := _DIAGNOSTIC.search(line.strip()))), None)
 
 
 def without_accidents(line: str) -> str:

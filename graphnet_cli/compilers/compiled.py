@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch.fx import GraphModule
 
 from graphnet_cli.compilers.backends import Backend
-from graphnet_cli.compilers.causes import NEVER_CALLED, CompilerCrash, crash_of
+from graphnet_cli.compilers.causes import CompilerCrash, crash_of
 from graphnet_cli.run.devices import now
 from graphnet_cli.torch_private import compiling
 
@@ -38,10 +39,10 @@ class Compiled:
             who = "the compiler" if self.raised else "Dynamo" if compiling.is_dynamos(problem) else "the compiled graph"
             raise crash_of(who, self.raised or problem) from problem
         if self.raised:
-            raise crash_of("Dynamo hides that the compiler", self.raised)
+            raise replace(crash_of("Dynamo hides that the compiler", self.raised), is_hidden=True)
         if not self.graphs_run:
-            said = f"{NEVER_CALLED}: {compiling.first_graph_break() or 'it ran the graph eagerly'}"
-            raise CompilerCrash(said, said)
+            said = f"Dynamo never called the compiler: {compiling.first_graph_break() or 'it ran the graph eagerly'}"
+            raise CompilerCrash(said, said, is_hidden=True, was_never_called=True)
         return result, seconds
 
     def _compile(self, graph: GraphModule, example_inputs: list[Any]) -> Callable[..., Any]:

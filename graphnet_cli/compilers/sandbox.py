@@ -15,14 +15,13 @@ from typing import Any
 import psutil
 import torch
 
-from graphnet_cli.compilers.causes import CompilerCrash, with_what_it_printed
+from graphnet_cli.compilers.causes import QUOTED_OUTPUT, CompilerCrash, with_what_it_printed
 from graphnet_cli.compilers.server import Server
 from graphnet_cli.diagnostics import UsageError, describe_exit
 from graphnet_cli.run.results import Unreadable
 from graphnet_cli.torch_private.compiling import PRELOADED
 
 _MOST_GROWTH = 2**30  # bytes. A process that has kept more than this is replaced before the next sample
-_LAST_WORDS = 2000  # characters of its output and of its stack, which stand in for the traceback of a process that died
 # The reaper waits for its input to close, which happens even if the process that started it is killed outright.
 _REAPER = 'read line; kill -9 "-$0" "$0"; rm -rf "$1"'
 
@@ -64,7 +63,8 @@ class Sandbox:
         sys.stderr.writelines(f"| {line}\n" for line in re.sub(r"##(?=\[)", r"##\\", printed).splitlines())
         if not is_answered:
             self.process.join(0 if not is_in_time else 1)
-            last_words = printed[-_LAST_WORDS:] + (self.folder / "stack").read_text(errors="replace")[:_LAST_WORDS]
+            stack = (self.folder / "stack").read_text(errors="replace")
+            last_words = printed[-QUOTED_OUTPUT:] + stack[:QUOTED_OUTPUT]  # a process that died leaves no traceback
             self.stop()
             ended = f"the compiler ends its process, which {describe_exit(self.process.exitcode or 0)}"
             what = ended if is_in_time else f"the compiler hangs, or is slow: no result within {self.timeout:g} s"

@@ -52,7 +52,7 @@ def reproducer_of(trial: CompilerTrial, fault: Fault) -> dict[str, bytes]:
         packages=ascii(sorted({name.partition("/")[0] for name in files if "/" in name})).strip("[]"),
         backend=backend,
         is_dynamic=trial.is_dynamic,
-        is_hidden=fault.message.startswith(("Dynamo hides", "Dynamo never")),
+        is_hidden=fault.crash and fault.crash.is_hidden,
     )
     beside = {name: text for name, text in files.items() if "/" not in name and name not in FORMAT_FILES}
     return beside | {SCRIPT: script.encode()}

@@ -71,7 +71,7 @@ class CompiledSample:
 
     def compile(self) -> Result:
         self.trial.take(self.trial.compile)
-        if self.trial.fault and self.trial.fault.lacks_package:
+        if (fault := self.trial.fault) and fault.crash and fault.crash.lacks_package:
             self._require_installed()
         return self._compiled_row()
 
@@ -157,7 +157,7 @@ class CompiledSample:
             version=self.sandbox.version,
             seconds=_short(seconds),
             eager_seconds=_short(eager_seconds),
-            traceback=fault.traceback if fault else None,
+            traceback=fault.crash.traceback if fault and fault.crash else None,
             cause=fault.cause if fault else None,
             in_float32=self.fails_in_float32,
             calls=sum(map(is_call, self.check.pair.converted.typed.calls.values())),

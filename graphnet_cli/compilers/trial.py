@@ -11,7 +11,7 @@ import torch
 
 from graphnet_cli.blame.choices import is_choice
 from graphnet_cli.compilers.calls import PLAIN_CALLS, ServedCall, Trait
-from graphnet_cli.compilers.causes import NEVER_CALLED, CompilerCrash, cause_of_mismatch, without_dtypes
+from graphnet_cli.compilers.causes import CompilerCrash, cause_of_mismatch, without_dtypes
 from graphnet_cli.compilers.eager import EagerModel, Expectation, NoYardstick
 from graphnet_cli.compilers.native import same_bits
 from graphnet_cli.compilers.sandbox import Sandbox
@@ -35,8 +35,7 @@ class Fault:
     cause: str
     call: ServedCall  # that showed it
     seen: Comparison | None  # of the result or argument at fault
-    traceback: str | None = None
-    lacks_package: bool = False
+    crash: CompilerCrash | None = None
 
     def is_like(self, other: "Fault") -> bool:
         """Tell whether both fail in the same way, though in another dtype or in another part of the graph."""
@@ -85,9 +84,9 @@ class CompilerTrial:
         except CompilerCrash as crash:
             if crash.lacks_memory:
                 raise SampleError(Finding(Code.OUT_OF_MEMORY, crash.message)) from crash
-            seen = Evidence(ran_eagerly=True) if crash.cause.startswith(NEVER_CALLED) else Evidence(crash=crash.message)
+            seen = Evidence(ran_eagerly=True) if crash.was_never_called else Evidence(crash=crash.message)
             found = self._fault(seen, crash.message, crash.cause)
-            found = found and replace(found, traceback=crash.traceback, lacks_package=crash.lacks_package)
+            found = found and replace(found, crash=crash)
         self.fault = self.fault if self.has_failed else found or self.fault
 
     @property
@@ -231,7 +230,7 @@ class CompilerTrial:
         self.notes.append(f"{len(missing)} of {len(answers)} calls miss; they are judged together")
         trait = Trait.PLAIN if call.trait is Trait.RESIZED and not self.is_dynamic else call.trait  # a build of its own
         cause = f"wrong values {trait}{': inf or NaN' if math.isinf(worst.error) else ''}"
-        cause = cause_of_mismatch(worst.mismatch, dtype_name(self.metric.dtype)) if worst.mismatch else cause
+        cause = cause_of_mismatch(*worst.types, dtype_name(self.metric.dtype)) if worst.types else cause
         return self._fault(Evidence((worst, *misses)), worst.describe(self.metric), cause)
 
     def _compare(self, answer: Answer) -> tuple[Comparison, ...]:

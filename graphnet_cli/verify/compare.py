@@ -35,6 +35,7 @@ class Comparison:
     part: Part = field(default_factory=Part)
     of_yardstick: Deviation | None = None
     mismatch: str = ""  # how its type or shape differs
+    types: tuple[str, str] | None = None  # of such a mismatch, without the shapes: the subject's, then the right one
     unread: str = ""  # the type of an object that could not be looked into
     is_silent: bool = False  # the reference's is all zeros, so that any subject would agree with it
     excuse: Code | None = None  # a cause that was found for a miss: near ties, or chaos
@@ -125,10 +126,11 @@ def compare_all(
     found, readings = list[Later[Comparison]](), dict[torch.device, Readings]()
     model, whose = (yardstick, "eager's") if yardstick and metric.yardstick is EAGER else (exact, "the original's")
     for name in {**exact, **actual}:
-        want, got, kind = exact.get(name, _MISSING), actual.get(name, _MISSING), _kind(model.get(name, _MISSING))
-        if _kind(got) != kind:
-            mismatch = f"is {_kind(got)}, and {whose} is {kind}"
-            found.append(partial(Comparison, name, UNRELATED, metric.allowed(), mismatch=mismatch))
+        want, got, right = (side.get(name, _MISSING) for side in (exact, actual, model))
+        if _kind(got) != _kind(right):
+            mismatch = f"is {_kind(got)}, and {whose} is {_kind(right)}"
+            types = _kind(got, with_shape=False), _kind(right, with_shape=False)
+            found.append(partial(Comparison, name, UNRELATED, metric.allowed(), mismatch=mismatch, types=types))
         elif isinstance(want, Unreadable):
             found.append(partial(Comparison, name, Deviation(), metric.allowed(), unread=want.kind))
         else:
@@ -176,8 +178,9 @@ def _few_elements(sides: tuple[torch.Tensor, ...], readings: Readings) -> Later[
     return readings.later(lambda *numbers: numbers if sum(map(abs, numbers)) < INFINITE else (), *elements)
 
 
-def _kind(value: Any) -> str:
+def _kind(value: Any, with_shape: bool = True) -> str:
     if isinstance(value, torch.Tensor):
-        return f"{dtype_name(value.dtype)} {list(value.shape)} on {value.device.type}"
+        shape = f" {list(value.shape)}" if with_shape else ""
+        return f"{dtype_name(value.dtype)}{shape} on {value.device.type}"
     kind = value.kind if isinstance(value, Unreadable) else type(value).__name__
     return "missing" if value is _MISSING else f"of type {kind}"
