@@ -105,3 +105,22 @@ def test_outputs_that_were_cast_back_are_cast_back_again():
     )["overrides"]
     convert("--rules", FILE, "--no-repair", out="again")
     assert tree(Path("again/float16")) == tree(Path("out/float16"))
+
+
+@pytest.mark.parametrize("path", ["in", "in/group", "in/group/deep"])
+def test_it_applies_whichever_folder_above_the_sample_is_given(path):
+    shutil.rmtree("in")
+    save(Path("in/group/deep"), OVERFLOWING)
+    convert()
+    flags = ("--dtype", "fp16", "--device", "cpu", "--no-repair", "--strict", "--rules", FILE, "--out", "again")
+    assert invoke("convert", path, *flags)[0] == 0
+    (written,) = Path("again/float16").rglob("model.py")
+    assert written.read_bytes() == Path("out/float16/group/deep/model.py").read_bytes()
+
+
+@pytest.mark.parametrize(("pattern", "applies"), [("robert/*", True), ("*bert*", False), ("other/deep", False)])
+def test_a_pattern_sees_only_as_many_folders_as_it_has(pattern, applies, tmp_path):
+    save(Path("robert/deep"), PLAIN)
+    rules = rules_file(tmp_path, f"overrides: [{{sample: '{pattern}', node: '*', precision: float32}}]")
+    _, output = invoke("convert", "robert/deep", "--dtype", "fp16", "--check", "static", "--rules", rules)
+    assert ("the rules keep every matmul" in output, "matches no sample" in output) == (applies, not applies)

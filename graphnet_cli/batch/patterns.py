@@ -1,6 +1,6 @@
 """Which patterns of the user's own rules matched nothing. A typo in one would protect nothing, in silence."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Literal
 from graphnet_cli.diagnostics import Location
 from graphnet_cli.files.signed_rules import is_repairs_file
 from graphnet_cli.rules.ruleset import RuleSet
+from graphnet_cli.sample.discovery import Entry
 
 Key = Literal["name", "node", "module", "sample"]
 _MATCHES = {
@@ -39,6 +40,17 @@ def matching(rules: RuleSet, key: Key, names: Collection[str]) -> set[str]:
         for pattern in patterns
         if pattern.glob in exact or any(fnmatchcase(name, pattern.glob) for name in names)
     }
+
+
+def idle_samples(rules: RuleSet, entries: Sequence[Entry]) -> list[str]:
+    """Word a warning for each `sample` that matches none of a run's samples."""
+    matched = matching(rules, "sample", [entry.name for entry in entries])
+    for rule in rules.overrides:
+        label = _Pattern("sample", rule.sample, rule.origin).label
+        if label not in matched and any(rule.names_folders_above(entry.name, entry.path) for entry in entries):
+            matched.add(label)
+    hint = "; a sample is named by its path below PATH"
+    return [warning + hint for warning in idle(rules, ["sample"], matched)]
 
 
 def idle(rules: RuleSet, keys: Collection[Key], matched: Collection[str]) -> list[str]:

@@ -123,6 +123,7 @@ class _Round:
         (entry, task), store, began = item, self.store, perf_counter()
         if entry.problem:
             return _stamped(errors_for(entry.name, task, entry.problem), task, 0.0), False
+        task = replace(task, rules=task.rules.at(entry.name, entry.path))
         try:
             job = Job(task, entry.name, read_folder(entry.path), self._original(entry))
             origin = origin_of(job, store.source_of(entry), platform, self.batch.timeout) if store else None

@@ -56,10 +56,9 @@ class Tally:
         report.devices = sorted({device for platform in self.platforms for device in platform.devices.values()})
         report.complete = self.tracker.done == self.tracker.total
         # A shard knows the names of all samples, but the arguments and nodes of only its own.
-        names = [entry.name for entry in self.selection.found]
-        report.warnings += patterns.idle(rules, ["sample"], patterns.matching(rules, "sample", names))
+        report.warnings += patterns.idle_samples(rules, self.selection.found)
         # A pattern that matches none of the samples which have changed may well match another.
-        has_all = len(self.selection.chosen) == len(names)
+        has_all = len(self.selection.chosen) == len(self.selection.found)
         idle = tuple(patterns.idle(rules, ["name", "node", "module"], self.matched)) if has_all else ()
         report.runs = [replace(self.run, finished=report.complete, idle_patterns=idle)]
         versions = sorted({platform.torch for platform in self.platforms})

@@ -1,5 +1,6 @@
 """A rule set is plain data, in which each rule knows where it was written."""
 
+import glob
 import hashlib
 from dataclasses import dataclass, is_dataclass, replace
 from fnmatch import fnmatchcase
@@ -50,6 +51,16 @@ class Override:
     def applies_to(self, sample: str, dtype: str) -> bool:
         return self.dtype in (None, dtype) and fnmatchcase(sample, self.sample)
 
+    def names_folders_above(self, sample: str, folder: Path) -> bool:
+        """True if the pattern names this sample with more folders than its name has: `timm/*` for `resnet18`.
+
+        Only as many folders count as the pattern has, so that `*bert*` does not match all below /home/robert.
+        """
+        depth = self.sample.count("/") + 1
+        if depth <= sample.count("/") + 1:
+            return False
+        return fnmatchcase("/".join(folder.absolute().parts[-depth:]), self.sample)
+
 
 @dataclass(frozen=True)
 class RuleSet:
@@ -65,6 +76,14 @@ class RuleSet:
 
     def for_sample(self, sample: str, dtype: str) -> "RuleSet":
         return replace(self, overrides=tuple(rule for rule in self.overrides if rule.applies_to(sample, dtype)))
+
+    def at(self, sample: str, folder: Path) -> "RuleSet":
+        """Return rules in which the overrides for this folder match `sample`, its name below the run's PATH."""
+        overrides = (
+            replace(rule, sample=glob.escape(sample)) if rule.names_folders_above(sample, folder) else rule
+            for rule in self.overrides
+        )
+        return replace(self, overrides=tuple(overrides))
 
     def digest(self) -> str:
         """Hash what the rules say, and not where they were written, so that the hash is the same on every machine."""
