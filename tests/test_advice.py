@@ -97,6 +97,14 @@ def test_the_cost_of_a_rule_is_what_it_takes_and_the_runs_own_rules_stay():
     assert converted(TIED, rules="saved.yaml").result.low_flops == pytest.approx(0.25)
 
 
+def test_a_rule_that_leaves_nothing_low_says_what_validate_makes_of_it():
+    sample = files("return ((x @ w @ w @ w).argmax(-1),)", x=tensor(2000, 16), w=W)
+    row = convert(sample).result
+    assert ("not converted" in row.help, "not converted" in convert(TIED).result.help) == (True, False)
+    Path("saved.yaml").write_text(row.rule)
+    assert validate(converted(sample, rules="saved.yaml").files(), sample).code == "not-converted"
+
+
 def test_validate_is_told_of_no_flag_or_rule_that_it_lacks():
     tied = validate(convert(TIED).files(), TIED)
     assert (tied.code, tied.rule, "75.0%" in tied.help, "--rules" in tied.help) == ("near-ties", None, True, False)

@@ -129,6 +129,12 @@ def test_three_percent_is_within_the_tolerance_and_still_wrong():
     assert 3 * row.compiler.eager_error < row.error < 0.05
 
 
+def test_where_a_rows_error_is_not_that_of_its_message_the_message_gives_both():
+    calls = count()
+    row = judge(with_result(lambda y: y * (1.5 if next(calls) == 7 else 1.1)))
+    assert (row.error, row.message[-32:]) == (pytest.approx(0.5, abs=0.01), "(the worst single call's is 0.5)")
+
+
 @pytest.mark.parametrize("spoiled", [lambda x: gelu(x) * (1 + SEVENTH), lambda x: gelu(x) + SEVENTH])
 def test_a_column_that_the_norm_hides_is_seen(spoiled):
     row = judge(backends.with_gelu(spoiled), GELU)

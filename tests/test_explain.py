@@ -102,7 +102,7 @@ def test_one_screen_holds_any_amount_of_notes_repairs_and_sizes():
     print_explanation(console, replace(found, result=row, steps=steps, sizes=(long,) * 99), 0.01)
     output = console.file.getvalue()
     assert (output.count("\n") <= 80, max(map(len, output.splitlines())) <= 80) == (True, True)
-    assert (f":{row.line}\n" in output, "222 in float32: argument (222)" in output) == (True, True)
+    assert (f":{row.line}\n" in output, "222 kept in float32: argument (222)" in output) == (True, True)
 
 
 def test_the_row_blames_the_layer_that_heads_the_table_though_one_node_elsewhere_errs_more():

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
-from builders import FIRST_LINE, PLAIN, ROOT, edited, rules_file, save
+from builders import FIRST_LINE, PLAIN, ROOT, edited, files, rules_file, save
 from processes import STATIC, invoke, invoke_verbatim, load, names
 
 from graphnet_cli.report.json_format import to_json
@@ -197,3 +197,18 @@ def test_the_example_workflows_job_for_pull_requests_runs(checkout, monkeypatch)
     words = script.replace("$GITHUB_BASE_REF", "main").replace("$GITHUB_STEP_SUMMARY", "summary.md").replace('"', "")
     assert invoke(*words.replace("\\\n", "").split()[1:])[0] == 0
     assert "| float16 | 1 | 0 | 0 | 0 |" in Path("summary.md").read_text()
+
+
+def test_what_is_worse_says_whether_it_fails_the_run_and_the_next_step_is_for_what_does(checkout):
+    save(Path("data/samples/c"), files("return (x @ w * 0,)"))
+    save(Path("data/samples/d"), files("return (torch.log(-(x @ w).abs() - 1),)"))
+    status, output = gate("--check", "run", "--device", "cpu", "--fail-on", "no-signal")
+    assert "c (bfloat16): new -> unverified[no-signal] worse: d (bfloat16): new -> unverified (does not fail" in output
+    assert (status, "To find the cause in c " in output) == (1, True)
+    status, output = gate("--check", "run", "--device", "cpu", "--fail-on", "original-non-finite")
+    assert (status, "To find the cause in d " in output) == (1, True)
+
+
+def test_a_rerun_that_no_sample_reaches_is_not_called_static(checkout):
+    status, output = gate("--check", "run")
+    assert (status, "No sample got as far as a rerun" in output, "Static" in output) == (0, True, False)

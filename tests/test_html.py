@@ -189,7 +189,7 @@ def test_the_table_is_searched_filtered_and_sorted_and_its_view_survives_a_reloa
     press(browser, "/", "LOUD_node")
     assert names(browser) == ["a9"]
     wait_for(browser, ".sample").click()
-    assert wait_for(browser, ".opened .nodes").text == "1 in float32: loud_node"
+    assert wait_for(browser, ".opened .nodes").text == "1 kept in float32: loud_node"
     wait_for(browser, "#clear").click()
     Select(wait_for(browser, "[name=verdict]")).select_by_value("failed")
     press(browser, "/", "broke linear")

@@ -18,9 +18,9 @@ from graphnet_cli.report.html import to_html
 from graphnet_cli.report.json_format import read_report, to_json
 from graphnet_cli.report.junit import to_junit
 from graphnet_cli.report.markdown import to_markdown
-from graphnet_cli.report.remarks import remarks
+from graphnet_cli.report.remarks import Remark, remarks
 from graphnet_cli.report.terminal import print_report, print_wrapped
-from graphnet_cli.results import Report
+from graphnet_cli.results import Report, Result
 
 _FORMATS: dict[str, Callable[[Report, Changes | None], str]] = {
     "json": lambda report, _: to_json(report),
@@ -40,11 +40,13 @@ class Reporter:
         self.paths: dict[str, Path] = {kind: flags[kind] for kind in _FORMATS if flags[kind]}
         self.refreshes = bool(self.baseline and flags["json"] and is_same_file(flags["json"], flags["baseline"]))
         self.console = Console(highlight=False)
+        self.failures: list[Result] = []  # the rows that fail the run, once it is delivered
 
     def deliver(self, report: Report, everything: bool = False) -> Status:
         report.fail_on = sorted({*report.fail_on, *self.fail_on})
         changes = compare(report, self.baseline) if self.baseline else None
-        status, is_github = _status(report, changes), os.environ.get("GITHUB_ACTIONS") == "true"
+        self.failures = failing(report, changes)
+        status, is_github = _status(self.failures, remarks(report, changes)), os.environ.get("GITHUB_ACTIONS") == "true"
         reason = self._reason_to_keep_the_baseline(report, changes, status)
         try:
             for kind, path in self.paths.items():
@@ -65,13 +67,12 @@ class Reporter:
         if not (self.refreshes and self.baseline and changes):
             return None
         if status is not Status.OK:
-            return "this run fails, and would pass against its own report"
+            return "this run fails. To accept its results, run it again without --baseline"
         lacking = {row.key for row in self.baseline.samples} - {row.key for row in (*report.samples, *changes.missing)}
         return f"this run was not asked for {len(lacking):,} of its rows" if lacking else None
 
 
-def _status(report: Report, changes: Changes | None) -> Status:
-    failures = failing(report, changes)
+def _status(failures: list[Result], of_the_run: list[Remark]) -> Status:
     if any(result.code == Code.INTERNAL_ERROR for result in failures):
         return Status.BUG
-    return Status.FAILURES if failures or any(remark.fails_as for remark in remarks(report, changes)) else Status.OK
+    return Status.FAILURES if failures or any(remark.fails_as for remark in of_the_run) else Status.OK

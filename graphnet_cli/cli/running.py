@@ -75,7 +75,7 @@ def run_task(task: Task, paths: tuple[Path, ...], flags: dict[str, Any]) -> Stat
         print_commands(reporter.console, purpose, [shlex.join(words)])
     if repairs:
         print_wrapped(reporter.console, "", f"To repeat the repairs: --no-repair --rules {repairs}")
-    print_next_steps(reporter.console, report.samples)
+    print_next_steps(reporter.console, reporter.failures or report.samples)
     return status
 
 

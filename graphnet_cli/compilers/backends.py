@@ -85,9 +85,11 @@ def _by_name(name: str) -> Backend:
     if name in PROVIDERS and importlib.util.find_spec(PROVIDERS[name].partition(".")[0]):
         importlib.import_module(PROVIDERS[name])
     if name not in (known := torch.compiler.list_backends(exclude_tags=())):
-        installed = ", ".join(sorted({*torch.compiler.list_backends(), "eager", "aot_eager"}))
+        names = ", ".join(sorted({*torch.compiler.list_backends(), "eager", "aot_eager"}))
         hint = f"; it comes with the package {PROVIDERS[name]}" if name in PROVIDERS else did_you_mean(name, known)
-        raise UsageError(f"--compiler {name} is neither FILE.py:FUNCTION nor an installed backend ({installed}){hint}")
+        raise UsageError(
+            f"--compiler {name} is neither FILE.py:FUNCTION nor a backend that torch knows ({names}){hint}"
+        )
     return backend_named(name)
 
 

@@ -16,7 +16,7 @@ from graphnet_cli.compilers.eager import EagerModel, Expectation, NoYardstick
 from graphnet_cli.compilers.native import same_bits
 from graphnet_cli.compilers.sandbox import Sandbox
 from graphnet_cli.compilers.server import Results
-from graphnet_cli.diagnostics import Code, Finding, SampleError
+from graphnet_cli.diagnostics import Code, Finding, SampleError, rounded
 from graphnet_cli.inputs.typed_sample import spell_dims
 from graphnet_cli.options import dtype_name
 from graphnet_cli.thresholds import CONFIRMING_DRAWS, RARE_MISSES, STILL_EAGER
@@ -205,11 +205,12 @@ class CompilerTrial:
 
     def _miss(self, answers: Sequence[Answer], call: ServedCall | None = None) -> Fault | None:
         """Judge the float results of all calls together. A wrong type, integer or NaN counts in a single call."""
-        draws, certain, missing = defaultdict(list), [], []
+        draws, certain, missing, errors = defaultdict(list), [], [], []
         for answer in answers:
             exact, eager, found = answer.expected.exact, answer.expected.eager, self._compare(answer)
             missing += [answer.expected.call] if any(each.is_miss for each in found) else []
             for each in found:
+                errors.append(each.error)
                 if each.mismatch or math.isinf(each.share) or not is_continuous(eager[each.name]):
                     certain.append(each)
                 else:
@@ -231,7 +232,12 @@ class CompilerTrial:
         trait = Trait.PLAIN if call.trait is Trait.RESIZED and not self.is_dynamic else call.trait  # a build of its own
         cause = f"wrong values {trait}{': inf or NaN' if math.isinf(worst.error) else ''}"
         cause = cause_of_mismatch(*worst.types, dtype_name(self.metric.dtype)) if worst.types else cause
-        return self._fault(Evidence((worst, *misses)), worst.describe(self.metric), cause)
+        message = worst.describe(self.metric)
+        if worst.allowed.error < worst.error < math.inf and not worst.mismatch:
+            self.error = max(self.error, *errors)
+            if rounded(self.error) != rounded(worst.error):
+                message += f" (the worst single call's is {self.error:.2g})"
+        return self._fault(Evidence((worst, *misses)), message, cause)
 
     def _compare(self, answer: Answer) -> tuple[Comparison, ...]:
         return compare_all(answer.expected.exact, answer.results, self.metric, answer.expected.eager)

@@ -28,7 +28,7 @@ from graphnet_cli.rules.ruleset import Override
 from graphnet_cli.sample.model_printer import variable
 from graphnet_cli.sample.modules import enclosing_modules
 from graphnet_cli.sample.sample import names_of
-from graphnet_cli.thresholds import NEAR_MISS
+from graphnet_cli.thresholds import LEAST_LOW_FLOPS, NEAR_MISS
 
 _OF_RANGE = (Code.NON_FINITE, Code.OUT_OF_RANGE_WHEN_DRAWN)
 _OF_ERROR = (Code.INACCURATE, Code.CHAOTIC)
@@ -188,8 +188,11 @@ def _last_of(nodes: set[Node], typed: TypedGraph) -> list[Node]:
 
 
 def _cost(nodes: Collection[Node], typed: TypedGraph) -> str:
-    flops = sum(typed.calls[node].flops for node in nodes)
-    return f", which takes {flops / typed.flops:.1%} of the FLOPs" if typed.flops else ""
+    if not typed.flops:
+        return ""
+    share = sum(typed.calls[node].flops for node in nodes) / typed.flops
+    too_much = ", so that `validate` fails it as not converted" if 1 - share < LEAST_LOW_FLOPS else ""
+    return f", which takes {share:.1%} of the FLOPs{too_much}"
 
 
 def idle_overrides(rules: ResolvedRules, typed: TypedGraph) -> list[str]:

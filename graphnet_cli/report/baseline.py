@@ -75,7 +75,8 @@ def _worsening(before: Result | None, row: Result, report: Report) -> Change | N
         return Change(row, was, f"{row.verdict}[{row.code}]", fails=True)
     if before and (fall := _change_of_share(before, row, sign=-1)):
         return fall
-    return Change(row, was, row.verdict, report.is_failed_by(row)) if is_lower else None
+    fails = report.is_failed_by(row)
+    return Change(row, was, row.verdict + ("" if fails else " (does not fail the run)"), fails) if is_lower else None
 
 
 def _improvement(before: Result, row: Result) -> Change | None:

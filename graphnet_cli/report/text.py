@@ -134,7 +134,7 @@ def repair(result: Result) -> str:
 
 
 def widened(step: Repair) -> str:
-    return f"{len(step.widened):,} in float32{f', from line {step.line}' if step.line else ''}"
+    return f"{len(step.widened):,} kept in float32{f', from line {step.line}' if step.line else ''}"
 
 
 TOTALS_HEADER = ("dtype", *Verdict, "low FLOPs", "worst error")
@@ -176,7 +176,7 @@ def _worst_error(results: Iterable[Result]) -> float | None:
 
 def evidence(report: Report) -> str:
     kinds = {result.evidence for result in report.samples}
-    table = "CUDA's dtype rules were checked from the contract table, not on a GPU."
+    table = "Dtypes were checked against a table of what CUDA accepts, not on a GPU."
     if "cuda" in kinds:
         peak = max(result.peak_memory or 0 for result in report.samples)
         return printable(
@@ -184,6 +184,8 @@ def evidence(report: Report) -> str:
         )
     if "cpu" in kinds:
         return f"Rerun on the CPU{_values(report)}. {table}"
+    if any(run.options.get("check") == "run" for run in report.runs):
+        return "No sample got as far as a rerun."
     return f"Static checks only: nothing was run. {table}"
 
 
