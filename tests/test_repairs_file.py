@@ -118,8 +118,8 @@ def test_it_applies_whichever_folder_above_the_sample_is_given(path):
     assert written.read_bytes() == Path("out/float16/group/deep/model.py").read_bytes()
 
 
-@pytest.mark.parametrize(("pattern", "applies"), [("robert/*", True), ("*bert*", False), ("other/deep", False)])
-def test_a_pattern_sees_only_as_many_folders_as_it_has(pattern, applies, tmp_path):
+@pytest.mark.parametrize(("pattern", "applies"), [("robert/*", True), ("*bert*/*", False), ("bert/deep", False)])
+def test_a_pattern_may_spell_out_the_folders_above_path(pattern, applies, tmp_path):
     save(Path("robert/deep"), PLAIN)
     rules = rules_file(tmp_path, f"overrides: [{{sample: '{pattern}', node: '*', precision: float32}}]")
     _, output = invoke("convert", "robert/deep", "--dtype", "fp16", "--check", "static", "--rules", rules)

@@ -54,12 +54,13 @@ class Override:
     def names_folders_above(self, sample: str, folder: Path) -> bool:
         """True if the pattern names this sample with more folders than its name has: `timm/*` for `resnet18`.
 
-        Only as many folders count as the pattern has, so that `*bert*` does not match all below /home/robert.
+        Those folders must be spelled out, or `*bert*/*` would match all samples of a user named robert.
         """
-        depth = self.sample.count("/") + 1
-        if depth <= sample.count("/") + 1:
+        depth = sample.count("/") + 1
+        above, *own = self.sample.rsplit("/", depth)
+        if len(own) < depth or not fnmatchcase(sample, "/".join(own)):
             return False
-        return fnmatchcase("/".join(folder.absolute().parts[-depth:]), self.sample)
+        return glob.escape("/".join(folder.absolute().parts[:-depth])).endswith(f"/{above}")
 
 
 @dataclass(frozen=True)
