@@ -161,8 +161,15 @@ def test_a_trial_that_starts_after_the_last_matmul_measures_what_a_whole_one_doe
     )
 
 
-def test_a_cure_for_the_tail_runs_no_matmul_again_but_on_the_fresh_draw(monkeypatch):
+@pytest.mark.parametrize(
+    ("results", "draws"),
+    [("y", 5), ("y, h.tanh()", 6), ("(h + 8).sigmoid().log()", 6)],
+    ids=["the whole tail", "a part of it", "cast back"],
+)
+def test_a_cure_for_the_tail_runs_matmuls_again_only_on_a_fresh_draw_if_it_may_be_luck(results, draws, monkeypatch):
     ran, invoke = [], interpreter.invoke
     monkeypatch.setattr(interpreter, "invoke", lambda node, *rest: ran.append(node.name) or invoke(node, *rest))
-    assert convert(sample_of(RUINS["confident scores"][0])).result.repairs
-    assert ran.count("h") == 2 * (5 + 1)
+    sample = files(f"h = x @ w\ny = (h[:, 0] + 8).sigmoid()\nreturn ({results},)", **ARGUMENTS)
+    result = convert(sample).result
+    assert (result.verdict, bool(result.repairs)) == ("passed", True)
+    assert ran.count("h") == 2 * draws

@@ -2,6 +2,7 @@
 
 The search checks at most 12 conversions. In a large graph it uses the worst case alone, and brings the others back,
 with a fresh draw, to confirm the cure. It then has no budget left to narrow the cure, as it does in a small graph.
+Only a tail that is wide throughout needs no fresh draw, since luck has had no part in choosing it.
 """
 
 from collections.abc import Sequence
@@ -33,7 +34,7 @@ def repair(build: Build, check: Checker, cases: Sequence[Case], plain: Trial) ->
             steps.append(best := cure(best, trials))
         if best.has_missed or best.candidate is earlier.candidate:
             break
-        cases = with_a_fresh_draw(cases)
+        cases = cases if trials.is_the_floor(best) else with_a_fresh_draw(cases)
         best = Trial(best.candidate, check(best.candidate, cases, False))
         if not best.has_missed:
             break

@@ -10,7 +10,7 @@ from torch.fx import Node
 from graphnet_cli.check.check import Check
 from graphnet_cli.diagnostics import Code
 from graphnet_cli.graph.flow import downstream, upstream
-from graphnet_cli.graph.tail import FEW_WEIGHTS
+from graphnet_cli.graph.tail import FEW_WEIGHTS, tail_of
 from graphnet_cli.inputs.case import Case
 from graphnet_cli.inputs.cases import elements_of
 from graphnet_cli.repair.candidate import Candidate, Cure
@@ -91,6 +91,16 @@ class Trials:
         named = (self.overrides(cure.nodes) for cure in named_cures(trial.check))
         free = (nodes for nodes in named if self.regions.free.issuperset(nodes))
         return not trial.is_off and not any(trial.candidate.is_low(node) for nodes in free for node in nodes)
+
+    def is_the_floor(self, trial: Trial) -> bool:
+        """True if the cures widen the whole tail and nothing else, and the conversion passes with room to spare.
+
+        No values can then show a ruined part, so this needs no more draws than a conversion with no cure does.
+        """
+        tail, candidate = tail_of(self.typed), trial.candidate
+        is_wide = not any(candidate.is_low(node) for node in tail if not self.typed.calls[node].is_view)
+        is_only_the_tail = all(cure.nodes <= tail and not cure.casts_back for cure in candidate.cures)
+        return is_wide and is_only_the_tail and not trial.is_off
 
     def overrides(self, nodes: Iterable[Node]) -> frozenset[Node]:
         """Return the nodes to pin to float32 so that `nodes` run wide.
